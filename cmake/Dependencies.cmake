@@ -1,0 +1,26 @@
+# The libraries that the engine links to. The installed package includes this file too.
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt 9 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+# oneDNN's own package file demands the OpenCL headers, and Gloo's clashes with PyTorch's.
+function(lockstep_find_library name header)
+  if(TARGET lockstep::vendor_${name})
+    return()
+  endif()
+  find_path(LOCKSTEP_${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(LOCKSTEP_${name}_LIBRARY ${name} REQUIRED)
+  add_library(lockstep::vendor_${name} UNKNOWN IMPORTED)
+  set_target_properties(
+    lockstep::vendor_${name}
+    PROPERTIES IMPORTED_LOCATION ${LOCKSTEP_${name}_LIBRARY}
+               INTERFACE_INCLUDE_DIRECTORIES ${LOCKSTEP_${name}_INCLUDE_DIR})
+endfunction()
+
+lockstep_find_library(dnnl oneapi/dnnl/dnnl.hpp)
+lockstep_find_library(gloo gloo/context.h)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+/// Settings of the CPU backend. They hold for the whole process.
+namespace lockstep::cpu {
+
+/// The cores that this process may use, after its affinity mask and its container's CPU quota.
+int available_cores();
+
+/// Threads per operation: the last set_threads(), else OMP_NUM_THREADS, else this process's share
+/// of the cores. The number changes no bit of any result.
+int threads();
+void set_threads(int count);
+
+/// Says that `processes` processes compute on this machine, so that each takes only its share.
+/// dist::init_process_group() calls it.
+void share_cores_with(int processes);
+
+/// The instruction sets that this machine runs, best first, among "avx512", "avx2" and "portable".
+std::vector<std::string> supported_instruction_sets();
+
+/// The set that Lockstep's own kernels use: the last set_instruction_set(), else LOCKSTEP_CPU_ISA,
+/// else the best one. It can change the last bits of a result.
+std::string instruction_set();
+void set_instruction_set(const std::string& name);
+
+}  // namespace lockstep::cpu

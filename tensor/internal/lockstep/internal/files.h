@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace lockstep::internal {
+
+/// Owns an open file, pipe or socket.
+class FileDescriptor {
+ public:
+  FileDescriptor() = default;
+  explicit FileDescriptor(int descriptor) : descriptor_(descriptor) {}
+  FileDescriptor(FileDescriptor&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~FileDescriptor() { close(); }
+
+  int get() const { return descriptor_; }
+  bool is_open() const { return descriptor_ >= 0; }
+  void close();
+
+ private:
+  int descriptor_ = -1;
+};
+
+/// The system's words for the current errno.
+std::string last_system_error();
+
+/// Returns false, with errno set, if not everything could be written.
+bool write_all(int descriptor, std::string_view bytes);
+
+/// A file that appears whole or not at all: it is written under a temporary name, and commit()
+/// syncs and renames it. Without a commit, whatever was at the path stays.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail_to_write() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_path_;
+  FileDescriptor file_;
+};
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace lockstep::internal
