@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "lockstep/tensor/tensor.h"
+
+namespace lockstep::data {
+
+/// N samples. It unpacks into two, whatever else it holds: `const auto& [images, labels] = batch`.
+struct Batch {
+  /// float32, with N first. Pictures are N,C,H,W in the channels-last layout.
+  Tensor images{};
+  /// int64, of shape N.
+  Tensor labels{};
+  /// Where in the data set each sample is from.
+  std::vector<int64_t> indices{};
+
+  template <size_t Index>
+  Tensor& get() & {
+    return std::get<Index>(std::tie(images, labels));
+  }
+  template <size_t Index>
+  const Tensor& get() const& {
+    return std::get<Index>(std::tie(images, labels));
+  }
+  template <size_t Index>
+  Tensor&& get() && {
+    return std::move(get<Index>());
+  }
+};
+
+}  // namespace lockstep::data
+
+template <>
+struct std::tuple_size<lockstep::data::Batch> : std::integral_constant<size_t, 2> {};
+template <size_t Index>
+struct std::tuple_element<Index, lockstep::data::Batch> {
+  using type = lockstep::Tensor;
+};

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+namespace lockstep::data {
+
+enum class DatasetName { mnist, fashion_mnist, cifar10, cifar100 };
+
+struct DownloadOptions {
+  /// An address to use in place of the publisher's. If empty, LOCKSTEP_DATA_MIRROR is read.
+  std::string mirror{};
+  /// Receives lines of progress to show to the user, without a newline.
+  std::function<void(const std::string&)> on_progress{};
+  /// How long the server may send nothing.
+  std::chrono::milliseconds stall_timeout = std::chrono::minutes(1);
+  /// How long to wait for another process that is downloading the same data.
+  std::chrono::milliseconds lock_timeout = std::chrono::hours(1);
+};
+
+/// Fetches a data set into `root` and verifies its checksums, unless it is there already.
+/// All ranks may call this at once: one downloads, and the others wait for it.
+void download(DatasetName name, const std::filesystem::path& root,
+              const DownloadOptions& options = {});
+
+}  // namespace lockstep::data

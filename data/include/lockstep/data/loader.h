@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lockstep/data/batch.h"
+#include "lockstep/data/dataset.h"
+#include "lockstep/data/sampler.h"
+#include "lockstep/data/transforms.h"
+
+namespace lockstep::data {
+
+/// A pixel x becomes (x / 255 - mean) / std, and a float32 value (x - mean) / std.
+/// Each list has a number per channel, or one for all channels.
+struct Normalization {
+  std::vector<double> mean{0.0};
+  std::vector<double> std{1.0};
+};
+
+struct LoaderOptions {
+  int64_t batch_size = 1;
+  /// Leaves out a last batch that would be short.
+  bool drop_last = false;
+  /// Threads that load ahead. With 0, the caller loads each batch. The batches are the same.
+  int workers = 1;
+  /// A sample's transform draws from Rng(seed).fork(epoch).fork(index in the data set).
+  uint64_t seed = 0;
+  Transform transform{};
+  Normalization normalize{};
+};
+
+/// Reads the samples that a sampler chooses, and makes batches of them ahead of time.
+/// One thread at a time may use a loader. The data set and the sampler must outlive it.
+class Loader {
+ public:
+  class Epoch;
+
+  Loader(const Dataset& dataset, const Sampler& sampler, LoaderOptions options = {});
+  Loader(const Dataset&&, const Sampler&, LoaderOptions = {}) = delete;
+  Loader(const Dataset&, const Sampler&&, LoaderOptions = {}) = delete;
+  Loader(Loader&& other) noexcept;
+  Loader& operator=(Loader&& other) noexcept;
+  ~Loader();
+
+  /// Starts to load an epoch, and abandons the one before if that is unfinished.
+  Epoch epoch(int64_t number) &;
+
+  /// The number of batches in each epoch.
+  int64_t batches() const;
+  /// The number of samples in those batches.
+  int64_t samples() const;
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+};
+
+/// A single pass over the batches of an epoch, in order: by a for loop, or by calling next().
+/// Whatever is thrown while a batch is loaded reaches the caller in place of that batch.
+class Loader::Epoch {
+ public:
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    const Batch& operator*() const { return batch_; }
+    const Batch* operator->() const { return &batch_; }
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_.images.defined(); }
+
+   private:
+    friend class Epoch;
+    explicit Iterator(Epoch& epoch) : epoch_(&epoch) { ++*this; }
+
+    Epoch* epoch_;
+    Batch batch_;
+  };
+
+  Iterator begin() { return Iterator(*this); }
+  static std::default_sentinel_t end() { return {}; }
+
+  /// Waits for the next batch. Returns nothing after the last.
+  std::optional<Batch> next();
+
+ private:
+  friend class Loader;
+  Epoch(State& state, uint64_t pass) : state_(&state), pass_(pass) {}
+
+  State* state_;
+  uint64_t pass_;
+};
+
+}  // namespace lockstep::data
