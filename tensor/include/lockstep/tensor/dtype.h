@@ -13,9 +13,8 @@ enum class DType { float32, float16, bfloat16, int64, int32, uint8 };
 
 /// The C++ types that a tensor can hold.
 template <typename T>
-concept Element =
-    std::same_as<T, float> || std::same_as<T, Float16> || std::same_as<T, BFloat16> ||
-    std::same_as<T, int64_t> || std::same_as<T, int32_t> || std::same_as<T, uint8_t>;
+concept Element = std::same_as<T, float> || std::same_as<T, Float16> || std::same_as<T, BFloat16> ||
+                  std::same_as<T, int64_t> || std::same_as<T, int32_t> || std::same_as<T, uint8_t>;
 
 template <Element T>
 constexpr DType dtype_of() {

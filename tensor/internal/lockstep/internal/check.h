@@ -45,5 +45,5 @@ struct fmt::formatter<lockstep::Shape> : lockstep::internal::FormatWithToString<
 template <>
 struct fmt::formatter<lockstep::DType> : lockstep::internal::FormatWithToString<lockstep::DType> {};
 template <>
-struct fmt::formatter<lockstep::Device>
-    : lockstep::internal::FormatWithToString<lockstep::Device> {};
+struct fmt::formatter<lockstep::Device> : lockstep::internal::FormatWithToString<lockstep::Device> {
+};

@@ -1,0 +1,35 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+
+lockstep_add_module(
+  tensor
+  HEADERS cpu.h device.h dtype.h error.h half.h image_ops.h ops.h random.h safetensors.h shape.h
+          tensor.h version.h
+  SOURCES allocator.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp device.cpp dtype.cpp elementwise.cpp
+          files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp random.cpp reductions.cpp
+          safetensors.cpp shape.cpp tensor.cpp training_ops.cpp version.cpp views.cpp
+          cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_onednn.cpp cpu/conv_winograd.cpp
+          cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
+          cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp cpu/threads.cpp cpu/training.cpp
+  LIBRARIES OpenMP::OpenMP_CXX lockstep::vendor_dnnl
+            $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
+                                             LOCKSTEP_VERSION="${PROJECT_VERSION}")
+
+# The vector kernels are compiled once for each instruction set, and one set is chosen at run time.
+# They are optimised in every build type, so that no inline function is left out of line, where the
+# linker could pick its AVX-512 copy for a machine without AVX-512.
+function(add_instruction_set name)
+  set(kernels batch_norm.cpp gemm.cpp pool.cpp table.cpp winograd.cpp)
+  list(TRANSFORM kernels PREPEND src/cpu/simd/)
+  add_library(lockstep_simd_${name} OBJECT ${kernels})
+  target_include_directories(lockstep_simd_${name} PRIVATE src)
+  target_compile_definitions(lockstep_simd_${name} PRIVATE LOCKSTEP_ISA=${name})
+  target_compile_options(lockstep_simd_${name} PRIVATE -O3 -ffp-contract=fast ${ARGN})
+  target_sources(lockstep_tensor PRIVATE $<TARGET_OBJECTS:lockstep_simd_${name}>)
+endfunction()
+
+add_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 -mavx512f -mfma)
+endif()

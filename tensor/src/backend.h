@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/training_ops.h"
+#include "lockstep/tensor/image_ops.h"
+#include "lockstep/tensor/tensor.h"
+
+#include "allocator.h"
+
+namespace lockstep::internal {
+
+enum class UnaryOp { negate, abs, sign, relu, exp, log, sqrt, tanh, sigmoid };
+
+enum class BinaryOp {
+  add,
+  subtract,
+  multiply,
+  divide,
+  power,
+  maximum,
+  minimum,
+  relu_backward,
+  equal,
+  not_equal,
+  less,
+  less_equal
+};
+
+enum class ReduceOp { sum, sum_of_squares, max, min, argmax };
+
+enum class Distribution { uniform, normal };
+
+/// Adaptive pooling spreads its windows over the input, and reads none of the other members.
+struct PoolWindows {
+  bool adaptive = false;
+  Size2d kernel = 1;
+  Size2d stride = 1;
+  Size2d padding = 0;
+};
+
+/// Everything that a kind of device implements.
+///
+/// The callers have checked the arguments and allocated the results, which come first and have at
+/// least one element. Images and convolution weights are channels-last. Operations take effect in
+/// the order of their calls, and add in an order that the shapes alone decide.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual CachingAllocator& allocator() = 0;
+  virtual void synchronize() = 0;
+
+  // Element by element. Operands may have any strides and types, and are broadcast to `out`.
+  virtual void copy(Tensor& out, const Tensor& source) = 0;
+  virtual void fill(Tensor& out, Scalar value) = 0;
+  virtual void unary(Tensor& out, UnaryOp op, const Tensor& x) = 0;
+  virtual void binary(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) = 0;
+  virtual void where(Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) = 0;
+  /// Element i of the contiguous float32 `out` depends on `key` and i alone.
+  virtual void random(Tensor& out, Distribution distribution, uint64_t key) = 0;
+
+  /// Reduces a contiguous [outer, count, inner] to [outer, inner].
+  virtual void reduce(Tensor& out, ReduceOp op, const Tensor& x) = 0;
+  /// [batch, m, k] x [batch, k, n], with any strides, to a contiguous [batch, m, n].
+  virtual void matmul(Tensor& out, const Tensor& a, const Tensor& b) = 0;
+
+  virtual void conv2d(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                      const Conv2dOptions& options) = 0;
+  virtual void conv2d_backward_input(Tensor& out, const Tensor& grad, const Tensor& weight,
+                                     const Conv2dOptions& options) = 0;
+  virtual void conv2d_backward_weight(Tensor& out, const Tensor& grad, const Tensor& input,
+                                      const Conv2dOptions& options) = 0;
+
+  virtual void max_pool2d(MaxPooled& out, const Tensor& input, const PoolWindows& windows) = 0;
+  virtual void max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions) = 0;
+  virtual void avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows& windows) = 0;
+  virtual void avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) = 0;
+
+  // Batch norm in stages, so that ranks can exchange sums between them. Channels are innermost.
+  virtual void channel_moments(ChannelMoments& out, const Tensor& input) = 0;
+  virtual void batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
+                          const Tensor& residual, bool relu) = 0;
+  virtual void batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) = 0;
+  virtual void batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
+                                      const Tensor& grad_means) = 0;
+
+  virtual void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
+                             double smoothing) = 0;
+  virtual void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule) = 0;
+  virtual void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule) = 0;
+};
+
+Backend& cpu_backend();
+
+/// Throws if this build has no backend for the device.
+Backend& backend_for(Device device);
+
+inline Backend& backend_for(const Tensor& tensor) {
+  return backend_for(tensor.device());
+}
+
+// The checks that many operations share. An undefined `b` passes.
+void require_same_device(std::string_view op, const Tensor& a, const Tensor& b);
+void require_same_type_and_device(std::string_view op, const Tensor& a, const Tensor& b);
+void require_floating(std::string_view op, const Tensor& x);
+/// A floating-point N,C,H,W tensor.
+void require_images(std::string_view op, const Tensor& x);
+
+/// `source`, copied if it overlaps `target` in such a way that writing would change what is read.
+/// Throws if `target` is broadcast, or `source` does not broadcast to it.
+Tensor prepare_write(std::string_view op, const Tensor& target, const Tensor& source);
+
+/// New channels-last images with the type and device of `like`.
+inline Tensor empty_images(const Shape& shape, const Tensor& like) {
+  return Tensor::empty(shape, {like.dtype(), like.device(), Layout::channels_last});
+}
+
+inline Tensor channels_last(const Tensor& images) {
+  return images.contiguous(Layout::channels_last);
+}
+
+}  // namespace lockstep::internal

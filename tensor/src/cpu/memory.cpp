@@ -1,0 +1,50 @@
+#include <new>
+
+#include <sys/mman.h>
+
+#include "cpu/cpu_backend.h"
+
+namespace lockstep {
+namespace {
+
+#ifdef LOCKSTEP_SANITIZED
+
+internal::SystemMemory system_memory() {
+  constexpr std::align_val_t alignment{internal::CachingAllocator::alignment};
+  return {.acquire =
+              [](size_t bytes) {
+                return static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow));
+              },
+          .release = [](std::byte* address, size_t) { operator delete(address, alignment); },
+          .segment_bytes = 0};
+}
+
+#else
+
+std::byte* map_pages(size_t bytes) {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) return nullptr;
+  madvise(address, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(address);
+}
+
+internal::SystemMemory system_memory() {
+  // Large segments fragment less, and pages cost nothing until they are touched.
+  return {.acquire = map_pages,
+          .release = [](std::byte* address, size_t bytes) { munmap(address, bytes); },
+          .segment_bytes = size_t{256} << 20};
+}
+
+#endif
+
+}  // namespace
+
+cpu::CpuBackend::CpuBackend() : allocator_(system_memory()) {}
+
+internal::Backend& internal::cpu_backend() {
+  // Never destroyed, because static tensors may be freed after it.
+  static auto* const backend = new cpu::CpuBackend;
+  return *backend;
+}
+
+}  // namespace lockstep

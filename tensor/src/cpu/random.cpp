@@ -1,0 +1,47 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "cpu/cpu_backend.h"
+#include "cpu/parallel.h"
+#include "philox.h"
+
+namespace lockstep::cpu {
+namespace {
+
+using Four = std::array<float, 4>;
+
+Four uniform_block(uint64_t key, int64_t block) {
+  const auto words = internal::philox(key, block, internal::RandomPurpose::element);
+  Four values;
+  std::ranges::transform(words, values.begin(),
+                         [](uint32_t word) { return static_cast<float>(word >> 8) * 0x1p-24F; });
+  return values;
+}
+
+/// The Box-Muller transform, on each of two pairs.
+Four to_normal(Four values) {
+  for (size_t i = 0; i < values.size(); i += 2) {
+    const float radius = std::sqrt(-2 * std::log(1 - values[i]));
+    const float angle = 2 * std::numbers::pi_v<float> * values[i + 1];
+    values[i] = radius * std::cos(angle);
+    values[i + 1] = radius * std::sin(angle);
+  }
+  return values;
+}
+
+}  // namespace
+
+void CpuBackend::random(Tensor& out, Distribution distribution, uint64_t key) {
+  auto* elements = out.mutable_data<float>();
+  parallel_for(Pieces(out.numel(), elements_per_task), [&](Range range) {
+    for (int64_t first = range.begin; first < range.end; first += 4) {
+      Four values = uniform_block(key, first / 4);
+      if (distribution == Distribution::normal) values = to_normal(values);
+      std::copy_n(values.begin(), std::min<int64_t>(4, range.end - first), elements + first);
+    }
+  });
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/range.h"
+
+/// The single-threaded vector kernels. This folder is compiled once for each instruction set, into
+/// a namespace of that name. It sees only pointers and sizes: no tensors, threads or allocation.
+namespace lockstep::cpu {
+
+/// The floats in the widest vector of any instruction set.
+constexpr int64_t max_lanes = 16;
+
+/// The columns of a right-hand matrix that are packed and multiplied together.
+constexpr int64_t panel_width = 64;
+
+template <typename T>
+struct Rows {
+  T* first = nullptr;
+  int64_t step = 0;
+};
+
+/// Channels-last images.
+template <typename T>
+struct Images {
+  constexpr T* pixel(int64_t sample, int64_t y, int64_t x) const {
+    return first + ((sample * height + y) * width + x) * channels;
+  }
+
+  T* first;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+};
+
+/// c = a x b, or c += a x b. Each element adds its terms in order of depth. The rows of b and c
+/// are padded to a multiple of `max_lanes`.
+struct Gemm {
+  Rows<float> c{};
+  Rows<const float> a{};
+  int64_t a_depth_step = 1;
+  Rows<const float> b{};
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  bool accumulate = false;
+};
+
+using GemmKernel = void(const Gemm&);
+/// `rows` and `columns` are those of `from`.
+using TransposeKernel = void(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns);
+
+constexpr int64_t winograd_planes = 36;
+
+/// A matrix for each position of a transformed 6x6 tile. Columns are channels.
+struct Planes {
+  float* first;
+  int64_t plane_step;
+  int64_t row_step;
+};
+
+/// How many 4x4 tiles cover an output image.
+struct Tiling {
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Some channels of some tiles, which are numbered through the batch. In planes, the first of
+/// them are at row 0 and column 0.
+struct TileBlock {
+  Tiling tiling;
+  Range tiles;
+  Range channels;
+};
+
+struct Padding {
+  int64_t top;
+  int64_t left;
+};
+
+/// 3x3 filters, with their nine taps in reading order. One of the two channel steps is 1.
+struct Filters {
+  const float* first;
+  int64_t tap_step;
+  int64_t in_step;
+  int64_t out_step;
+};
+
+using WinogradInputKernel = void(const Planes&, const Images<const float>&, Padding,
+                                 const TileBlock&);
+/// Rows of the planes are input channels.
+using WinogradFiltersKernel = void(const Planes&, const Filters&, Range in, Range out);
+/// `bias` may be null.
+using WinogradOutputKernel = void(const Images<float>&, const Planes&, const float* bias,
+                                  const TileBlock&);
+using WinogradOutputGradKernel = void(const Planes&, const Images<const float>&, const TileBlock&);
+/// Rows of the planes are output channels. The filters are 3x3 images, one per output channel.
+using WinogradFilterGradsKernel = void(const Images<float>&, const Planes&, Range out, Range in);
+
+struct MaxPool {
+  Images<float> values;
+  Images<int32_t> positions;
+  Images<const float> input;
+  const Range* window_rows;     ///< For each output row.
+  const Range* window_columns;  ///< For each output column.
+};
+
+using MaxPoolKernel = void(const MaxPool&, Range samples);
+
+struct ChannelAffine {
+  int64_t channels;
+  const float* mean;
+  const float* inverse_deviation;
+  const float* weight;
+  const float* bias;
+};
+
+struct Normalize {
+  float* out;
+  const float* input;
+  const float* residual;  ///< May be null.
+  bool relu;
+  ChannelAffine affine;
+};
+
+struct NormalizeBackward {
+  const float* grad;
+  const float* input;
+  const float* relu_output;  ///< May be null.
+  ChannelAffine affine;
+};
+
+/// Writes each channel's mean, then each channel's sum of squared deviations from it.
+using MomentsKernel = void(float* results, const float* input, int64_t channels, Range rows);
+using NormalizeKernel = void(const Normalize&, Range rows);
+/// Writes each channel's sum of grad, then each channel's sum of grad x normalised input.
+using NormalizeGradSumsKernel = void(float* results, const NormalizeBackward&, Range rows);
+/// `residual_grad` may be null.
+using NormalizeInputGradsKernel = void(float* input_grad, float* residual_grad,
+                                       const NormalizeBackward&, const float* grad_means,
+                                       Range rows);
+
+struct Kernels {
+  GemmKernel* gemm;
+  TransposeKernel* transpose;
+  WinogradInputKernel* winograd_input;
+  WinogradFiltersKernel* winograd_filters;
+  WinogradOutputKernel* winograd_output;
+  WinogradOutputGradKernel* winograd_output_grad;
+  WinogradFilterGradsKernel* winograd_filter_grads;
+  MaxPoolKernel* max_pool;
+  MomentsKernel* moments;
+  NormalizeKernel* normalize;
+  NormalizeGradSumsKernel* normalize_grad_sums;
+  NormalizeInputGradsKernel* normalize_input_grads;
+};
+
+/// The kernels of the chosen instruction set.
+const Kernels& kernels();
+
+namespace portable {
+extern const Kernels table;
+}
+namespace avx2 {
+extern const Kernels table;
+}
+namespace avx512 {
+extern const Kernels table;
+}
+
+}  // namespace lockstep::cpu

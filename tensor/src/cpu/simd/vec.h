@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+/// The compiler's vector type at this instruction set's width. Arithmetic, comparisons and ?: work
+/// on it lane by lane, and a float beside it is broadcast.
+namespace lockstep::cpu::LOCKSTEP_ISA {
+
+#if defined(__AVX512F__)
+constexpr int lanes = 16;
+constexpr int vector_registers = 32;
+#elif defined(__AVX2__)
+constexpr int lanes = 8;
+constexpr int vector_registers = 16;
+#elif defined(__aarch64__)
+constexpr int lanes = 4;
+constexpr int vector_registers = 32;
+#else
+constexpr int lanes = 4;
+constexpr int vector_registers = 16;
+#endif
+
+using Vec = float __attribute__((vector_size(lanes * sizeof(float))));
+using IntVec = int32_t __attribute__((vector_size(lanes * sizeof(float))));
+
+inline Vec load(const float* address) {
+  Vec vector;
+  std::memcpy(&vector, address, sizeof(vector));
+  return vector;
+}
+
+inline void store(float* address, Vec vector) {
+  std::memcpy(address, &vector, sizeof(vector));
+}
+
+/// Accesses whole vectors.
+struct AllLanes {
+  static Vec load(const float* address) { return LOCKSTEP_ISA::load(address); }
+  static void store(float* address, Vec vector) { LOCKSTEP_ISA::store(address, vector); }
+};
+
+/// Accesses the first `count` lanes only. The others load as zeros.
+class FirstLanes {
+ public:
+#if defined(__AVX512F__)
+  explicit FirstLanes(int64_t count) : mask_(static_cast<__mmask16>((1U << count) - 1)) {}
+  Vec load(const float* address) const { return _mm512_maskz_loadu_ps(mask_, address); }
+  void store(float* address, Vec vector) const { _mm512_mask_storeu_ps(address, mask_, vector); }
+
+ private:
+  __mmask16 mask_;
+#elif defined(__AVX2__)
+  explicit FirstLanes(int64_t count)
+      : mask_(__m256i(IntVec{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count))) {}
+  Vec load(const float* address) const { return _mm256_maskload_ps(address, mask_); }
+  void store(float* address, Vec vector) const { _mm256_maskstore_ps(address, mask_, vector); }
+
+ private:
+  __m256i mask_;
+#else
+  explicit FirstLanes(int64_t count) : bytes_(static_cast<size_t>(count) * sizeof(float)) {}
+  Vec load(const float* address) const {
+    Vec vector{};
+    std::memcpy(&vector, address, bytes_);
+    return vector;
+  }
+  void store(float* address, Vec vector) const { std::memcpy(address, &vector, bytes_); }
+
+ private:
+  size_t bytes_;
+#endif
+};
+
+/// Covers `count` floats by calls of body(offset, AllLanes or FirstLanes).
+template <typename Body>
+[[gnu::always_inline]] inline void for_each_vector(int64_t count, const Body& body) {
+  int64_t offset = 0;
+  for (; offset + lanes <= count; offset += lanes) body(offset, AllLanes());
+  if (offset < count) body(offset, FirstLanes(count - offset));
+}
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "lockstep/internal/check.h"
+
+#include "cpu/cpu_backend.h"
+#include "cpu/parallel.h"
+
+namespace lockstep::cpu {
+namespace {
+
+/// Returns the loss of one sample, and writes its gradient.
+float cross_entropy_row(float* grad, const float* logits, int64_t classes, int64_t label,
+                        double smoothing) {
+  const float largest = *std::max_element(logits, logits + classes);
+  double total = 0;
+  double logit_sum = 0;
+  for (int64_t c = 0; c < classes; ++c) {
+    grad[c] = std::exp(logits[c] - largest);
+    total += grad[c];
+    logit_sum += logits[c] - largest;
+  }
+  const double spread = smoothing / static_cast<double>(classes);
+  for (int64_t c = 0; c < classes; ++c) {
+    const double target = spread + (c == label ? 1 - smoothing : 0);
+    grad[c] = static_cast<float>(grad[c] / total - target);
+  }
+  // Without smoothing, a logit of minus infinity in another class must not make the loss NaN.
+  const double smoothed = smoothing > 0 ? spread * logit_sum : 0;
+  return static_cast<float>(std::log(total) - (1 - smoothing) * (logits[label] - largest) -
+                            smoothed);
+}
+
+/// A stretch of one parameter and its state.
+struct Stretch {
+  float* value;
+  const float* grad;
+  float* first_moment;
+  float* second_moment;
+  int64_t count;
+  int64_t step;
+};
+
+/// One parallel loop covers all the parameters, large and small.
+template <typename Update>
+void for_each_stretch(std::span<ParameterUpdate> updates, const Update& update) {
+  std::vector<Stretch> stretches;
+  for (ParameterUpdate& parameter : updates) {
+    const Pieces pieces(parameter.value.numel(), elements_per_task);
+    for (int64_t piece = 0; piece < pieces.count(); ++piece) {
+      const auto part_of = [&](Tensor& tensor) {
+        return tensor.defined() ? tensor.mutable_data<float>() + pieces[piece].begin : nullptr;
+      };
+      stretches.push_back({part_of(parameter.value),
+                           parameter.grad.data<float>() + pieces[piece].begin,
+                           part_of(parameter.first_moment), part_of(parameter.second_moment),
+                           pieces[piece].size(), parameter.step});
+    }
+  }
+  parallel_for(std::ssize(stretches), [&](int64_t index) { update(stretches[index]); });
+}
+
+void apply_sgd(const Stretch& stretch, const SgdRule& rule) {
+  const auto lr = static_cast<float>(rule.lr);
+  const auto momentum = static_cast<float>(rule.momentum);
+  const auto decay = static_cast<float>(rule.weight_decay);
+  const bool nesterov = rule.nesterov;
+  const auto [value, grad, velocity, unused, count, step] = stretch;
+  if (velocity == nullptr) {
+    for (int64_t i = 0; i < count; ++i) value[i] -= lr * (grad[i] + decay * value[i]);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const float slope = grad[i] + decay * value[i];
+    const float speed = momentum * velocity[i] + slope;
+    velocity[i] = speed;
+    value[i] -= lr * (nesterov ? slope + momentum * speed : speed);
+  }
+}
+
+void apply_adam(const Stretch& stretch, const AdamRule& rule) {
+  const auto [value, grad, mean, square, count, step] = stretch;
+  const auto decay = static_cast<float>(rule.decoupled_decay ? 0 : rule.weight_decay);
+  const auto shrink =
+      static_cast<float>(rule.decoupled_decay ? 1 - rule.lr * rule.weight_decay : 1);
+  const auto mean_rate = static_cast<float>(1 - rule.beta1);
+  const auto square_rate = static_cast<float>(1 - rule.beta2);
+  const auto epsilon = static_cast<float>(rule.epsilon);
+  // Both averages start at zero, and these two make up for that.
+  const auto step_size = static_cast<float>(rule.lr / (1 - std::pow(rule.beta1, step)));
+  const auto correction = static_cast<float>(std::sqrt(1 - std::pow(rule.beta2, step)));
+  for (int64_t i = 0; i < count; ++i) {
+    const float slope = grad[i] + decay * value[i];
+    mean[i] += mean_rate * (slope - mean[i]);
+    square[i] += square_rate * (slope * slope - square[i]);
+    value[i] =
+        shrink * value[i] - step_size * mean[i] / (std::sqrt(square[i]) / correction + epsilon);
+  }
+}
+
+}  // namespace
+
+void CpuBackend::cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
+                               double smoothing) {
+  const Tensor wide = widened(logits);
+  const int64_t classes = logits.size(1);
+  const auto* scores = wide.data<float>();
+  const auto* targets = labels.data<int64_t>();
+  auto* losses = out.losses.mutable_data<float>();
+  auto* grads = out.grads.mutable_data<float>();
+  parallel_for(Pieces(logits.size(0), elements_per_task / classes), [&](Range rows) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      internal::require(0 <= targets[row] && targets[row] < classes,
+                        "cross_entropy: sample {} has the label {}, but there are {} classes", row,
+                        targets[row], classes);
+      losses[row] = cross_entropy_row(grads + row * classes, scores + row * classes, classes,
+                                      targets[row], smoothing);
+    }
+  });
+}
+
+void CpuBackend::sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule) {
+  for_each_stretch(updates, [&](const Stretch& stretch) { apply_sgd(stretch, rule); });
+}
+
+void CpuBackend::adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule) {
+  for_each_stretch(updates, [&](const Stretch& stretch) { apply_adam(stretch, rule); });
+}
+
+}  // namespace lockstep::cpu

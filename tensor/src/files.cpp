@@ -1,0 +1,71 @@
+#include "lockstep/internal/files.h"
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lockstep/internal/check.h"
+
+namespace lockstep::internal {
+
+void FileDescriptor::close() {
+  if (is_open()) ::close(std::exchange(descriptor_, -1));
+}
+
+std::string last_system_error() {
+  return std::generic_category().message(errno);
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  static std::atomic<int> serial = 0;
+  temporary_path_ = path_.parent_path() /
+                    fmt::format(".{}.{}-{}.tmp", path_.filename().string(), getpid(), serial++);
+  file_ =
+      FileDescriptor(open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file_.is_open()) fail_to_write();
+}
+
+AtomicFile::~AtomicFile() {
+  if (file_.is_open()) unlink(temporary_path_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  if (!write_all(file_.get(), bytes)) fail_to_write();
+}
+
+void AtomicFile::commit() {
+  if (fsync(file_.get()) != 0 || rename(temporary_path_.c_str(), path_.c_str()) != 0) {
+    fail_to_write();
+  }
+  file_.close();
+  // The new name survives a power cut only once its folder is synced too.
+  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+  const FileDescriptor directory(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (directory.is_open()) fsync(directory.get());
+}
+
+void AtomicFile::fail_to_write() const {
+  const std::string cause = last_system_error();
+  fail("cannot write {}: {}", path_.string(), cause);
+}
+
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+}  // namespace lockstep::internal

@@ -1,0 +1,58 @@
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/layout.h"
+#include "lockstep/tensor/ops.h"
+
+#include "backend.h"
+
+namespace lockstep {
+namespace {
+
+Shape batch_shape(const Tensor& matrices) {
+  Shape shape;
+  for (int dim = 0; dim < matrices.ndim() - 2; ++dim) shape.push_back(matrices.shape()[dim]);
+  return shape;
+}
+
+Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
+  batch.push_back(rows);
+  batch.push_back(columns);
+  return batch;
+}
+
+/// Broadcasts the batch dimensions and merges them into one.
+Tensor stacked(const Tensor& matrices, const Shape& batch) {
+  const int64_t rows = matrices.size(-2);
+  const int64_t columns = matrices.size(-1);
+  return matrices.expand(with_matrix(batch, rows, columns)).reshape({batch.numel(), rows, columns});
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  internal::require_floating("matmul", a);
+  internal::require_floating("matmul", b);
+  internal::require_same_type_and_device("matmul", a, b);
+  internal::require(a.ndim() > 0 && b.ndim() > 0,
+                    "matmul: expected vectors or matrices, but got {} and {}", a.shape(),
+                    b.shape());
+  const Tensor left = a.ndim() == 1 ? a.unsqueeze(0) : a;
+  const Tensor right = b.ndim() == 1 ? b.unsqueeze(1) : b;
+  internal::require(left.size(-1) == right.size(-2),
+                    "matmul: the left has {} columns but the right has {} rows ({} x {})",
+                    left.size(-1), right.size(-2), a.shape(), b.shape());
+
+  const Shape batch = internal::broadcast_shapes("matmul", batch_shape(left), batch_shape(right));
+  Tensor out =
+      Tensor::empty(with_matrix(batch, left.size(-2), right.size(-1)), {a.dtype(), a.device()});
+  if (out.numel() == 0 || left.size(-1) == 0) {
+    out.fill(0);
+  } else {
+    Tensor products = stacked(out, batch);
+    internal::backend_for(a).matmul(products, stacked(left, batch), stacked(right, batch));
+  }
+  if (a.ndim() == 1) out = out.squeeze(-2);
+  if (b.ndim() == 1) out = out.squeeze(-1);
+  return out;
+}
+
+}  // namespace lockstep
