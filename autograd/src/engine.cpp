@@ -1,0 +1,163 @@
+#include <queue>
+#include <unordered_map>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/layout.h"
+#include "lockstep/tensor/ops.h"
+
+#include "graph.h"
+
+namespace lockstep::autograd {
+
+using internal::Edge;
+using internal::Node;
+using lockstep::internal::require;
+
+namespace {
+
+/// Undoes broadcasting and type promotion.
+Tensor fit_to_input(Tensor grad, const Node& node, size_t input) {
+  const Edge& edge = node.inputs[input];
+  const int added = grad.ndim() - edge.shape.size();
+  bool fits = added >= 0;
+  Dims broadcast;
+  for (int dim = 0; fits && dim < grad.ndim(); ++dim) {
+    const int64_t size = dim < added ? 1 : edge.shape[dim - added];
+    if (size != grad.shape()[dim]) broadcast.push_back(dim);
+    fits = size == grad.shape()[dim] || size == 1;
+  }
+  require(fits, "{} backward: the gradient of input {} has shape {}, but the input has {}",
+          node.name, input, grad.shape(), edge.shape);
+  if (!broadcast.empty()) grad = sum(grad, broadcast, true);
+  if (added > 0) grad = grad.reshape(edge.shape);
+  return grad.to(edge.dtype);
+}
+
+/// Reuses the memory of a term that nobody else can see.
+Tensor add_gradients(Tensor a, Tensor b) {
+  if (!a.defined()) return b;
+  if (!b.defined()) return a;
+  const auto is_spare = [](const Tensor& tensor) {
+    return lockstep::internal::TensorAccess::is_sole_owner(tensor) && tensor.is_dense();
+  };
+  if (is_spare(a)) return a += b;
+  if (is_spare(b)) return b += a;
+  return a + b;
+}
+
+/// One run of backward(). A node runs when every user of its result has run.
+class Pass {
+ public:
+  explicit Pass(bool retain_graph)
+      : retain_graph_(retain_graph), outer_(std::exchange(current, this)) {}
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  ~Pass() { current = outer_; }
+
+  void run(Node& root, const Tensor& grad) {
+    count_users(root);
+    waiting_[&root].grad = grad;
+    ready_.push(&root);
+    while (!ready_.empty()) {
+      Node& node = *ready_.top();
+      ready_.pop();
+      const Tensor node_grad = std::move(waiting_.extract(&node).mapped().grad);
+      if (node.leaf) {
+        reach_leaf(*node.leaf, node_grad);
+      } else {
+        pass_on(node, differentiate(node, node_grad));
+      }
+    }
+    for (; !callbacks_.empty(); callbacks_.pop()) callbacks_.front()();
+  }
+
+  void add_callback(std::function<void()> callback) { callbacks_.push(std::move(callback)); }
+
+  static inline thread_local Pass* current = nullptr;
+
+ private:
+  struct Waiting {
+    int users = 0;
+    Tensor grad;
+  };
+
+  /// Leaves go first, so that their hooks can start work early. Then the newest operation goes,
+  /// which retraces the forward pass and fixes the order in which gradients are added.
+  struct RunsLater {
+    bool operator()(const Node* a, const Node* b) const {
+      return std::pair(a->leaf != nullptr, a->serial) < std::pair(b->leaf != nullptr, b->serial);
+    }
+  };
+
+  void count_users(Node& root) {
+    std::vector<Node*> unvisited = {&root};
+    while (!unvisited.empty()) {
+      const Node& node = *unvisited.back();
+      unvisited.pop_back();
+      require(node.leaf || node.backward,
+              "{} backward: an earlier backward pass freed this graph; to go through it a second "
+              "time, set retain_graph in the first",
+              node.name);
+      for (const Edge& edge : node.inputs) {
+        if (edge.node && waiting_[edge.node.get()].users++ == 0)
+          unvisited.push_back(edge.node.get());
+      }
+    }
+  }
+
+  static void reach_leaf(internal::Leaf& leaf, const Tensor& grad) {
+    if (!grad.defined()) return;
+    leaf.accumulate(grad);
+    const auto hooks = leaf.hooks;  // A hook may add others.
+    for (const auto& registered : hooks) {
+      if (const auto hook = registered.lock()) (*hook)();
+    }
+  }
+
+  Gradients differentiate(Node& node, const Tensor& grad) const {
+    Gradients grads =
+        grad.defined() ? node.backward(Context(node, grad)) : Gradients(node.inputs.size());
+    require(grads.size() == node.inputs.size(), "{} backward: returned {} gradients for {} inputs",
+            node.name, grads.size(), node.inputs.size());
+    if (!retain_graph_) {
+      node.saved.clear();
+      node.backward = nullptr;
+    }
+    return grads;
+  }
+
+  void pass_on(const Node& node, Gradients grads) {
+    for (size_t i = 0; i < grads.size(); ++i) {
+      Node* input = node.inputs[i].node.get();
+      if (input == nullptr) continue;
+      Waiting& waiting = waiting_[input];
+      if (grads[i].defined()) {
+        Tensor grad = fit_to_input(std::move(grads[i]), node, i);
+        waiting.grad = add_gradients(std::move(waiting.grad), std::move(grad));
+      }
+      if (--waiting.users == 0) ready_.push(input);
+    }
+  }
+
+  bool retain_graph_;
+  Pass* outer_;
+  NoGrad no_grad_;
+  std::unordered_map<Node*, Waiting> waiting_;
+  std::priority_queue<Node*, std::vector<Node*>, RunsLater> ready_;
+  std::queue<std::function<void()>> callbacks_;
+};
+
+}  // namespace
+
+void internal::run_backward(const std::shared_ptr<Node>& root, const Tensor& grad,
+                            bool retain_graph) {
+  Pass(retain_graph).run(*root, grad);
+}
+
+void after_backward(std::function<void()> callback) {
+  require(Pass::current != nullptr, "after_backward: no backward pass is running on this thread");
+  Pass::current->add_callback(std::move(callback));
+}
+
+}  // namespace lockstep::autograd

@@ -1,0 +1,108 @@
+#include "lockstep/autograd/function.h"
+#include "lockstep/autograd/image_ops.h"
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/gradient_ops.h"
+#include "lockstep/tensor/ops.h"
+
+namespace lockstep {
+
+using autograd::Context;
+using autograd::Gradients;
+using internal::require;
+
+namespace {
+
+struct BatchStatistics {
+  ChannelMoments moments;
+  Tensor count;  ///< How many values of each channel the moments cover.
+};
+
+/// The moments of the whole batch from those of its parts. Every holder computes the same bits.
+BatchStatistics merged_statistics(const Tensor& input, int64_t local_count, BatchPeers& peers) {
+  Tensor local = Tensor::zeros({3, input.size(1)}, {.device = input.device()});
+  if (local_count > 0) {
+    const ChannelMoments moments = channel_moments(input);
+    local.select(0, 0).fill(local_count);
+    local.select(0, 1).copy_from(moments.mean);
+    local.select(0, 2).copy_from(moments.variance);
+  }
+  const Tensor all = peers.gather(local);
+  const Tensor count = sum(all.select(1, 0), {0});
+  const Tensor shares = all.select(1, 0) / count;
+  const Tensor mean = sum(shares * all.select(1, 1), {0});
+  const Tensor shifts = all.select(1, 1) - mean;
+  return {{mean, sum(shares * (all.select(1, 2) + shifts * shifts), {0})}, count};
+}
+
+BatchStatistics batch_statistics(const Tensor& input, BatchPeers* peers) {
+  require((input.ndim() == 4 || input.ndim() == 2) && input.size(1) > 0,
+          "batch_norm: expected an input of shape [N, C, H, W] or [N, C], but got {}",
+          input.shape());
+  const int64_t count = input.numel() / input.size(1);
+  if (peers) return merged_statistics(input, count, *peers);
+  require(count > 1,
+          "batch_norm: training needs more than one value per channel, but the input is {}",
+          input.shape());
+  return {channel_moments(input), Tensor::full({}, count, {.device = input.device()})};
+}
+
+void move_towards(Tensor running, const Tensor& current, double momentum) {
+  if (!running.defined()) return;
+  require(running.shape() == current.shape(),
+          "batch_norm: input has {} channels but the running moments have shape {}",
+          current.size(0), running.shape());
+  running *= 1 - momentum;
+  running += momentum * current;
+}
+
+/// Positions among the saved tensors.
+struct Saved {
+  enum : size_t { input, relu_output, mean, variance, weight, bias, count };
+};
+
+Gradients batch_norm_backward(const Context& context, double epsilon, BatchPeers* peers) {
+  const internal::BatchNormBackward pass{
+      .grad = context.grad(),
+      .input = context.saved(Saved::input),
+      .relu_output = context.saved(Saved::relu_output),
+      .normalization = {{context.saved(Saved::mean), context.saved(Saved::variance)},
+                        context.saved(Saved::weight),
+                        context.saved(Saved::bias),
+                        epsilon}};
+  // The weight and the bias get this holder's own sums: averaging them is the reducer's job.
+  const Tensor sums = internal::batch_norm_grad_sums(pass);
+  Tensor means = Tensor::zeros_like(sums);
+  if (const Tensor& values = context.saved(Saved::count); values.defined()) {
+    means = (peers ? sum(peers->gather(sums), {0}) : sums) / values;
+  }
+  const auto grads = internal::batch_norm_input_grads(pass, means, context.needs(3));
+  return {grads.input, sums.select(0, 1), sums.select(0, 0), grads.residual};
+}
+
+}  // namespace
+
+Variable batch_norm(const Variable& input, const Variable& weight, const Variable& bias,
+                    const ChannelMoments& running, const BatchNormOptions& options) {
+  const Tensor x = input.value();
+  require(options.training || (running.mean.defined() && running.variance.defined()),
+          "batch_norm: outside training, the running moments are needed");
+  const auto [moments, count] =
+      options.training ? batch_statistics(x, options.peers.get()) : BatchStatistics{running, {}};
+  const Tensor result =
+      internal::fused_batch_norm(x, {moments, weight.value(), bias.value(), options.epsilon},
+                                 options.residual.value(), options.relu);
+  if (options.training) {
+    move_towards(running.mean, moments.mean, options.momentum);
+    move_towards(running.variance, moments.variance * (count / maximum(count - 1, 1)),
+                 options.momentum);
+  }
+  return autograd::record(
+      "batch_norm", result, {input, weight, bias, options.residual},
+      {x, options.relu ? result : Tensor(), moments.mean, moments.variance, weight.value(),
+       bias.value(), count},
+      [epsilon = options.epsilon, peers = options.peers](const Context& context) {
+        return batch_norm_backward(context, epsilon, peers.get());
+      });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,33 @@
+#include "lockstep/autograd/function.h"
+#include "lockstep/autograd/image_ops.h"
+#include "lockstep/internal/gradient_ops.h"
+
+namespace lockstep {
+
+using autograd::Context;
+using autograd::Gradients;
+using autograd::record;
+
+Variable max_pool2d(const Variable& input, const Pool2dOptions& options) {
+  const auto [values, positions] = internal::max_pool2d_with_positions(input.value(), options);
+  return record("max_pool2d", values, {input}, {positions},
+                [shape = input.shape()](const Context& context) -> Gradients {
+                  return {internal::max_pool2d_backward(context.grad(), context.saved(0), shape)};
+                });
+}
+
+Variable avg_pool2d(const Variable& input, const Pool2dOptions& options) {
+  return record("avg_pool2d", avg_pool2d(input.value(), options), {input}, {},
+                [shape = input.shape(), options](const Context& context) -> Gradients {
+                  return {internal::avg_pool2d_backward(context.grad(), shape, options)};
+                });
+}
+
+Variable adaptive_avg_pool2d(const Variable& input, Size2d output_size) {
+  return record("adaptive_avg_pool2d", adaptive_avg_pool2d(input.value(), output_size), {input}, {},
+                [shape = input.shape()](const Context& context) -> Gradients {
+                  return {internal::adaptive_avg_pool2d_backward(context.grad(), shape)};
+                });
+}
+
+}  // namespace lockstep
