@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/dist/process_group.h"
+#include "lockstep/nn/module.h"
+
+namespace lockstep::dist {
+
+namespace internal {
+class Reducer;
+}
+
+/// When gradients are averaged. All three give the same bits.
+enum class SyncMode {
+  naive,     ///< After backward, one parameter at a time.
+  bucketed,  ///< After backward, many parameters at a time.
+  overlap,   ///< Each bucket as soon as it is full, while backward goes on.
+};
+
+struct DdpOptions {
+  SyncMode sync = SyncMode::overlap;
+  double bucket_mb = 25;  ///< The most MiB in a bucket, unless one parameter alone is larger.
+};
+
+/// Makes backward() leave in each parameter the mean of all ranks' gradients. A rank that did not
+/// use a parameter counts as zero, and a parameter that no rank used gets no gradient.
+class DistributedDataParallel {
+ public:
+  /// While one lives, backward() only adds to this rank's gradients. The next backward() outside
+  /// it averages those sums.
+  class [[nodiscard]] NoSync {
+   public:
+    NoSync(const NoSync&) = delete;
+    NoSync& operator=(const NoSync&) = delete;
+    ~NoSync();
+
+   private:
+    friend class DistributedDataParallel;
+    explicit NoSync(std::shared_ptr<internal::Reducer> reducer);
+
+    std::shared_ptr<internal::Reducer> reducer_;
+    bool was_enabled_;
+  };
+
+  /// A collective: checks that all ranks have the same model, and copies rank 0's state to them.
+  /// The module and the group must outlive this object.
+  DistributedDataParallel(nn::Module& module, ProcessGroup& group, const DdpOptions& options = {});
+  DistributedDataParallel(const DistributedDataParallel&) = delete;
+  DistributedDataParallel& operator=(const DistributedDataParallel&) = delete;
+  ~DistributedDataParallel();
+
+  Variable operator()(const Variable& input);
+
+  NoSync no_sync();
+
+  nn::Module& module() const { return module_; }
+
+ private:
+  nn::Module& module_;
+  std::shared_ptr<internal::Reducer> reducer_;
+};
+
+/// A collective: gives every rank the buffers of rank 0, such as batch norm's running statistics.
+void broadcast_buffers(nn::Module& module, ProcessGroup& group);
+
+}  // namespace lockstep::dist

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lockstep/dist/process_group.h"
+
+namespace lockstep::dist {
+
+struct InitOptions {
+  /// By default these come from the variables of `lockstep launch` and torchrun (RANK, WORLD_SIZE,
+  /// LOCAL_RANK), of Open MPI, or of Slurm. With none of them, the process is a group of one.
+  std::optional<int> rank{};
+  std::optional<int> world_size{};
+  /// If nothing gives it, it is the rank's position among those on its machine.
+  std::optional<int> local_rank{};
+  /// Where the ranks meet: tcp://HOST:PORT, where rank 0 listens; file://PATH, which all can
+  /// reach; or env://, for MASTER_ADDR and MASTER_PORT, by default 127.0.0.1 and 29500.
+  std::string url = "env://";
+  /// Bounds the rendezvous, and then each operation.
+  std::chrono::duration<double> timeout = std::chrono::minutes(10);
+  /// Told every few seconds whom the rendezvous waits for. By default, standard error is.
+  std::function<void(const std::string&)> on_waiting{};
+};
+
+/// Waits for all ranks, which may start in any order, and connects them over Gloo. A group of one
+/// opens no socket. A larger one makes the process ignore SIGPIPE, so that a lost peer is an error.
+std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options = {});
+
+}  // namespace lockstep::dist

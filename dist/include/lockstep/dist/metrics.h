@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lockstep/dist/process_group.h"
+
+namespace lockstep::dist {
+
+/// The mean of a metric over samples. It keeps a sum and a count, because a mean of means is
+/// wrong when batches or ranks differ in size.
+class RunningMean {
+ public:
+  /// Adds a batch of `count` samples, from its one-element `mean`. It does not wait for the device.
+  void add(const Tensor& mean, int64_t count);
+
+  /// Over this rank's samples. NaN if there are none.
+  double local() const;
+  /// A collective: over all ranks' samples, with the same bits on each.
+  double reduce(ProcessGroup& group) const;
+
+ private:
+  double total() const;
+
+  Tensor recent_sum_;
+  int recent_batches_ = 0;
+  double earlier_sum_ = 0;
+  int64_t count_ = 0;
+};
+
+}  // namespace lockstep::dist

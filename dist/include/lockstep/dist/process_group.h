@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/tensor/tensor.h"
+
+namespace lockstep::dist {
+
+/// Communication that is under way. Leave its tensors alone until wait() has returned.
+class [[nodiscard]] Work {
+ public:
+  /// Work that is already done.
+  Work() = default;
+  explicit Work(std::function<void()> wait) : wait_(std::move(wait)) {}
+
+  /// Throws if a peer was lost, or the group's timeout passed.
+  void wait() const {
+    if (wait_) wait_();
+  }
+
+ private:
+  std::function<void()> wait_;
+};
+
+enum class ReduceOp { sum, average, max, min };
+
+/// One call on a process group, with its arguments checked.
+struct Operation {
+  enum class Kind { all_reduce, broadcast, all_gather, barrier, send, receive };
+
+  Kind kind = Kind::barrier;
+  Tensor tensor{};
+  Tensor gathered{};  ///< The result of an all_gather.
+  ReduceOp reduce_op = ReduceOp::sum;
+  int peer = 0;  ///< The root of a broadcast, or the other end of a message.
+};
+
+/// Such as "all_reduce(float32[2560])".
+std::string to_string(const Operation& operation);
+
+/// A process's place in its group. The local numbers count only the ranks on its machine.
+struct Membership {
+  int rank = 0;
+  int size = 1;
+  int local_rank = 0;
+  int local_size = 1;
+};
+
+/// Ranks that communicate. Every rank calls the same collectives in the same order, from one
+/// thread at a time, on dense tensors of the same type, shape and layout. The calls return at once.
+class ProcessGroup {
+ public:
+  ProcessGroup(const ProcessGroup&) = delete;
+  ProcessGroup& operator=(const ProcessGroup&) = delete;
+  virtual ~ProcessGroup() = default;
+
+  int rank() const { return membership_.rank; }
+  int size() const { return membership_.size; }
+  const Membership& membership() const { return membership_; }
+
+  /// In place. Terms are added in a pairwise tree over the rank numbers, ((0 + 1) + (2 + 3)) + 4,
+  /// so an element's bits depend neither on the tensor's size nor on who arrives first.
+  Work all_reduce(Tensor tensor, ReduceOp op = ReduceOp::sum);
+  Work broadcast(Tensor tensor, int root = 0);
+  /// `gathered` is [size(), ...], and gets each rank's `tensor`. Both are contiguous.
+  Work all_gather(Tensor gathered, Tensor tensor);
+  Work barrier();
+
+  /// Messages between two ranks arrive in order, and do not wait for collectives.
+  Work send(Tensor tensor, int to);
+  Work receive(Tensor tensor, int from);
+
+  /// All of the above come here. So a transport, or a wrapper around a group, has one method.
+  virtual Work start(const Operation& operation) = 0;
+
+ protected:
+  explicit ProcessGroup(const Membership& membership) : membership_(membership) {}
+
+ private:
+  Membership membership_;
+};
+
+/// Every rank's bytes, by rank. Their lengths may differ. It waits for the result.
+std::vector<std::string> all_gather_strings(ProcessGroup& group, const std::string& bytes);
+
+}  // namespace lockstep::dist

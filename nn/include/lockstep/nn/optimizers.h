@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lockstep/autograd/variable.h"
+
+namespace lockstep::nn {
+
+/// Updates float32 parameters from their gradients, by PyTorch's formulas.
+class Optimizer {
+ public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Leaves a parameter without a gradient alone: no decay, no momentum.
+  virtual void step() = 0;
+  void zero_grad();
+
+  double lr() const { return lr_; }
+  void set_lr(double lr);
+  const std::vector<Variable>& parameters() const { return parameters_; }
+
+ protected:
+  Optimizer(std::vector<Variable> parameters, double lr);
+
+ private:
+  std::vector<Variable> parameters_;
+  double lr_ = 0;
+};
+
+struct SgdOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+};
+
+class Sgd : public Optimizer {
+ public:
+  explicit Sgd(std::vector<Variable> parameters, const SgdOptions& options = {});
+  void step() override;
+
+ private:
+  SgdOptions options_;
+  std::vector<Tensor> velocities_;
+};
+
+struct AdamOptions {
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+};
+
+/// Weight decay is added to the gradient.
+class Adam : public Optimizer {
+ public:
+  explicit Adam(std::vector<Variable> parameters, const AdamOptions& options = {});
+  void step() override;
+
+ private:
+  friend class AdamW;
+
+  struct State {
+    Tensor mean;
+    Tensor square;
+    int64_t steps = 0;
+  };
+
+  AdamOptions options_;
+  bool decoupled_decay_ = false;
+  std::vector<State> states_;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 1e-2;
+};
+
+/// Weight decay shrinks the parameters directly.
+class AdamW : public Adam {
+ public:
+  explicit AdamW(std::vector<Variable> parameters, const AdamWOptions& options = {});
+};
+
+/// Scales the gradients down, if need be, so that their joint L2 norm is at most `max_norm`.
+/// Returns the norm that they had, summed in the order of the parameters.
+Tensor clip_grad_norm(const std::vector<Variable>& parameters, double max_norm);
+
+}  // namespace lockstep::nn
