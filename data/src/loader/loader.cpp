@@ -1,0 +1,103 @@
+#include "lockstep/data/loader.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+
+#include "loader/collate.h"
+#include "loader/normalize.h"
+#include "loader/prefetcher.h"
+
+namespace lockstep::data {
+
+using internal::reject;
+using internal::require;
+
+struct Loader::State {
+  State(const Dataset& samples, const Sampler& order, LoaderOptions settings)
+      : dataset(samples),
+        sampler(order),
+        options(std::move(settings)),
+        normalize(options.normalize),
+        prefetcher(options.workers) {}
+
+  Batch make_batch(int64_t epoch, std::span<const int64_t> indices) const {
+    const Rng epoch_rng = Rng(options.seed).fork(epoch);
+    Batch batch = collate(indices, [&](int64_t index) {
+      Sample sample = dataset.get(index);
+      if (options.transform) {
+        Rng rng = epoch_rng.fork(index);
+        sample.image = options.transform(sample.image, rng);
+      }
+      return sample;
+    });
+    batch.images = normalize(std::move(batch.images));
+    return batch;
+  }
+
+  const Dataset& dataset;
+  const Sampler& sampler;
+  const LoaderOptions options;
+  const Normalizer normalize;
+  /// Counts the calls of epoch(), so that an abandoned Epoch can tell.
+  uint64_t pass = 0;
+  /// Last, so that its threads end before anything that they read.
+  Prefetcher prefetcher;
+};
+
+Loader::Loader(const Dataset& dataset, const Sampler& sampler, LoaderOptions options) {
+  if (options.batch_size < 1) {
+    reject("Loader: the batch size must be at least 1, not {}", options.batch_size);
+  }
+  if (options.workers < 0) reject("Loader: cannot have {} workers", options.workers);
+  state_ = std::make_unique<State>(dataset, sampler, std::move(options));
+}
+
+Loader::Loader(Loader&& other) noexcept = default;
+Loader& Loader::operator=(Loader&& other) noexcept = default;
+Loader::~Loader() = default;
+
+int64_t Loader::samples() const {
+  const int64_t count = state_->sampler.size();
+  return state_->options.drop_last ? count - count % state_->options.batch_size : count;
+}
+
+int64_t Loader::batches() const {
+  const int64_t count = samples();
+  return count == 0 ? 0 : (count - 1) / state_->options.batch_size + 1;
+}
+
+Loader::Epoch Loader::epoch(int64_t number) & {
+  State& state = *state_;
+  const auto order = std::make_shared<const std::vector<int64_t>>(state.sampler.indices(number));
+  require(std::ssize(*order) == state.sampler.size(),
+          "Loader: the sampler gave {} indices, but its size is {}", order->size(),
+          state.sampler.size());
+  const int64_t size = state.dataset.size();
+  for (const int64_t index : *order) {
+    require(index >= 0 && index < size, "Loader: the sampler chose sample {} of a data set of {}",
+            index, size);
+  }
+
+  state.prefetcher.start(batches(), [&state, order, number](int64_t batch) {
+    const auto batch_size = static_cast<size_t>(state.options.batch_size);
+    const auto rest = std::span(*order).subspan(batch * batch_size);
+    return state.make_batch(number, rest.first(std::min(rest.size(), batch_size)));
+  });
+  return {state, ++state.pass};
+}
+
+std::optional<Batch> Loader::Epoch::next() {
+  require(pass_ == state_->pass, "Loader: this epoch was abandoned when another was started");
+  return state_->prefetcher.next();
+}
+
+Loader::Epoch::Iterator& Loader::Epoch::Iterator::operator++() {
+  batch_ = {};  // The next batch can then have its memory.
+  batch_ = epoch_->next().value_or(Batch{});
+  return *this;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,75 @@
+#include "loader/normalize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lockstep/internal/check.h"
+
+namespace lockstep::data {
+
+using internal::reject;
+
+Normalizer::Normalizer(const Normalization& normalization) {
+  const auto& [means, deviations] = normalization;
+  const size_t count = std::max(means.size(), deviations.size());
+  const auto fits = [count](const auto& list) { return list.size() == 1 || list.size() == count; };
+  if (count == 0 || !fits(means) || !fits(deviations)) {
+    reject("Loader: normalize has {} means and {} stds, but needs one of each, or one per channel",
+           means.size(), deviations.size());
+  }
+
+  for (size_t c = 0; c < count; ++c) {
+    Channel channel{.mean = static_cast<float>(means[c % means.size()]),
+                    .deviation = static_cast<float>(deviations[c % deviations.size()])};
+    if (!std::isfinite(channel.mean) || !std::isnormal(channel.deviation)) {
+      reject("Loader: cannot normalize with mean {} and std {}", channel.mean, channel.deviation);
+    }
+    for (size_t pixel = 0; pixel < channel.of_pixel.size(); ++pixel) {
+      channel.of_pixel[pixel] = channel(static_cast<float>(pixel) / 255.0f);
+    }
+    channels_.push_back(channel);
+  }
+}
+
+Tensor Normalizer::operator()(Tensor batch) const {
+  const int64_t channels = batch.ndim() > 1 ? batch.size(1) : 1;
+  if (channels_.size() != 1 && std::ssize(channels_) != channels) {
+    reject("Loader: normalize is for {} channels, but the batch {} has {}", channels_.size(),
+           batch.shape(), channels);
+  }
+  if (batch.dtype() == DType::uint8) return convert_pixels(batch);
+  rescale(batch);
+  return batch;
+}
+
+Tensor Normalizer::convert_pixels(const Tensor& batch) const {
+  Tensor result = Tensor::empty(batch.shape(), {.layout = Layout::channels_last});
+  const auto* pixels = batch.data<uint8_t>();
+  auto* out = result.mutable_data<float>();
+  const int64_t period = std::ssize(channels_);
+  const int64_t picture_size = batch.numel() / batch.size(0);
+
+  // A picture at a time, so that it stays in the cache for all its channels.
+  for (int64_t start = 0; start < batch.numel(); start += picture_size) {
+    for (int64_t c = 0; c < period; ++c) {
+      const auto& of_pixel = channels_[c].of_pixel;
+      for (int64_t i = start + c; i < start + picture_size; i += period) {
+        out[i] = of_pixel[pixels[i]];
+      }
+    }
+  }
+  return result;
+}
+
+void Normalizer::rescale(Tensor& batch) const {
+  const int64_t count = batch.numel();
+  // How many neighbours in memory belong to the same channel.
+  const int64_t run = channels_.size() == 1 ? count : batch.strides()[1];
+  auto* values = batch.mutable_data<float>();
+  for (int64_t start = 0; start < count; start += run) {
+    const Channel& channel = channels_[start / run % channels_.size()];
+    for (int64_t i = start; i < start + run; ++i) values[i] = channel(values[i]);
+  }
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "lockstep/data/loader.h"
+#include "lockstep/tensor/tensor.h"
+
+namespace lockstep::data {
+
+/// Turns a collated batch into float32, rounding at each step as torchvision does.
+class Normalizer {
+ public:
+  explicit Normalizer(const Normalization& normalization);
+
+  /// A float32 batch is changed in place.
+  Tensor operator()(Tensor batch) const;
+
+ private:
+  struct Channel {
+    float operator()(float value) const { return (value - mean) / deviation; }
+
+    float mean = 0;
+    float deviation = 1;
+    /// The result for each pixel value, which saves two divisions a pixel.
+    std::array<float, 256> of_pixel{};
+  };
+
+  Tensor convert_pixels(const Tensor& batch) const;
+  void rescale(Tensor& batch) const;
+
+  /// One for each channel, or one for all.
+  std::vector<Channel> channels_;
+};
+
+}  // namespace lockstep::data

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "lockstep/data/batch.h"
+
+namespace lockstep::data {
+
+/// Threads that make numbered batches ahead of one consumer, who gets them in order.
+class Prefetcher {
+ public:
+  using MakeBatch = std::function<Batch(int64_t)>;
+
+  /// With no workers, next() makes each batch itself.
+  explicit Prefetcher(int workers);
+  Prefetcher(const Prefetcher&) = delete;
+  Prefetcher& operator=(const Prefetcher&) = delete;
+  ~Prefetcher();
+
+  /// Sets out to make batches 0 to count - 1, and drops what is left of the last start().
+  void start(int64_t count, MakeBatch make_batch);
+  /// Throws whatever making the batch threw. Returns nothing after the last batch.
+  std::optional<Batch> next();
+
+ private:
+  using Job = std::packaged_task<Batch()>;
+
+  void order_ahead();
+  void work();
+  void stop();
+
+  // Only the consumer touches these.
+  MakeBatch make_batch_;
+  int64_t count_ = 0;
+  int64_t ordered_ = 0;
+  std::deque<std::future<Batch>> results_;
+  std::vector<std::thread> workers_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Job> jobs_;
+  bool stopping_ = false;
+};
+
+}  // namespace lockstep::data
