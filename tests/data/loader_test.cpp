@@ -37,6 +37,16 @@ TensorDataset unlabelled(const Tensor& images) {
   return {images, Tensor::arange(images.size(0))};
 }
 
+TEST(Batch, UnpacksByReferenceOrByValue) {
+  Batch batch{.images = Tensor::zeros({2, 3}), .labels = Tensor::arange(2)};
+  auto& [images, labels] = batch;
+  images = images.transpose(0, 1);
+  auto [copied_images, copied_labels] = batch;
+  copied_labels = {};
+  EXPECT_EQ(copied_images.shape(), (Shape{3, 2}));
+  EXPECT_TRUE(labels.defined());
+}
+
 TEST(Loader, FollowsTheSamplerInBatches) {
   const Pictures pictures = random_pictures(22, {3, 4, 5}, 10, 1);
   const TensorDataset dataset = pictures.to_dataset();
@@ -67,7 +77,7 @@ TEST(Loader, DropsAShortLastBatchIfAsked) {
   for (const int64_t batch_size : {1, 4, 11, 12}) {
     Loader loader(dataset, sampler, {.batch_size = batch_size, .drop_last = true});
     int64_t samples = 0;
-    for (auto [images, labels] : loader.epoch(0)) samples += labels.numel();
+    for (const auto& [images, labels] : loader.epoch(0)) samples += labels.numel();
     EXPECT_EQ(loader.batches(), 11 / batch_size);
     EXPECT_EQ(loader.samples(), 11 / batch_size * batch_size);
     EXPECT_EQ(samples, loader.samples());

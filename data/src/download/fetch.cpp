@@ -126,6 +126,7 @@ void fetch(const std::string& url, const std::string& md5, const std::filesystem
   if (actual != md5) {
     reject("cannot download {}: its MD5 checksum is {}, but should be {}", url, actual, md5);
   }
+  if (has_md5(path, md5)) return;  // On a file system without locks, another process was first.
 
   const std::string aside = path.string() + ".replaced";
   std::error_code nothing_there;

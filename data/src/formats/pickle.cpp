@@ -1,5 +1,6 @@
 #include "formats/pickle.h"
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 #include <utility>
@@ -19,7 +20,8 @@ using internal::reject;
 using Kind = PickleValue::Kind;
 using Op = PickleOp;
 
-constexpr auto known_callables = std::to_array<std::pair<std::string_view, Callable>>({
+using KnownCallable = std::pair<std::string_view, Callable>;
+constexpr auto known_callables = std::to_array<KnownCallable>({
     {"numpy.core.multiarray._reconstruct", Callable::reconstruct},
     {"numpy._core.multiarray._reconstruct", Callable::reconstruct},
     {"numpy.core.multiarray.scalar", Callable::scalar},
@@ -39,9 +41,9 @@ class Machine {
       : name_(name), bytes_(bytes), rest_(bytes.data(), bytes.size()), values_(values) {}
 
   const PickleValue* run() {
-    // A one-byte instruction can make a value of about a hundred bytes. Real files have a few
-    // instructions for each picture, so this limit keeps the memory near the size of the file.
-    const size_t limit = 250'000 + bytes_.size() / 128;
+    // A one-byte instruction can make a value of about a hundred bytes. Real files have under fifty
+    // for each picture, so this limit keeps the memory near the size of the file.
+    const size_t limit = 250'000 + bytes_.size() / 64;
     for (size_t count = 0; count < limit; ++count) {
       const auto op = static_cast<Op>(number(1));
       if (op == Op::stop) return pop();
@@ -51,6 +53,7 @@ class Machine {
   }
 
  private:
+  // NOLINTBEGIN(readability-avoid-return-with-void-value): it keeps each instruction to a line.
   void step(Op op) {
     switch (op) {
       case Op::proto: return check_protocol(number(1));
@@ -101,6 +104,7 @@ class Machine {
       default: damaged(fmt::format("instruction {:#04x} is not supported", static_cast<int>(op)));
     }
   }
+  // NOLINTEND(readability-avoid-return-with-void-value)
 
   [[noreturn]] void damaged(std::string_view cause) const {
     reject("{}: cannot be read as a pickle of arrays: {}, at byte {}", name_, cause,
@@ -192,10 +196,9 @@ class Machine {
 
   void push_callable(std::string_view module, std::string_view attribute) {
     const std::string name = printable(module) + "." + printable(attribute);
-    for (const auto& [known, callable] : known_callables) {
-      if (name == known) return push({.kind = Kind::callable, .callable = callable});
-    }
-    damaged(fmt::format("it asks to run {}", name));
+    const auto* known = std::ranges::find(known_callables, name, &KnownCallable::first);
+    if (known == known_callables.end()) damaged(fmt::format("it asks to run {}", name));
+    push({.kind = Kind::callable, .callable = known->second});
   }
 
   void reduce() {
@@ -204,13 +207,16 @@ class Machine {
     if (function.kind != Kind::callable || arguments.kind != Kind::sequence) {
       damaged("a call is malformed");
     }
-    // Protocol 2 has no instruction for Python 3's bytes, and spells them as these two calls.
-    if (function.callable == Callable::encode) return push_latin1(arguments.items);
-    if (function.callable == Callable::bytes && arguments.items.empty()) {
-      return push({.kind = Kind::bytes});
-    }
     if (arguments.items.size() > 8) damaged("a call has too many arguments");
-    push({.kind = Kind::call, .callable = function.callable, .items = arguments.items});
+
+    // Protocol 2 has no instruction for Python 3's bytes, and spells them as one of two calls.
+    if (function.callable == Callable::encode) {
+      push_latin1(arguments.items);
+    } else if (function.callable == Callable::bytes && arguments.items.empty()) {
+      push({.kind = Kind::bytes});
+    } else {
+      push({.kind = Kind::call, .callable = function.callable, .items = arguments.items});
+    }
   }
 
   void build() {

@@ -42,17 +42,23 @@ std::optional<Batch> Prefetcher::next() {
   if (workers_.empty() && ordered_ < count_) return make_batch_(ordered_++);
   if (results_.empty()) return std::nullopt;
 
-  std::future<Batch> result = std::move(results_.front());
+  Outcome outcome = results_.front().get();
   results_.pop_front();
-  result.wait();
   order_ahead();
-  return result.get();
+  if (outcome.error) std::rethrow_exception(outcome.error);
+  return std::move(outcome.batch);
 }
 
 void Prefetcher::order_ahead() {
   while (ordered_ < count_ && results_.size() < batches_per_worker * workers_.size()) {
     // The job has its own copy of the function, as it may still be running after the next start().
-    Job job([make_batch = make_batch_, number = ordered_++] { return make_batch(number); });
+    Job job([make_batch = make_batch_, number = ordered_++] {
+      try {
+        return Outcome{.batch = make_batch(number)};
+      } catch (...) {
+        return Outcome{.error = std::current_exception()};
+      }
+    });
     results_.push_back(job.get_future());
     {
       const std::lock_guard lock(mutex_);

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <functional>
 #include <future>
 #include <mutex>
@@ -31,7 +32,13 @@ class Prefetcher {
   std::optional<Batch> next();
 
  private:
-  using Job = std::packaged_task<Batch()>;
+  // A future could carry the exception itself, but would share it with the worker through a count
+  // that ThreadSanitizer cannot see. This way the consumer is its only owner.
+  struct Outcome {
+    Batch batch{};
+    std::exception_ptr error{};
+  };
+  using Job = std::packaged_task<Outcome()>;
 
   void order_ahead();
   void work();
@@ -41,7 +48,7 @@ class Prefetcher {
   MakeBatch make_batch_;
   int64_t count_ = 0;
   int64_t ordered_ = 0;
-  std::deque<std::future<Batch>> results_;
+  std::deque<std::future<Outcome>> results_;
   std::vector<std::thread> workers_;
 
   std::mutex mutex_;

@@ -52,12 +52,15 @@ std::string list_briefly(const std::vector<fs::path>& paths) {
 }  // namespace
 
 Search::Search(DatasetName dataset, const fs::path& root) : dataset_(dataset), root_(root) {
-  std::vector<Folder> found = walk(dataset, root);
-  std::stable_sort(found.begin() + 1, found.end(),
-                   [](const Folder& a, const Folder& b) { return a.named_for < b.named_for; });
-  for (const Folder& folder : found) {
-    (folder.named_for == NamedFor::another ? passed_over_ : folders_).push_back(folder.path);
+  std::vector<fs::path> unnamed;
+  for (const Folder& folder : walk(dataset, root)) {
+    if (folder.depth == 0 || folder.named_for == NamedFor::wanted) {
+      folders_.push_back(folder.path);
+    } else {
+      (folder.named_for == NamedFor::nothing ? unnamed : passed_over_).push_back(folder.path);
+    }
   }
+  folders_.insert(folders_.end(), unnamed.begin(), unnamed.end());
 }
 
 std::vector<fs::path> Search::find_together(const std::vector<std::string>& names,
