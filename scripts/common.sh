@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# What the scripts beside this file share. Sourcing it moves to the root of the checkout.
+
+set -euo pipefail
+
+if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+  sed -n '2,/^$/s/^# \?//p' "$0" # The comment at the top of the script.
+  exit 0
+fi
+
+CDPATH='' cd -P -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
+
+build_dir=${LOCKSTEP_BUILD_DIR:-build}
+
+# Debian's packages. PACKAGE:OTHER is also satisfied by a command named OTHER from anywhere, or by
+# any package that provides OTHER.
+build_packages=(
+  g++:g++ cmake:cmake ninja-build:ninja ccache:ccache git:git ca-certificates
+  libdnnl-dev libgloo-dev libfmt-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev
+  zlib1g-dev libarchive-dev libcurl4-openssl-dev:libcurl-dev libssl-dev libgtest-dev libgmock-dev
+)
+
+say() { printf '==> %s\n' "$*"; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+has_command() { command -v "$1" >/dev/null; }
+
+# The names of the installed packages, and of all that they provide, one to a line.
+installed_packages() {
+  has_command dpkg-query || return 0
+  dpkg-query --show --showformat='${db:Status-Status} ${Package} ${Provides}\n' |
+    sed -n 's/^installed //p' | tr ', ' '\n'
+}
+
+# install_missing PACKAGE[:OTHER]...
+install_missing() {
+  local installed entry missing=() as_root=()
+  installed=$(installed_packages)
+  for entry in "$@"; do
+    if grep -qxF -e "${entry%:*}" -e "${entry#*:}" <<<"$installed"; then continue; fi
+    has_command "${entry#*:}" || missing+=("${entry%:*}")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ! has_command apt-get; then
+    say "There is no apt here. If a step below fails, install your system's equivalents of:"
+    printf '      %s\n' "${missing[@]}"
+    return 0
+  fi
+  if ((EUID != 0)); then
+    has_command sudo || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q)
+  # One broken source fails the update, but seldom the installation.
+  "${apt[@]}" update || say "Going on with the package lists that are here"
+  "${apt[@]}" install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" ||
+    die "could not install ${missing[*]}"
+}
+
+# A job for each core, but no more than can have 1.5 GB each. A container may limit either.
+job_count() {
+  if [[ -n ${CMAKE_BUILD_PARALLEL_LEVEL:-} ]]; then
+    echo "$CMAKE_BUILD_PARALLEL_LEVEL"
+    return
+  fi
+  local cgroup=/sys/fs/cgroup limit
+  {
+    env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc
+    awk '/^[0-9]/ { print int(($1 + $2 - 1) / $2) }' $cgroup/cpu.max || true
+    awk '/^MemAvailable:/ { print int($2 / 1.5e6) }' /proc/meminfo || true
+    for limit in $cgroup/memory.max $cgroup/memory/memory.limit_in_bytes; do
+      awk '/^[0-9]/ { printf "%d\n", $1 / 1.5e9 }' "$limit" || true
+    done
+  } 2>/dev/null | sort -n | awk 'NR == 1 { print ($1 < 1 ? 1 : $1) }'
+}
+
+# configure [CMAKE_ARGUMENT]...
+# Installs what the build needs, and sets up the build folder.
+configure() {
+  install_missing "${build_packages[@]}"
+  local generator=()
+  # CMake refuses to change the generator of a folder that it has set up before.
+  if [[ ! -f $build_dir/CMakeCache.txt ]] && has_command ninja; then generator=(-G Ninja); fi
+  cmake -S . -B "$build_dir" "${generator[@]}" --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+    -DLOCKSTEP_BUILD_APPS=ON -DLOCKSTEP_BUILD_TESTS=ON "$@"
+}
+
+# compile TARGET...
+compile() {
+  local jobs
+  jobs=$(job_count)
+  say "Building in $build_dir with $jobs job(s)"
+  cmake --build "$build_dir" --parallel "$jobs" --target "$@"
+}

@@ -1,0 +1,109 @@
+"""Runs clang-tidy on the files of a build, several times faster than one by one.
+
+clang-tidy spends most of its time in the standard library's headers, anew for each file. So the
+files of a target are joined and checked as one. Joining can cause false alarms, as when two files
+have a private function of one name, so a source file is only found guilty when it is checked alone.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+DIAGNOSTIC = re.compile(r"^(?P<file>/.*?):(?P<line>\d+):\d+: (?:error|warning): .*$", re.MULTILINE)
+
+
+def files_by_target(build: Path, within: list[Path]) -> list[list[Path]]:
+    """A file that several targets compile is listed once: clang-tidy tries each of its commands."""
+    commands = json.loads((build / "compile_commands.json").read_text())
+    targets = {
+        Path(entry["file"]): entry["command"].rpartition(" -o ")[2].partition(".dir/")[0]
+        for entry in commands
+    }
+    groups = defaultdict(list)
+    for file, target in targets.items():
+        if any(file.is_relative_to(path.resolve()) for path in within):
+            groups[target].append(file)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def portability_flags() -> list[str]:
+    """Lets clang read commands that were made for GCC."""
+    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    # GCC's omp.h gives __malloc__ arguments, which clang does not know.
+    flags = ["-Wno-unknown-warning-option", f"-idirafter{gcc_headers}", "-D__malloc__(...)="]
+    return [f"--extra-arg={flag}" for flag in [*flags, "-ferror-limit=0"]]
+
+
+@dataclass
+class Tidy:
+    command: list[str]
+
+    def run_joined(self, files: list[Path]) -> tuple[str, list[Path]]:
+        """Returns the complaints, if any, and for each joined line the file that it came from."""
+        lines = [(file, line) for file in files for line in file.read_text().splitlines()]
+        # The static analyser would take three times as long as all other checks together.
+        skipped = "-clang-analyzer-*" + (",-readability-duplicate-include" if files[1:] else "")
+        with tempfile.TemporaryDirectory() as folder:
+            joined, overlay = Path(folder, "joined.cpp"), Path(folder, "overlay.json")
+            joined.write_text("".join(f"{line}\n" for _, line in lines))
+            # It poses as the first file, to get that one's flags and configuration.
+            entry = {"type": "file", "name": str(files[0]), "external-contents": str(joined)}
+            overlay.write_text(
+                json.dumps({"version": 0, "use-external-names": False, "roots": [entry]})
+            )
+            command = [
+                *self.command,
+                f"--checks={skipped}",
+                f"--vfsoverlay={overlay}",
+                str(files[0]),
+            ]
+            result = subprocess.run(command, capture_output=True, text=True, check=False)
+        complaints = result.stdout + result.stderr + f"in {files[0]}\n" if result.returncode else ""
+        return complaints, [file for file, _ in lines]
+
+    def check(self, files: list[Path]) -> list[str]:
+        """Returns what is wrong with the files, and with the headers that they include."""
+        complaints, origins = self.run_joined(files)
+        if not complaints:
+            return []
+        if len(files) == 1:
+            return [complaints]
+
+        found = list(DIAGNOSTIC.finditer(complaints))
+        suspects = {origins[int(m["line"]) - 1] for m in found if Path(m["file"]) == files[0]}
+        in_headers = [m[0] for m in found if Path(m["file"]) != files[0]]
+        headers_clash = any("[clang-diagnostic-" in line for line in in_headers)
+        if not found or headers_clash or len(suspects) == len(files):
+            half = len(files) // 2
+            return self.check(files[:half]) + self.check(files[half:])
+        return in_headers + (self.check(sorted(suspects)) if suspects else [])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("paths", type=Path, nargs="*", default=[Path()], help="files or folders")
+    options = parser.parse_args()
+
+    targets = files_by_target(options.build, options.paths)
+    if not targets:
+        parser.error(f"{options.build} compiles no file in {', '.join(map(str, options.paths))}")
+    tidy = Tidy(["clang-tidy-19", "--quiet", "-p", str(options.build), *portability_flags()])
+    with ThreadPoolExecutor(options.jobs) as pool:
+        complaints = {text for texts in pool.map(tidy.check, targets) for text in texts}
+    for text in sorted(complaints):
+        print(text)
+    print(f"clang-tidy checked {sum(map(len, targets))} files")
+    return 1 if complaints else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
