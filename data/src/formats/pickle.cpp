@@ -45,6 +45,7 @@ class Machine {
     // for each picture, so this limit keeps the memory near the size of the file.
     const size_t limit = 250'000 + bytes_.size() / 64;
     for (size_t count = 0; count < limit; ++count) {
+      // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): step() refuses the others.
       const auto op = static_cast<Op>(number(1));
       if (op == Op::stop) return pop();
       step(op);
