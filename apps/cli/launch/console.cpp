@@ -35,6 +35,10 @@ void Console::clear_status() {
   status_fd_.reset();
 }
 
+void Console::erase_echo() {
+  if (isatty(STDERR_FILENO) != 0) enqueue(STDERR_FILENO, fmt::format("\r{}", erase_line));
+}
+
 void Console::write_some() {
   Text& text = queue_.front();
   const auto part = std::string_view(text.bytes).substr(text.written, PIPE_BUF);

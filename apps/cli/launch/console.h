@@ -21,6 +21,8 @@ class Console {
   /// Shows `text` on the terminal `fd`, until the next line or status replaces it.
   void show_status(int fd, const std::string& text);
   void clear_status();
+  /// Undoes the "^C" that a terminal echoes, which would shift the next line or status.
+  void erase_echo();
 
   /// The descriptor that the oldest text waits for, or -1 if all is written.
   int waiting_for() const { return queue_.empty() ? -1 : queue_.front().fd; }

@@ -113,7 +113,7 @@ void Job::handle(int signal) {
       raise(SIGSTOP);
       signal_all(SIGCONT);
       break;
-    default: stop_signal_ = stop_signal_.value_or(signal);
+    default: console_.erase_echo(); stop_signal_ = stop_signal_.value_or(signal);
   }
 }
 
