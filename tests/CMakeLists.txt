@@ -10,7 +10,7 @@ function(lockstep_add_tests name)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} lockstep_internal GTest::gmock_main)
   # Optimising test bodies doubles the build time and gains nothing.
-  target_compile_options(${name}_tests PRIVATE -O1)
+  target_compile_options(${name}_tests PRIVATE $<IF:$<BOOL:${LOCKSTEP_SANITIZE}>,-Og,-O1>)
   gtest_discover_tests(
     ${name}_tests
     TEST_PREFIX ${name}.

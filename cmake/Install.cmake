@@ -1,0 +1,44 @@
+# What `cmake --install` and `cpack` deliver, besides the programs. Every path is relative to the
+# prefix, so an installed tree can be moved.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+get_target_property(modules lockstep INTERFACE_LINK_LIBRARIES)
+list(TRANSFORM modules REPLACE "::" "_")
+install(TARGETS lockstep ${modules} EXPORT lockstep-targets FILE_SET HEADERS)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
+install(EXPORT lockstep-targets NAMESPACE lockstep:: DESTINATION ${package_folder})
+write_basic_package_version_file(lockstep-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/lockstep-config.cmake cmake/Dependencies.cmake
+              ${PROJECT_BINARY_DIR}/lockstep-config-version.cmake DESTINATION ${package_folder})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
+
+# A parent project makes its own packages.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_CONTACT "The Lockstep contributors")
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CPACK_PACKAGE_FILE_NAME
+    lockstep-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+
+find_program(DPKG_SHLIBDEPS_PROGRAM dpkg-shlibdeps)
+if(DPKG_SHLIBDEPS_PROGRAM)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "The training programs, the launcher, and the C++ library with its CMake package.")
+# dpkg-shlibdeps finds what the programs load. The list is what Dependencies.cmake looks for.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS libarchive-dev "libcurl4-openssl-dev | libcurl-dev"
+       libdnnl-dev libfmt-dev libgloo-dev libssl-dev zlib1g-dev)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++, dataset-fashion-mnist")
+
+include(CPack)

@@ -1,0 +1,18 @@
+# The examples are projects of their own. Here they get our warnings and clang-tidy as well.
+add_library(examples OBJECT ${PROJECT_SOURCE_DIR}/examples/custom_model/main.cpp
+                            ${PROJECT_SOURCE_DIR}/examples/train_resnet/main.cpp)
+target_link_libraries(examples PRIVATE lockstep::lockstep)
+target_compile_options(examples PRIVATE -O0)
+
+# A plain project cannot link to libraries that were built with sanitizers.
+if(LOCKSTEP_SANITIZE OR NOT LOCKSTEP_INSTALL OR NOT TARGET lockstep_cli)
+  return()
+endif()
+
+lockstep_add_tests(package SOURCES package_test.cpp LIBRARIES lockstep::tensor)
+target_compile_definitions(
+  package_tests
+  PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}"
+          CMAKE_PROGRAM="${CMAKE_COMMAND}" CPACK_PROGRAM="${CMAKE_CPACK_COMMAND}"
+          CMAKE_GENERATOR="${CMAKE_GENERATOR}" COMPILER="${CMAKE_CXX_COMPILER}")
+add_dependencies(package_tests lockstep_cli)

@@ -1,0 +1,137 @@
+#include <sstream>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/tensor/safetensors.h"
+#include "lockstep/tensor/version.h"
+
+#include "support/subprocess.h"
+
+namespace lockstep::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+/// The standard output of a command that must succeed.
+std::string output_of(const std::vector<std::string>& argv) {
+  const Finished result = Subprocess(argv).wait(std::chrono::seconds(280));
+  if (result.status != 0)
+    throw std::runtime_error(argv[0] + " failed:\n" + result.out + result.err);
+  return result.out;
+}
+
+/// The word that follows each `key` in `text`.
+std::vector<std::string> values_after(const std::string& key, const std::string& text) {
+  std::vector<std::string> values;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    if (word == key && words >> word) values.push_back(word);
+  }
+  return values;
+}
+
+/// An installation that has been moved, to a path with a space in it, far from the checkout.
+class Installation {
+ public:
+  Installation() {
+    output_of({CMAKE_PROGRAM, "--install", BUILD_DIR, "--prefix", folder_ / "first"});
+    fs::rename(folder_ / "first", prefix());
+  }
+
+  fs::path prefix() const { return folder_ / "moved prefix"; }
+
+  /// Builds a copy of examples/NAME against it, and runs that on two ranks.
+  std::string run_example(const std::string& name, std::vector<std::string> arguments = {}) const {
+    const fs::path source = folder_ / name;
+    const fs::path build = source / "build";
+    fs::create_directory(source);
+    for (const char* file : {"CMakeLists.txt", "main.cpp"}) {
+      fs::copy(fs::path(SOURCE_DIR) / "examples" / name / file, source);
+    }
+    output_of({CMAKE_PROGRAM, "-S", source, "-B", build, "-G", CMAKE_GENERATOR,
+               std::string("-DCMAKE_CXX_COMPILER=") + COMPILER,
+               "-DCMAKE_PREFIX_PATH=" + prefix().string()});
+    output_of({CMAKE_PROGRAM, "--build", build});
+    arguments.insert(arguments.begin(),
+                     {prefix() / "bin/lockstep", "launch", "-n", "2", "--", build / name});
+    return output_of(arguments);
+  }
+
+ private:
+  TempFolder folder_;
+};
+
+/// Runs cpack, and returns the package that it made in `folder`.
+fs::path pack(const std::string& generator, const TempFolder& folder) {
+  output_of({CPACK_PROGRAM, "--config", fs::path(BUILD_DIR) / "CPackConfig.cmake", "-G", generator,
+             "-B", folder.path()});
+  for (const auto& entry : fs::directory_iterator(folder.path())) {
+    if (entry.is_regular_file()) return entry;
+  }
+  throw std::runtime_error("cpack made no package");
+}
+
+void expect_whole_product(const fs::path& prefix) {
+  EXPECT_EQ(output_of({prefix / "bin/lockstep", "--version"}), "lockstep " + version() + "\n");
+  for (const char* trainer : {"train_mnist", "train_cifar"}) {
+    EXPECT_THAT(output_of({prefix / "bin" / trainer, "--help"}), HasSubstr("--epochs"));
+  }
+  EXPECT_TRUE(fs::exists(prefix / "include/lockstep/dist/ddp.h"));
+  EXPECT_FALSE(fs::exists(prefix / "include/lockstep/internal"));
+
+  int package_files = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(prefix)) {
+    if (entry.path().extension() != ".cmake") continue;
+    ++package_files;
+    EXPECT_THAT(read_file(entry), Not(HasSubstr("\"" SOURCE_DIR "/"))) << entry;
+  }
+  EXPECT_GT(package_files, 0);
+}
+
+TEST(Installed, AModuleOfOnesOwnLearnsOnTwoRanks) {
+  const std::string output = Installation().run_example("custom_model");
+  const std::vector<std::string> losses = values_after("loss", output);
+  ASSERT_GE(losses.size(), 2U) << output;
+  EXPECT_LT(std::stod(losses.back()), std::stod(losses.front()) / 3) << output;
+  const std::vector<std::string> checksums = values_after("weights", output);
+  ASSERT_EQ(checksums.size(), 2U) << output;
+  EXPECT_EQ(checksums[0], checksums[1]);
+}
+
+TEST(Installed, TheResnetLoopRunsWithTheTargetsOfTwoModules) {
+  const TempFolder data;
+  std::string record(1, '\3');
+  for (int i = 0; i < 3 * 32 * 32; ++i) record += static_cast<char>(i * 7);
+  for (const char* batch : {"1", "2", "3", "4", "5"}) {
+    write_file(data / (std::string("data_batch_") + batch + ".bin"), record);
+  }
+  Installation().run_example("train_resnet", {data.path(), data / "model"});
+  const StateDict model = load_safetensors(data / "model").tensors;
+  EXPECT_EQ(model.at("bn1.num_batches_tracked").item<int64_t>(), 10);
+}
+
+TEST(Cpack, TheArchiveHoldsTheWholeProduct) {
+  const TempFolder folder;
+  const TempFolder prefix;
+  output_of({"tar", "-xf", pack("TGZ", folder), "-C", prefix.path(), "--strip-components=1"});
+  expect_whole_product(prefix.path());
+}
+
+TEST(Cpack, TheDebianPackageHoldsItTooAndNamesItsDependencies) {
+  if (run({"sh", "-c", "command -v dpkg-shlibdeps && command -v file"}).status != 0) {
+    GTEST_SKIP() << "a Debian package needs dpkg-shlibdeps and file";
+  }
+  const TempFolder folder;
+  const fs::path package = pack("DEB", folder);
+  const std::string depends = output_of({"dpkg-deb", "--field", package, "Depends"});
+  for (const char* name : {"libc6", "libgomp1", "libdnnl-dev", "libgloo-dev"}) {
+    EXPECT_THAT(depends, HasSubstr(name));
+  }
+  output_of({"dpkg-deb", "--extract", package, folder / "root"});
+  expect_whole_product(folder / "root/usr");
+}
+
+}  // namespace
+}  // namespace lockstep::testing
