@@ -9,7 +9,8 @@ lockstep_add_module(
           safetensors.cpp shape.cpp tensor.cpp training_ops.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_onednn.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
-          cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp cpu/threads.cpp cpu/training.cpp
+          cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp cpu/thread_pool.cpp cpu/threads.cpp
+          cpu/training.cpp
   LIBRARIES OpenMP::OpenMP_CXX lockstep::vendor_dnnl
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS

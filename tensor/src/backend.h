@@ -65,8 +65,9 @@ class Backend {
 
   /// Reduces a contiguous [outer, count, inner] to [outer, inner].
   virtual void reduce(Tensor& out, ReduceOp op, const Tensor& x) = 0;
-  /// [batch, m, k] x [batch, k, n], with any strides, to a contiguous [batch, m, n].
-  virtual void matmul(Tensor& out, const Tensor& a, const Tensor& b) = 0;
+  /// [batch, m, k] x [batch, k, n], with any strides, to a contiguous [batch, m, n]. If `bias`
+  /// is defined, it is a contiguous [n] that is added to each row.
+  virtual void matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) = 0;
 
   virtual void conv2d(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
                       const Conv2dOptions& options) = 0;

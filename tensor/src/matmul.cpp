@@ -29,26 +29,31 @@ Tensor stacked(const Tensor& matrices, const Shape& batch) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  internal::require_floating("matmul", a);
-  internal::require_floating("matmul", b);
-  internal::require_same_type_and_device("matmul", a, b);
-  internal::require(a.ndim() > 0 && b.ndim() > 0,
-                    "matmul: expected vectors or matrices, but got {} and {}", a.shape(),
-                    b.shape());
+  return internal::matmul_with_bias(a, b, {});
+}
+
+Tensor internal::matmul_with_bias(const Tensor& a, const Tensor& b, const Tensor& bias) {
+  require_floating("matmul", a);
+  require_floating("matmul", b);
+  require_same_type_and_device("matmul", a, b);
+  require_same_type_and_device("matmul", a, bias);
+  require(a.ndim() > 0 && b.ndim() > 0, "matmul: expected vectors or matrices, but got {} and {}",
+          a.shape(), b.shape());
   const Tensor left = a.ndim() == 1 ? a.unsqueeze(0) : a;
   const Tensor right = b.ndim() == 1 ? b.unsqueeze(1) : b;
-  internal::require(left.size(-1) == right.size(-2),
-                    "matmul: the left has {} columns but the right has {} rows ({} x {})",
-                    left.size(-1), right.size(-2), a.shape(), b.shape());
+  require(left.size(-1) == right.size(-2),
+          "matmul: the left has {} columns but the right has {} rows ({} x {})", left.size(-1),
+          right.size(-2), a.shape(), b.shape());
 
-  const Shape batch = internal::broadcast_shapes("matmul", batch_shape(left), batch_shape(right));
+  const Shape batch = broadcast_shapes("matmul", batch_shape(left), batch_shape(right));
   Tensor out =
       Tensor::empty(with_matrix(batch, left.size(-2), right.size(-1)), {a.dtype(), a.device()});
   if (out.numel() == 0 || left.size(-1) == 0) {
-    out.fill(0);
+    bias.defined() ? out.copy_from(bias) : out.fill(0);
   } else {
     Tensor products = stacked(out, batch);
-    internal::backend_for(a).matmul(products, stacked(left, batch), stacked(right, batch));
+    backend_for(a).matmul(products, stacked(left, batch), stacked(right, batch),
+                          bias.defined() ? bias.contiguous() : bias);
   }
   if (a.ndim() == 1) out = out.squeeze(-2);
   if (b.ndim() == 1) out = out.squeeze(-1);

@@ -114,6 +114,14 @@ void check_coverage(const std::vector<Entry>& entries, uint64_t data_bytes) {
   if (position < data_bytes) reject("it has {} bytes after the last tensor", data_bytes - position);
 }
 
+std::string header_text(const json& header) {
+  try {
+    return header.dump();
+  } catch (const json::type_error&) {
+    internal::fail("safetensors: names and metadata must be valid UTF-8");
+  }
+}
+
 Safetensors read_contents(std::istream& file, uint64_t file_bytes) {
   const json header = read_header(file, file_bytes);
   Safetensors contents;
@@ -159,7 +167,7 @@ std::string encode_safetensors(const Safetensors& contents) {
         {"data_offsets", {data_bytes, data_bytes + tensor.nbytes()}}};
     data_bytes += tensor.nbytes();
   }
-  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+  std::string text = header_text(header);
   text.resize((text.size() + 7) / 8 * 8, ' ');
 
   const uint64_t length = text.size();

@@ -1,6 +1,7 @@
 #include "lockstep/autograd/function.h"
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/gradient_ops.h"
 
 namespace lockstep {
 
@@ -59,13 +60,13 @@ Variable linear(const Variable& input, const Variable& weight, const Variable& b
   internal::require(input.size(-1) == weight.size(1),
                     "linear: input has {} features but the weight expects {} (input {}, weight {})",
                     input.size(-1), weight.size(1), input.shape(), weight.shape());
-  Tensor result = matmul(input.value(), weight.value().transpose(0, 1));
   if (bias.defined()) {
     internal::require(bias.shape() == Shape{weight.size(0)},
                       "linear: expected a bias of shape [{}], but got {}", weight.size(0),
                       bias.shape());
-    result += bias.value();
   }
+  const Tensor result =
+      internal::matmul_with_bias(input.value(), weight.value().transpose(0, 1), bias.value());
   return record("linear", result, {input, weight, bias}, {input.value(), weight.value()},
                 linear_backward);
 }

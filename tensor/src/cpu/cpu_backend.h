@@ -37,7 +37,7 @@ class CpuBackend final : public internal::Backend {
   void random(Tensor& out, Distribution distribution, uint64_t key) override;
 
   void reduce(Tensor& out, ReduceOp op, const Tensor& x) override;
-  void matmul(Tensor& out, const Tensor& a, const Tensor& b) override;
+  void matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) override;
 
   void conv2d(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
               const Conv2dOptions& options) override;

@@ -78,9 +78,11 @@ void multiply(Tensor& out, const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-void CpuBackend::matmul(Tensor& out, const Tensor& a, const Tensor& b) {
-  compute_as(DType::float32, out,
-             [&](Tensor& result) { multiply(result, widened(a), widened(b)); });
+void CpuBackend::matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
+  compute_as(DType::float32, out, [&](Tensor& result) {
+    multiply(result, widened(a), widened(b));
+    if (bias.defined()) result += bias;
+  });
 }
 
 }  // namespace lockstep::cpu

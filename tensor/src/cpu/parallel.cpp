@@ -1,42 +1,29 @@
 #include "cpu/parallel.h"
 
 #include <algorithm>
-#include <exception>
-
-#include <omp.h>
 
 #include "lockstep/tensor/cpu.h"
+
+#include "cpu/thread_pool.h"
 
 namespace lockstep::cpu {
 
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
-  const int team = threads();
-  if (count <= 1 || team == 1 || omp_in_parallel() != 0) {
+  if (const int team = threads(); count > 1 && team > 1) {
+    ThreadPool::instance().run(count, team, task);
+  } else {
     for (int64_t index = 0; index < count; ++index) task(index);
-    return;
   }
-  std::exception_ptr failure;
-#pragma omp parallel for num_threads(team) schedule(guided)
-  for (int64_t index = 0; index < count; ++index) {
-    try {
-      task(index);
-    } catch (...) {
-#pragma omp critical
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
 }
 
 void parallel_for(const Pieces& pieces, const std::function<void(Range)>& task) {
   parallel_for(pieces.count(), [&](int64_t index) { task(pieces[index]); });
 }
 
-ThreadScratch::ThreadScratch(int64_t floats)
-    : floats_(floats), per_thread_(std::max(threads(), omp_get_num_threads())) {}
+ThreadScratch::ThreadScratch(int64_t floats) : floats_(floats), per_thread_(threads()) {}
 
 float* ThreadScratch::get() {
-  Tensor& memory = per_thread_.at(omp_get_thread_num());
+  Tensor& memory = per_thread_.at(ThreadPool::helper_number());
   if (!memory.defined()) memory = Tensor::empty({floats_});
   return memory.mutable_data<float>();
 }

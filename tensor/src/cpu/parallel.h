@@ -13,7 +13,7 @@ namespace lockstep::cpu {
 /// Enough simple element operations to be worth waking another thread for.
 constexpr int64_t elements_per_task = 32768;
 
-/// Runs task(0), ..., task(count - 1) in any order, on any threads.
+/// Runs task(0), ..., task(count - 1) in any order, on any threads. Tasks do not nest.
 ///
 /// This is why the thread count changes no bits: callers cut their work by its shape alone, each
 /// task writes its own results, and partial sums are added afterwards in the order of the tasks.

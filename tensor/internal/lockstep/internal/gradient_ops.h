@@ -2,9 +2,12 @@
 
 #include "lockstep/tensor/image_ops.h"
 
-/// The tensor operations behind autograd's backward functions. They trust the shapes that the
-/// forward operation checked.
+/// The tensor operations that only autograd needs: backward passes, which trust the shapes that
+/// the forward pass checked, and fused forms of forward ones.
 namespace lockstep::internal {
+
+/// matmul(a, b) + bias, rounded once. `bias` has an element for each column, or is undefined.
+Tensor matmul_with_bias(const Tensor& a, const Tensor& b, const Tensor& bias);
 
 /// `grad` where `output` is positive, else zero.
 Tensor relu_backward(const Tensor& grad, const Tensor& output);
