@@ -39,7 +39,7 @@ class Module {
   virtual Variable forward(const Variable& input) = 0;
   Variable operator()(const Variable& input) { return forward(input); }
 
-  /// A module's own, then its children's, in the order of registration. A shared one comes once.
+  /// A module's own, then its children's, in the order of registration.
   std::vector<Variable> parameters() const;
   std::vector<NamedVariable> named_parameters() const;
   std::vector<NamedVariable> named_buffers() const;

@@ -1,0 +1,6 @@
+lockstep_add_module(
+  nn
+  USES autograd
+  HEADERS layers.h loss.h models.h module.h optimizers.h schedule.h
+  SOURCES layers.cpp loss.cpp module.cpp optimizers.cpp schedule.cpp models/lenet.cpp
+          models/resnet.cpp)

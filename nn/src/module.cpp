@@ -1,0 +1,144 @@
+#include "lockstep/nn/module.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "lockstep/internal/check.h"
+
+namespace lockstep::nn {
+namespace {
+
+std::string child_path(const std::string& path, const std::string& name) {
+  return path.empty() ? name : path + "." + name;
+}
+
+/// Adds "; LABEL a, b, c and 5 more" to `report`.
+void list_some(std::string& report, std::string_view label, const std::vector<std::string>& items) {
+  constexpr size_t most_listed = 8;
+  if (items.empty()) return;
+  report += fmt::format("{}{} {}", report.empty() ? "" : "; ", label, items.front());
+  for (size_t i = 1; i < std::min(items.size(), most_listed); ++i) report += ", " + items[i];
+  if (items.size() > most_listed) report += fmt::format(" and {} more", items.size() - most_listed);
+}
+
+/// Empty if the two have the same names and shapes.
+std::string describe_mismatches(const StateDict& expected, const StateDict& given) {
+  std::vector<std::string> missing;
+  std::vector<std::string> misshapen;
+  std::vector<std::string> unexpected;
+  for (const auto& [name, tensor] : expected) {
+    const auto found = given.find(name);
+    if (found == given.end() || !found->second.defined()) {
+      missing.push_back(name);
+    } else if (found->second.shape() != tensor.shape()) {
+      misshapen.push_back(
+          fmt::format("{} is {} instead of {}", name, found->second.shape(), tensor.shape()));
+    }
+  }
+  for (const auto& [name, tensor] : given) {
+    if (!expected.contains(name)) unexpected.push_back(name);
+  }
+  std::string report;
+  list_some(report, "wrong shape:", misshapen);
+  list_some(report, "missing:", missing);
+  list_some(report, "unexpected:", unexpected);
+  return report;
+}
+
+}  // namespace
+
+std::vector<Variable> Module::parameters() const {
+  std::vector<Variable> variables;
+  for (const auto& [name, variable] : named_parameters()) variables.push_back(variable);
+  return variables;
+}
+
+std::vector<NamedVariable> Module::named_parameters() const {
+  std::vector<NamedVariable> found;
+  collect(&Module::parameters_, "", found);
+  return found;
+}
+
+std::vector<NamedVariable> Module::named_buffers() const {
+  std::vector<NamedVariable> found;
+  collect(&Module::buffers_, "", found);
+  return found;
+}
+
+StateDict Module::state_dict() const {
+  StateDict state;
+  for (const auto& [name, variable] : named_parameters()) state[name] = variable.value();
+  for (const auto& [name, variable] : named_buffers()) state[name] = variable.value();
+  return state;
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it writes through shared storage.
+void Module::load_state_dict(const StateDict& state) {
+  StateDict own = state_dict();
+  if (const std::string mismatches = describe_mismatches(own, state); !mismatches.empty()) {
+    internal::reject("the weights do not fit the model ({})", mismatches);
+  }
+  for (auto& [name, tensor] : own) tensor.copy_from(state.at(name));
+}
+
+void Module::train(bool training) {
+  for_each_module([&](const std::string&, Module& module) { module.training_ = training; });
+}
+
+void Module::reseed(const Rng& rng) {
+  uint64_t position = 0;
+  for_each_module(
+      [&](const std::string&, Module& module) { module.on_reseed(rng.fork(position++)); });
+}
+
+void Module::for_each_module(const std::function<void(const std::string&, Module&)>& visit) {
+  std::vector<std::pair<std::string, Module*>> pending = {{"", this}};
+  while (!pending.empty()) {
+    const auto [path, module] = pending.back();
+    pending.pop_back();
+    visit(path, *module);
+    for (auto child = module->children_.rbegin(); child != module->children_.rend(); ++child) {
+      pending.emplace_back(child_path(path, child->first), child->second.get());
+    }
+  }
+}
+
+Variable Module::add_parameter(const std::string& name, Tensor value) {
+  check_new_name(name);
+  parameters_.push_back({name, Variable::parameter(std::move(value))});
+  return parameters_.back().variable;
+}
+
+Variable Module::add_buffer(const std::string& name, Tensor value) {
+  check_new_name(name);
+  internal::require(value.defined(), "the buffer \"{}\" is undefined", name);
+  buffers_.push_back({name, std::move(value)});
+  return buffers_.back().variable;
+}
+
+Module& Module::adopt(const std::string& name, std::unique_ptr<Module> child) {
+  check_new_name(name);
+  return *children_.emplace_back(name, std::move(child)).second;
+}
+
+void Module::check_new_name(const std::string& name) const {
+  internal::require(!name.empty() && name.find('.') == std::string::npos,
+                    "\"{}\" cannot name a part of a module: it is empty or has a dot", name);
+  const auto uses =
+      std::ranges::count(parameters_, name, &NamedVariable::name) +
+      std::ranges::count(buffers_, name, &NamedVariable::name) +
+      std::ranges::count(children_, name, [](const auto& child) { return child.first; });
+  internal::require(uses == 0, "the module already has a part named \"{}\"", name);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the modules are nested.
+void Module::collect(Members members, const std::string& path,
+                     std::vector<NamedVariable>& found) const {
+  for (const auto& [name, variable] : this->*members) {
+    found.push_back({child_path(path, name), variable});
+  }
+  for (const auto& [name, child] : children_)
+    child->collect(members, child_path(path, name), found);
+}
+
+}  // namespace lockstep::nn

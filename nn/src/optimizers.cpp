@@ -1,0 +1,124 @@
+#include "lockstep/nn/optimizers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/training_ops.h"
+#include "lockstep/tensor/ops.h"
+
+namespace lockstep::nn {
+
+using internal::ParameterUpdate;
+using internal::require;
+
+namespace {
+
+void require_not_negative(std::string_view name, double value) {
+  require(value >= 0 && std::isfinite(value), "optimizer: {} must be 0 or more, but is {}", name,
+          value);
+}
+
+/// State starts as zeros, and takes memory only once its parameter has had a gradient.
+const Tensor& state_for(Tensor& state, const Variable& parameter) {
+  if (!state.defined()) state = Tensor::zeros_like(parameter.value());
+  return state;
+}
+
+}  // namespace
+
+Optimizer::Optimizer(std::vector<Variable> parameters, double lr)
+    : parameters_(std::move(parameters)) {
+  set_lr(lr);
+  require(!parameters_.empty(), "optimizer: there are no parameters");
+  for (auto parameter = parameters_.begin(); parameter != parameters_.end(); ++parameter) {
+    const auto position = parameter - parameters_.begin();
+    const Tensor value = parameter->value();
+    require(value.defined() && value.dtype() == DType::float32 && value.is_dense(),
+            "optimizer: parameter {} is not a dense float32 tensor", position);
+    require(std::none_of(parameters_.begin(), parameter,
+                         [&](const Variable& other) { return other.is_same(*parameter); }),
+            "optimizer: parameter {} is listed twice", position);
+  }
+}
+
+void Optimizer::zero_grad() {
+  for (Variable& parameter : parameters_) parameter.zero_grad();
+}
+
+void Optimizer::set_lr(double lr) {
+  require_not_negative("the learning rate", lr);
+  lr_ = lr;
+}
+
+Sgd::Sgd(std::vector<Variable> parameters, const SgdOptions& options)
+    : Optimizer(std::move(parameters), options.lr),
+      options_(options),
+      velocities_(this->parameters().size()) {
+  require_not_negative("momentum", options.momentum);
+  require_not_negative("weight decay", options.weight_decay);
+  require(!options.nesterov || options.momentum > 0,
+          "optimizer: Nesterov needs a momentum above 0");
+}
+
+void Sgd::step() {
+  std::vector<ParameterUpdate> updates;
+  for (size_t i = 0; i < parameters().size(); ++i) {
+    const Variable& parameter = parameters()[i];
+    if (!parameter.grad().defined()) continue;
+    updates.push_back({parameter.value(), parameter.grad(),
+                       options_.momentum > 0 ? state_for(velocities_[i], parameter) : Tensor()});
+  }
+  internal::sgd_update(updates,
+                       {lr(), options_.momentum, options_.weight_decay, options_.nesterov});
+}
+
+Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
+    : Optimizer(std::move(parameters), options.lr),
+      options_(options),
+      states_(this->parameters().size()) {
+  for (const double beta : {options.beta1, options.beta2}) {
+    require(0 <= beta && beta < 1, "optimizer: a beta must be from 0 to below 1, but is {}", beta);
+  }
+  require_not_negative("epsilon", options.epsilon);
+  require_not_negative("weight decay", options.weight_decay);
+}
+
+void Adam::step() {
+  std::vector<ParameterUpdate> updates;
+  for (size_t i = 0; i < parameters().size(); ++i) {
+    const Variable& parameter = parameters()[i];
+    if (!parameter.grad().defined()) continue;
+    State& state = states_[i];
+    updates.push_back({parameter.value(), parameter.grad(), state_for(state.mean, parameter),
+                       state_for(state.square, parameter), ++state.steps});
+  }
+  internal::adam_update(updates, {lr(), options_.beta1, options_.beta2, options_.epsilon,
+                                  options_.weight_decay, decoupled_decay_});
+}
+
+AdamW::AdamW(std::vector<Variable> parameters, const AdamWOptions& options)
+    : Adam(std::move(parameters),
+           {options.lr, options.beta1, options.beta2, options.epsilon, options.weight_decay}) {
+  decoupled_decay_ = true;
+}
+
+Tensor clip_grad_norm(const std::vector<Variable>& parameters, double max_norm) {
+  require(max_norm > 0, "clip_grad_norm: the largest norm must be positive, but is {}", max_norm);
+  std::vector<Tensor> grads;
+  for (const Variable& parameter : parameters) {
+    if (parameter.grad().defined()) grads.push_back(parameter.grad());
+  }
+  if (grads.empty()) return Tensor::zeros({});
+
+  Tensor squares = Tensor::zeros({}, {.device = grads.front().device()});
+  for (const Tensor& grad : grads) squares += internal::sum_of_squares(grad);
+  Tensor norm = sqrt(squares);
+  const Tensor scale = minimum(max_norm / (norm + 1e-6), 1);
+  for (Tensor& grad : grads) grad *= scale;
+  return norm;
+}
+
+}  // namespace lockstep::nn

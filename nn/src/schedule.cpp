@@ -1,0 +1,49 @@
+#include "lockstep/nn/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+
+namespace lockstep::nn {
+
+using internal::require;
+
+namespace {
+
+/// step / steps, and 1 from there on.
+double progress(int64_t step, int64_t steps) {
+  return step >= steps ? 1 : static_cast<double>(step) / static_cast<double>(steps);
+}
+
+}  // namespace
+
+Schedule constant_schedule(double lr) {
+  return [lr](int64_t) { return lr; };
+}
+
+Schedule step_schedule(double lr, int64_t period, double factor) {
+  require(period > 0, "step_schedule: the period must be positive, but is {}", period);
+  return [=](int64_t step) {
+    const int64_t drops = step / period;
+    return lr * std::pow(factor, drops);
+  };
+}
+
+Schedule cosine_schedule(double lr, int64_t total_steps) {
+  require(total_steps > 0, "cosine_schedule: the steps must be positive, but are {}", total_steps);
+  return [=](int64_t step) {
+    return lr * (1 + std::cos(std::numbers::pi * progress(step, total_steps))) / 2;
+  };
+}
+
+Schedule with_warmup(Schedule schedule, int64_t warmup_steps) {
+  require(warmup_steps >= 0, "with_warmup: the steps cannot be negative, but are {}", warmup_steps);
+  return [schedule = std::move(schedule), warmup_steps](int64_t step) {
+    return schedule(step) * progress(step + 1, warmup_steps);
+  };
+}
+
+}  // namespace lockstep::nn
