@@ -10,7 +10,7 @@ namespace lockstep::dist {
 /// wrong when batches or ranks differ in size.
 class RunningMean {
  public:
-  /// Adds a batch of `count` samples, from its one-element `mean`. It does not wait for the device.
+  /// Adds a batch of `count` samples, from its one-element `mean`. The sum stays on the device.
   void add(const Tensor& mean, int64_t count);
 
   /// Over this rank's samples. NaN if there are none.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "lockstep/dist/process_group.h"
@@ -45,7 +46,7 @@ class Validation {
  private:
   nn::Module& model_;
   ProcessGroup& group_;
-  std::vector<nn::Module*> were_training_;
+  std::vector<std::pair<nn::Module*, bool>> modes_;
   std::vector<Prediction> predictions_;
 };
 

@@ -1,0 +1,11 @@
+lockstep_add_module(
+  dist
+  USES nn
+  HEADERS ddp.h init.h metrics.h process_group.h sync_batch_norm.h validation.h
+  SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp sync_batch_norm.cpp
+          validation.cpp
+          rendezvous/file_store.cpp rendezvous/roll_call.cpp rendezvous/settings.cpp
+          rendezvous/socket.cpp rendezvous/store_server.cpp rendezvous/tcp_store.cpp
+          transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp
+          transport/tree_reduce.cpp
+  LIBRARIES Threads::Threads lockstep::vendor_gloo)

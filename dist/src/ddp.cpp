@@ -1,0 +1,107 @@
+#include "lockstep/dist/ddp.h"
+
+#include <sstream>
+#include <utility>
+
+#include "lockstep/autograd/function.h"
+#include "lockstep/internal/check.h"
+
+#include "reducer.h"
+
+namespace lockstep::dist {
+
+using internal::Reducer;
+using lockstep::internal::require;
+
+namespace {
+
+/// A line for everything that decides the sizes and the order of the collectives.
+std::string describe(const nn::Module& module, const DdpOptions& options) {
+  std::string lines = options.sync == SyncMode::naive
+                          ? "a bucket for each parameter\n"
+                          : fmt::format("buckets of {} MiB\n", options.bucket_mb);
+  lines += options.sync == SyncMode::overlap ? "overlap\n" : "no overlap\n";
+  for (const auto& members : {module.named_parameters(), module.named_buffers()}) {
+    for (const auto& [name, variable] : members) {
+      lines += fmt::format("{} {}{}{}\n", name, variable.value().dtype(), variable.shape(),
+                           variable.requires_grad() ? "" : " without a gradient");
+    }
+  }
+  return lines;
+}
+
+void require_same_everywhere(const std::string& description, ProcessGroup& group) {
+  const std::vector<std::string> all = all_gather_strings(group, description);
+  for (int rank = 1; rank < group.size(); ++rank) {
+    std::istringstream first(all[0]);
+    std::istringstream other(all[rank]);
+    while (first || other) {
+      std::string expected;
+      std::string found;
+      if (!std::getline(first, expected)) expected = "nothing more";
+      if (!std::getline(other, found)) found = "nothing more";
+      require(found == expected,
+              "DistributedDataParallel: the ranks differ: rank 0 has {}, rank {} has {}", expected,
+              rank, found);
+    }
+  }
+}
+
+void broadcast_all(const std::vector<nn::NamedVariable>& variables, ProcessGroup& group) {
+  std::vector<Work> pending;
+  pending.reserve(variables.size());
+  for (const auto& [name, variable] : variables)
+    pending.push_back(group.broadcast(variable.value()));
+  for (const Work& work : pending) work.wait();
+}
+
+}  // namespace
+
+DistributedDataParallel::DistributedDataParallel(nn::Module& module, ProcessGroup& group,
+                                                 const DdpOptions& options)
+    : module_(module) {
+  require(options.bucket_mb >= 0, "DistributedDataParallel: bucket_mb cannot be {}",
+          options.bucket_mb);
+  for (const auto& [name, parameter] : module.named_parameters()) {
+    require(parameter.value().dtype() == DType::float32 && parameter.value().is_dense(),
+            "DistributedDataParallel: the parameter {} is not a dense float32 tensor", name);
+  }
+  require_same_everywhere(describe(module, options), group);
+  broadcast_all(module.named_parameters(), group);
+  broadcast_buffers(module, group);
+  reducer_ = std::make_shared<Reducer>(module.parameters(), group, options);
+}
+
+DistributedDataParallel::~DistributedDataParallel() = default;
+
+Variable DistributedDataParallel::operator()(const Variable& input) {
+  reducer_->check_usable();
+  const Variable output = module_(input);
+
+  // The other ranks wait for this one even if it used no parameter at all, and so has no hook to
+  // fire. The anchor makes sure that backward can run, and comes through here.
+  const Variable anchor = Variable::parameter(Tensor::empty({}));
+  return autograd::record(
+      "DistributedDataParallel", output.value(), {output, anchor}, {},
+      [weak = std::weak_ptr(reducer_)](const autograd::Context& context) -> autograd::Gradients {
+        if (const auto reducer = weak.lock()) reducer->begin_pass();
+        return {context.grad(), Tensor()};
+      });
+}
+
+DistributedDataParallel::NoSync DistributedDataParallel::no_sync() {
+  return NoSync(reducer_);
+}
+
+DistributedDataParallel::NoSync::NoSync(std::shared_ptr<Reducer> reducer)
+    : reducer_(std::move(reducer)), was_enabled_(reducer_->set_enabled(false)) {}
+
+DistributedDataParallel::NoSync::~NoSync() {
+  reducer_->set_enabled(was_enabled_);
+}
+
+void broadcast_buffers(nn::Module& module, ProcessGroup& group) {
+  broadcast_all(module.named_buffers(), group);
+}
+
+}  // namespace lockstep::dist

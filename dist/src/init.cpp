@@ -1,0 +1,120 @@
+#include "lockstep/dist/init.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/cpu.h"
+
+#include "rendezvous/roll_call.h"
+#include "rendezvous/socket.h"
+#include "transport/gloo_transport.h"
+#include "transport/transport_group.h"
+
+namespace lockstep::dist {
+
+using internal::Deadline;
+using internal::Identity;
+using internal::Introduction;
+using internal::Seconds;
+using internal::Store;
+using lockstep::internal::reject;
+
+namespace {
+
+constexpr Seconds longest_timeout = std::chrono::days(365);
+
+/// With one rank, a collective has nothing to do but for all_gather's copy.
+class GroupOfOne final : public ProcessGroup {
+ public:
+  explicit GroupOfOne(int local_rank) : ProcessGroup({.local_rank = local_rank}) {}
+
+  Work start(const Operation& operation) override {
+    if (operation.kind == Operation::Kind::all_gather) {
+      operation.gathered.select(0, 0).copy_from(operation.tensor);
+    }
+    return {};
+  }
+};
+
+/// Speaks up after two seconds, and then every ten.
+internal::WaitNotice occasional_notice(const InitOptions& options, int rank,
+                                       const Deadline& deadline) {
+  return [&options, &deadline, rank, next = Seconds(2)](const std::string& awaited) mutable {
+    if (deadline.elapsed() < next) return;
+    next = deadline.elapsed() + Seconds(10);
+    const std::string line = fmt::format("rank {} is waiting for {}", rank, awaited);
+    if (options.on_waiting) {
+      options.on_waiting(line);
+    } else {
+      std::fputs((line + "\n").c_str(), stderr);
+    }
+  };
+}
+
+Membership membership_of(const Identity& identity, const std::vector<Introduction>& ranks) {
+  const auto count_local = [&](int below) {
+    return static_cast<int>(std::ranges::count(ranks.begin(), ranks.begin() + below,
+                                               ranks[identity.rank].machine,
+                                               &Introduction::machine));
+  };
+  return {.rank = identity.rank,
+          .size = identity.world_size,
+          .local_rank = identity.local_rank.value_or(count_local(identity.rank)),
+          .local_size = count_local(identity.world_size)};
+}
+
+/// An address at which all the other ranks can reach this one. It is never taken from the host
+/// name, which often resolves to 127.0.1.1.
+internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Introduction>& ranks) {
+  const std::string interface = internal::environment_variable("GLOO_SOCKET_IFNAME");
+  if (!interface.empty()) return {.interface = interface};
+
+  const auto is_elsewhere = [&](const Introduction& rank) {
+    return rank.network != ranks.front().network;
+  };
+  const auto remote = std::ranges::find_if(ranks, is_elsewhere);
+  if (remote == ranks.end()) return {.address = "127.0.0.1"};
+
+  const std::string own = store.own_address();
+  if (own.empty()) {
+    reject(
+        "the ranks are on several machines, and a file:// rendezvous does not tell which network "
+        "joins them; name each machine's interface in GLOO_SOCKET_IFNAME");
+  }
+  // Reaching the store over loopback means being on rank 0's machine.
+  return {.address = internal::is_loopback(own) ? remote->server_address : own};
+}
+
+}  // namespace
+
+std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
+  const Identity identity = internal::resolve_identity(options);
+  const internal::MeetingPlace place = internal::parse_url(options.url);
+  if (!(options.timeout.count() > 0)) {
+    reject("the timeout must be more than 0 seconds, but is {}", options.timeout.count());
+  }
+  if (identity.world_size == 1)
+    return std::make_unique<GroupOfOne>(identity.local_rank.value_or(0));
+
+  const Deadline deadline(std::min(options.timeout, longest_timeout));
+  const auto notice = occasional_notice(options, identity.rank, deadline);
+  const auto* address = std::get_if<internal::HostAndPort>(&place);
+  const std::unique_ptr<Store> store =
+      address ? internal::open_tcp_store(*address, identity.rank == 0, deadline, notice)
+              : internal::open_file_store(std::get<std::filesystem::path>(place), deadline);
+
+  const std::vector<Introduction> ranks = internal::call_roll(*store, identity, deadline, notice);
+  const Membership membership = membership_of(identity, ranks);
+  cpu::share_cores_with(membership.local_size);
+
+  auto group = internal::make_transport_group(
+      membership,
+      internal::connect_gloo(membership, choose_endpoint(*store, ranks), *store, deadline),
+      deadline.limit());
+  // The store closes on return, so wait until nobody needs it.
+  group->barrier().wait();
+  return group;
+}
+
+}  // namespace lockstep::dist

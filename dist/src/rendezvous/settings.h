@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "lockstep/dist/init.h"
+
+#include "rendezvous/store.h"
+
+namespace lockstep::dist::internal {
+
+struct Identity {
+  int rank;
+  int world_size;
+  std::optional<int> local_rank;
+};
+
+/// Fills in what the options leave open from a launcher's variables, and checks the result.
+Identity resolve_identity(const InitOptions& options);
+
+using MeetingPlace = std::variant<HostAndPort, std::filesystem::path>;
+
+MeetingPlace parse_url(const std::string& url);
+
+/// Empty if the variable is not set.
+std::string environment_variable(const char* name);
+
+}  // namespace lockstep::dist::internal

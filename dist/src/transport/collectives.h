@@ -1,0 +1,20 @@
+#pragma once
+
+#include "lockstep/dist/process_group.h"
+
+#include "transport/transport.h"
+
+namespace lockstep::dist::internal {
+
+/// Runs this rank's part of a collective to its end.
+void run_collective(const Operation& operation, const Membership& membership, Transport& transport,
+                    const Deadline& deadline);
+
+/// Returns when every other rank has called it too, on the same channel.
+void meet_everyone(Channel channel, const Membership& membership, Transport& transport,
+                   const Deadline& deadline);
+
+/// The memory of a dense tensor.
+std::span<std::byte> bytes_of(const Tensor& tensor);
+
+}  // namespace lockstep::dist::internal

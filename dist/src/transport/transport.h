@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "deadline.h"
+
+namespace lockstep::dist::internal {
+
+/// Messages to a peer arrive in order within a channel. Channels do not wait for each other.
+enum class Channel { collective, point_to_point, farewell };
+
+struct Message {
+  int peer;
+  std::span<std::byte> bytes;
+};
+
+/// A message on its way.
+class Transfer {
+ public:
+  virtual ~Transfer() = default;
+
+  /// Call it once. Throws an Error that names the peer.
+  virtual void wait(const Deadline& deadline) = 0;
+};
+
+/// Moves bytes between the memory of two ranks. All collectives are built on this.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  virtual std::unique_ptr<Transfer> send(Channel channel, const Message& message) = 0;
+  virtual std::unique_ptr<Transfer> receive(Channel channel, const Message& message) = 0;
+
+  /// From any thread: makes every wait, now or later, throw.
+  virtual void abort() = 0;
+};
+
+}  // namespace lockstep::dist::internal
