@@ -1,0 +1,168 @@
+#include "train/command_line.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include <CLI/CLI.hpp>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/version.h"
+
+#include "train/config_file.h"
+#include "train/flags.h"
+
+namespace lockstep::train {
+
+using internal::reject;
+
+namespace {
+
+constexpr double adam_default_lr = 1e-3;
+
+struct Choice {
+  std::string value;
+  std::string source;  ///< How an error message refers to it.
+};
+
+/// What the user chose, by the main name of each flag.
+using Choices = std::map<std::string, Choice>;
+
+/// As CLI11 wants them: last first, and with one spelling of each long flag.
+std::vector<std::string> normalized_arguments(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  for (std::string& argument : arguments) {
+    if (argument == "--") break;
+    const size_t name_end = std::min(argument.find('='), argument.size());
+    if (argument.starts_with("--")) {
+      argument.replace(0, name_end, with_dashes(argument.substr(0, name_end)));
+    }
+  }
+  std::ranges::reverse(arguments);
+  return arguments;
+}
+
+void declare(CLI::App& parser, const Flag& flag, Choices& choices) {
+  std::string spellings;
+  for (const std::string& name : flag.names) spellings += (name.size() == 1 ? ",-" : ",--") + name;
+  spellings.erase(0, 1);
+  const auto choose = [&choices, name = flag.names.front()](const std::string& value) {
+    choices[name] = {value, "--" + name};
+  };
+  if (flag.value_name.empty()) {
+    parser
+        .add_flag_function(
+            spellings, [choose](int64_t count) { choose(count > 0 ? "true" : "false"); }, flag.help)
+        ->group(flag.group);
+    return;
+  }
+  const FlagValue usual = flag.get();
+  const std::string shown = usual == FlagValue() ? "" : " [" + to_string(usual) + "]";
+  parser.add_option_function<std::string>(spellings, choose, flag.help + shown)
+      ->type_name(flag.value_name)
+      ->take_last()
+      ->group(flag.group);
+}
+
+/// Adds what the file sets and the command line does not.
+void merge_config_file(Choices& choices, const std::string& path, const std::vector<Flag>& flags) {
+  Choices from_file;
+  for (const auto& [key, value, place] : read_config_file(path)) {
+    const auto flag = std::ranges::find_if(flags, [name = with_dashes(key)](const Flag& candidate) {
+      return std::ranges::count(candidate.names, name) > 0;
+    });
+    if (flag == flags.end()) reject("{}: there is no setting \"{}\"; see --help", place, key);
+    const auto [earlier, is_new] =
+        from_file.emplace(flag->names.front(), Choice{value, fmt::format("{}: {}", place, key)});
+    if (!is_new) reject("{}: {} is the same setting as {}", place, key, earlier->second.source);
+  }
+  // These two are one setting, so either flag overrides either line.
+  if (choices.contains("batch-size")) from_file.erase("global-batch-size");
+  if (choices.contains("global-batch-size")) from_file.erase("batch-size");
+  choices.merge(from_file);
+}
+
+/// A shell expands ~ neither after = nor in a file.
+void expand_home(std::string& path) {
+  if (path != "~" && !path.starts_with("~/")) return;
+  const char* home = std::getenv("HOME");
+  if (home == nullptr) reject("cannot expand {}, because HOME is not set", path);
+  path.replace(0, 1, home);
+}
+
+void check_combinations(const Config& config, const Choices& choices) {
+  if (choices.contains("batch-size") && config.global_batch_size) {
+    reject("give --batch-size or --global-batch-size, not both");
+  }
+  if (config.evaluate && config.no_validate) {
+    reject("--evaluate only validates, so it cannot go with --no-validate");
+  }
+  if (config.optimizer != "sgd" && (choices.contains("momentum") || config.nesterov)) {
+    reject("--{} belongs to sgd, not to {}", config.nesterov ? "nesterov" : "momentum",
+           config.optimizer);
+  }
+  if (config.nesterov && config.momentum == 0) reject("--nesterov needs a --momentum above 0");
+  if (config.device == "cuda") reject("--device cuda: this build has only the CPU backend");
+  if (config.dist_backend == "nccl") {
+    reject("--dist-backend nccl needs GPUs, and this build has only the CPU backend; use gloo");
+  }
+  if (config.precision != "fp32") {
+    reject("--precision {}: the CPU computes in fp32 only", config.precision);
+  }
+}
+
+}  // namespace
+
+std::optional<Config> parse_command_line(const App& app, int argc, char** argv) {
+  Config config = app.defaults;
+  const std::vector<Flag> flags = flags_of(app, config);
+  Choices choices;
+  std::string data;
+  std::string config_path;
+
+  CLI::App parser(app.purpose + ", as one rank of a run.", app.name);
+  parser.footer("For several ranks on this machine: lockstep launch -n 2 -- " + app.name +
+                " DATA\nIn long flags, - and _ mean the same.");
+  parser.get_formatter()->column_width(38);
+  parser.set_version_flag("--version", app.name + " " + version());
+  const auto* data_option =
+      parser.add_option("DATA", data, "The data set, or a folder above it")->type_name("");
+  const auto* config_option =
+      parser.add_option("--config", config_path, "Settings in TOML; flags override them")
+          ->type_name("FILE");
+  for (const Flag& flag : flags) declare(parser, flag, choices);
+  try {
+    parser.parse(normalized_arguments(argc, argv));
+  } catch (const CLI::Success& request) {
+    parser.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    reject("{}; see --help", error.what());
+  }
+
+  if (data_option->count() > 0 && !choices.emplace("data", Choice{data, "DATA"}).second) {
+    reject("the data is named twice: as \"{}\", and by --data", data);
+  }
+  if (config_option->count() > 0) {
+    expand_home(config_path);
+    merge_config_file(choices, config_path, flags);
+  }
+  for (const Flag& flag : flags) {
+    const auto chosen = choices.find(flag.names.front());
+    try {
+      if (chosen != choices.end()) flag.set(chosen->second.value);
+    } catch (const InputError& error) {
+      reject("{}: {}", chosen->second.source, error.what());
+    }
+  }
+
+  check_combinations(config, choices);
+  if (config.optimizer != "sgd") {
+    config.momentum.reset();
+    if (!choices.contains("lr")) config.lr = adam_default_lr;
+  }
+  for (std::string* path : {&config.data, &config.init_from, &config.save_dir}) expand_home(*path);
+  return config;
+}
+
+}  // namespace lockstep::train

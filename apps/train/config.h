@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/data/loader.h"
+
+namespace lockstep::train {
+
+/// A member for each flag. flags.cpp says what they mean.
+struct Config {
+  std::string data = "~/.cache/lockstep/datasets";
+  std::string dataset{};
+  bool download = false;
+  bool no_augment = false;
+  bool drop_last = false;
+  int workers = 1;
+
+  std::string arch{};
+  std::string init_from{};
+  bool sync_bn = false;
+
+  std::string optimizer = "sgd";
+  double lr = 0;
+  std::optional<double> momentum = 0.9;
+  bool nesterov = false;
+  double weight_decay = 0;
+  std::string lr_schedule = "cosine";
+  double warmup_epochs = 0;
+  double label_smoothing = 0;
+  std::optional<double> clip_grad_norm{};
+  int64_t accumulate = 1;
+
+  int64_t epochs = 0;
+  std::optional<int64_t> max_steps{};
+  int64_t batch_size = 0;
+  std::optional<int64_t> global_batch_size{};
+  int64_t val_batch_size = 0;
+  bool evaluate = false;
+  bool no_validate = false;
+
+  std::optional<int> rank{};
+  std::optional<int> world_size{};
+  std::optional<int> local_rank{};
+  std::string dist_url = "env://";
+  std::string dist_backend = "gloo";
+  double dist_timeout = 600;
+  std::string sync = "overlap";
+  double bucket_mb = 25;
+
+  std::string device = "auto";
+  std::optional<int> threads{};
+  std::string precision = "fp32";
+  int64_t seed = 0;
+
+  std::string save_dir{};
+  bool overwrite = false;
+  int64_t print_freq = 0;
+};
+
+/// All that differs between the training programs.
+struct App {
+  std::string name;
+  std::string purpose;
+  std::vector<std::string> datasets;
+  data::Normalization normalization;
+  data::Transform augmentation{};
+  Config defaults;
+};
+
+}  // namespace lockstep::train

@@ -1,0 +1,135 @@
+#include "train/console.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+namespace lockstep::train {
+namespace {
+
+constexpr auto redraw_interval = std::chrono::milliseconds(100);
+constexpr std::string_view erase_rest_of_line = "\x1b[K";
+
+bool output_is_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+int64_t terminal_width() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+/// A reader that has gone away is no reason to lose the run, so errors are ignored.
+void write_now(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+std::string as_duration(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (whole >= 3600) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+  if (whole >= 60) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  return fmt::format("{}s", whole);
+}
+
+std::string as_speed(double images_per_second) {
+  return fmt::format("{:.{}f} images/s", images_per_second, images_per_second < 100 ? 1 : 0);
+}
+
+std::string as_scores(const dist::ValidationResult& validation) {
+  const auto percent = [&](int64_t correct) {
+    return 100 * static_cast<double>(correct) / static_cast<double>(validation.samples);
+  };
+  return fmt::format("validation  loss {:.4f}  top-1 {:.2f}% ({}/{})  top-5 {:.2f}%",
+                     validation.loss, percent(validation.correct_top1), validation.correct_top1,
+                     validation.samples, percent(validation.correct_top5));
+}
+
+}  // namespace
+
+std::string counted(int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+Console::Console(bool speaks) : speaks_(speaks), is_terminal_(speaks && output_is_terminal()) {}
+
+Console::~Console() {
+  clear_bar();
+}
+
+void Console::say(const std::string& line) {
+  clear_bar();
+  if (speaks_) write_now(line + "\n");
+}
+
+void Console::show_plan(const Config& config, const Plan& plan, int64_t dataset_size, int ranks) {
+  plan_ = plan;
+  epochs_ = config.epochs;
+  const int64_t surplus = plan.samples_per_rank * ranks - dataset_size;
+  const std::string remark =
+      fmt::format(" ({} {} in all)", std::abs(surplus), surplus > 0 ? "repeated" : "left out");
+  say(fmt::format("each rank gets {}{} and {} per epoch", counted(plan.samples_per_rank, "sample"),
+                  surplus == 0 ? "" : remark, counted(plan.steps_per_epoch, "step")));
+  say(fmt::format(
+      "global batch {} = {} x {}{}", plan.samples_per_step * ranks, counted(ranks, "rank"),
+      config.batch_size,
+      config.accumulate == 1 ? "" : fmt::format(" x {} accumulated", config.accumulate)));
+  say(fmt::format("{} at learning rate {:g} ({}) for {}, {}", config.optimizer, config.lr,
+                  config.lr_schedule, counted(config.epochs, "epoch"),
+                  (plan.steps < config.epochs * plan.steps_per_epoch ? "stopping after " : "") +
+                      counted(plan.steps, "step")));
+}
+
+void Console::show(const StepRecord& record) {
+  if (is_terminal_) return;
+  say(fmt::format("epoch {}/{}  step {}/{}  loss {:.4f}  lr {:.3g}  {}", record.epoch, epochs_,
+                  record.step, plan_.steps, record.loss, record.lr,
+                  as_speed(record.images_per_second)));
+}
+
+void Console::show(const EpochRecord& record) {
+  const std::string epoch = fmt::format("epoch {}/{}  ", record.epoch, epochs_);
+  say(fmt::format("{}training    loss {:.4f}  {}  {}", epoch, record.loss,
+                  as_speed(record.images_per_second), as_duration(record.seconds)));
+  if (record.validation) say(epoch + as_scores(*record.validation));
+}
+
+void Console::show(const dist::ValidationResult& validation) {
+  say(as_scores(validation));
+}
+
+bool Console::wants_progress() const {
+  return is_terminal_ && std::chrono::steady_clock::now() >= next_redraw_;
+}
+
+void Console::show_progress(const Progress& progress) {
+  const std::string head = fmt::format("epoch {}/{} ", progress.epoch, epochs_);
+  const std::string steps = std::to_string(plan_.steps_per_epoch);
+  const std::string tail = fmt::format(
+      "{:>{}}/{}  loss {:.3f}  {}  {} left", progress.step_in_epoch, steps.size(), steps,
+      progress.loss, as_speed(progress.images_per_second), as_duration(progress.seconds_left));
+  // The bar's length must not follow the figures beside it, or it would jitter.
+  const int64_t columns = terminal_width() - 1;
+  const int64_t length = std::clamp<int64_t>(columns - 64, 5, 40);
+  const int64_t filled = length * progress.step_in_epoch / plan_.steps_per_epoch;
+  const std::string line =
+      fmt::format("{}[{:<{}}] {}", head, std::string(filled, '='), length, tail);
+
+  write_now(fmt::format("{}{}\r", line.substr(0, columns), erase_rest_of_line));
+  bar_is_shown_ = true;
+  next_redraw_ = std::chrono::steady_clock::now() + redraw_interval;
+}
+
+void Console::clear_bar() {
+  if (bar_is_shown_) write_now(erase_rest_of_line);
+  bar_is_shown_ = false;
+}
+
+}  // namespace lockstep::train

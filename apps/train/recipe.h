@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/data/dataset.h"
+#include "lockstep/dist/ddp.h"
+#include "lockstep/nn/layers.h"
+#include "lockstep/nn/optimizers.h"
+#include "lockstep/nn/schedule.h"
+
+#include "train/config.h"
+
+/// The objects that a config names.
+namespace lockstep::train {
+
+/// The independent random streams of a run, all forked from its seed.
+enum class Randomness { weights, augmentation, dropout };
+
+Rng rng_for(const Config& config, Randomness purpose);
+
+/// A split that the run does not use is null.
+struct Datasets {
+  std::unique_ptr<data::Dataset> train;
+  std::unique_ptr<data::Dataset> validation;
+};
+
+Datasets load_datasets(const Config& config);
+
+/// Fits the pictures and classes of `dataset`.
+nn::Sequential make_model(const Config& config, const data::Dataset& dataset);
+
+std::unique_ptr<nn::Optimizer> make_optimizer(const Config& config, const nn::Module& model);
+
+nn::Schedule make_schedule(const Config& config, int64_t steps_per_epoch);
+
+dist::DdpOptions ddp_options(const Config& config);
+
+}  // namespace lockstep::train

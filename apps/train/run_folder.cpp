@@ -1,0 +1,176 @@
+#include "train/run_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+#include <openssl/sha.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/cpu.h"
+#include "lockstep/tensor/version.h"
+
+namespace lockstep::train {
+
+namespace fs = std::filesystem;
+using internal::reject;
+using Json = nlohmann::ordered_json;
+
+namespace {
+
+constexpr int summary_format = 1;
+
+/// True if the folder is new.
+bool create_folder(const fs::path& path) {
+  std::error_code error;
+  const bool is_new = fs::create_directories(path, error);
+  if (error) reject("cannot create the folder {}: {}", path.string(), error.message());
+  if (access(path.c_str(), W_OK | X_OK) != 0) {
+    reject("cannot write to the folder {}: {}", path.string(), internal::last_system_error());
+  }
+  return is_new;
+}
+
+fs::path create_default_folder(const std::string& app_name) {
+  const std::string name =
+      fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", app_name, fmt::localtime(std::time(nullptr)));
+  fs::path path = name;
+  for (int copy = 2; !create_folder(path); ++copy) path = fmt::format("{}-{}", name, copy);
+  return path;
+}
+
+/// A path need not be valid UTF-8, and that must not cost the run its summary.
+std::string as_text(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string sha256(const std::string& bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+Json to_json(const std::optional<dist::ValidationResult>& validation) {
+  if (!validation) return nullptr;
+  return {{"samples", validation->samples},
+          {"correct_top1", validation->correct_top1},
+          {"correct_top5", validation->correct_top5},
+          {"loss", validation->loss}};
+}
+
+Json to_json(const std::vector<Flag>& flags) {
+  Json config;
+  for (const Flag& flag : flags) {
+    std::string key = flag.names.front();
+    std::ranges::replace(key, '-', '_');
+    Json& entry = config[key];
+    std::visit(
+        [&]<typename T>(const T& value) {
+          if constexpr (!std::same_as<T, std::monostate>) entry = value;
+        },
+        flag.get());
+  }
+  return config;
+}
+
+Json describe_environment() {
+  utsname system{};
+  uname(&system);
+#ifdef __clang__
+  const char* compiler = "clang " __clang_version__;
+#else
+  const char* compiler = "gcc " __VERSION__;
+#endif
+  return {{"lockstep", version()},
+          {"compiler", compiler},
+          {"system", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
+          {"device", to_string(Device::cpu())},
+          {"instruction_set", cpu::instruction_set()},
+          {"threads", cpu::threads()}};
+}
+
+std::string predictions_text(const dist::ValidationResult& validation) {
+  std::string text;
+  for (const dist::Prediction& sample : validation.predictions) {
+    text += as_text({{"index", sample.index},
+                     {"label", sample.label},
+                     {"prediction", sample.predicted},
+                     {"loss", sample.loss}});
+  }
+  return text;
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const std::string& app_name, const Config& config)
+    : app_name_(app_name),
+      is_evaluation_(config.evaluate),
+      path_(config.save_dir.empty() ? create_default_folder(app_name) : fs::path(config.save_dir)) {
+  create_folder(path_);
+  for (const char* name : {"checkpoint.safetensors", "model.safetensors"}) {
+    if (!config.overwrite && fs::exists(path_ / name)) {
+      reject("{} holds the {} of an earlier run; choose another --save-dir, or add --overwrite",
+             path_.string(), name);
+    }
+  }
+  if (is_evaluation_) return;
+  const fs::path metrics = path_ / "metrics.jsonl";
+  metrics_ = internal::FileDescriptor(
+      open(metrics.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666));
+  if (!metrics_.is_open()) {
+    reject("cannot write {}: {}", metrics.string(), internal::last_system_error());
+  }
+}
+
+void RunFolder::append(const StepRecord& record) {
+  append_line(as_text({{"kind", "step"},
+                       {"epoch", record.epoch},
+                       {"step", record.step},
+                       {"lr", record.lr},
+                       {"loss", record.loss},
+                       {"images_per_second", record.images_per_second}}));
+}
+
+void RunFolder::append(const EpochRecord& record) {
+  append_line(as_text({{"kind", "epoch"},
+                       {"epoch", record.epoch},
+                       {"step", record.step},
+                       {"loss", record.loss},
+                       {"images_per_second", record.images_per_second},
+                       {"seconds", record.seconds},
+                       {"validation", to_json(record.validation)}}));
+}
+
+void RunFolder::append_line(const std::string& line) {
+  if (internal::write_all(metrics_.get(), line)) return;
+  const std::string cause = internal::last_system_error();
+  internal::fail("cannot write {}: {}", (path_ / "metrics.jsonl").string(), cause);
+}
+
+void RunFolder::save_results(const nn::Module& model, const RunRecord& run,
+                             const std::vector<Flag>& flags, int world_size) {
+  const std::string weights = encode_safetensors({model.state_dict(), {{"format", "pt"}}});
+  if (is_evaluation_ && run.validation) {
+    internal::write_file_atomically(path_ / "predictions.jsonl", predictions_text(*run.validation));
+  } else {
+    internal::write_file_atomically(path_ / "model.safetensors", weights);
+    fs::remove(path_ / "predictions.jsonl");  // Those of the weights that were just replaced.
+  }
+
+  const Json train =
+      run.loss ? Json{{"loss", *run.loss}, {"images_per_second", run.images_per_second}} : Json();
+  const Json summary = {{"format", summary_format}, {"app", app_name_},
+                        {"world_size", world_size}, {"virtual_ranks", world_size},
+                        {"steps", run.steps},       {"weights_sha256", sha256(weights)},
+                        {"train", train},           {"validation", to_json(run.validation)},
+                        {"config", to_json(flags)}, {"environment", describe_environment()}};
+  internal::write_file_atomically(path_ / "summary.json", as_text(summary, 2));
+}
+
+}  // namespace lockstep::train
