@@ -1,0 +1,4 @@
+lockstep_add_tests(
+  dist
+  SOURCES ddp_test.cpp process_group_test.cpp ranks.cpp rendezvous_test.cpp validation_test.cpp
+  LIBRARIES lockstep::dist)

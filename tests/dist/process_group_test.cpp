@@ -1,0 +1,179 @@
+#include <atomic>
+#include <chrono>
+#include <latch>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/tensor/ops.h"
+#include "lockstep/tensor/random.h"
+
+#include "dist/ranks.h"
+#include "support/errors.h"
+
+namespace lockstep::dist {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using testing::error_from;
+using ::testing::HasSubstr;
+using testing::on_ranks;
+
+Tensor term_of(int rank, int64_t count) {
+  Rng rng(rank);
+  return randn({count}, rng);
+}
+
+Tensor pairwise_sum(int ranks, int64_t count) {
+  std::vector<Tensor> level(ranks);
+  for (int rank = 0; rank < ranks; ++rank) level[rank] = term_of(rank, count);
+  while (level.size() > 1) {
+    std::vector<Tensor> next;
+    for (size_t i = 0; i < level.size(); i += 2) {
+      next.push_back(i + 1 < level.size() ? level[i] + level[i + 1] : level[i]);
+    }
+    level = next;
+  }
+  return level.front();
+}
+
+class AnyWorldSize : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Ranks, AnyWorldSize, ::testing::Values(1, 2, 3, 7),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(AnyWorldSize, AllReduceAddsInThePairwiseTreeAtAnySize) {
+  on_ranks(GetParam(), [](ProcessGroup& group) {
+    for (const int64_t count : {0, 1, 5, 4097, 100003}) {
+      const Tensor total = term_of(group.rank(), count);
+      const Tensor average = total.clone();
+      const Work first = group.all_reduce(total);
+      const Work second = group.all_reduce(average, ReduceOp::average);
+      second.wait();
+      first.wait();
+      const Tensor expected = pairwise_sum(group.size(), count);
+      EXPECT_TRUE(total.to_vector() == expected.to_vector()) << count;
+      EXPECT_TRUE(average.to_vector() == (expected / group.size()).to_vector()) << count;
+    }
+  });
+}
+
+TEST_P(AnyWorldSize, AllReduceTakesOtherTypesAndOperations) {
+  on_ranks(GetParam(), [](ProcessGroup& group) {
+    const auto reduced = [&](int64_t base, DType dtype, ReduceOp op) {
+      const Tensor value = Tensor::full({}, base + group.rank(), {.dtype = dtype});
+      group.all_reduce(value, op).wait();
+      return value.item<int64_t>();
+    };
+    const int64_t ranks = group.size();
+    const int64_t large = int64_t{1} << 55;
+    EXPECT_EQ(reduced(large, DType::int64, ReduceOp::sum), ranks * large + ranks * (ranks - 1) / 2);
+    EXPECT_EQ(reduced(1, DType::bfloat16, ReduceOp::sum), ranks * (ranks + 1) / 2);
+    EXPECT_EQ(reduced(1, DType::uint8, ReduceOp::max), ranks);
+    EXPECT_EQ(reduced(-5, DType::float32, ReduceOp::min), -5);
+  });
+}
+
+TEST_P(AnyWorldSize, BroadcastAndAllGatherDeliver) {
+  on_ranks(GetParam(), [](ProcessGroup& group) {
+    const int last = group.size() - 1;
+    const Tensor value = Tensor::full({3}, group.rank());
+    const Tensor all = Tensor::empty({group.size(), 3});
+    group.all_gather(all, value).wait();
+    group.broadcast(value, last).wait();
+    EXPECT_THAT(value.to_vector(), Each(last));
+
+    const auto strings = all_gather_strings(group, std::string(group.rank(), '\0'));
+    for (int rank = 0; rank <= last; ++rank) {
+      EXPECT_THAT(all.select(0, rank).to_vector(), Each(rank));
+      EXPECT_EQ(strings[rank], std::string(rank, '\0'));
+    }
+  });
+}
+
+TEST(ProcessGroup, BarrierWaitsForTheLastRank) {
+  std::atomic<bool> has_arrived = false;
+  on_ranks(3, [&](ProcessGroup& group) {
+    if (group.rank() == 2) {
+      std::this_thread::sleep_for(100ms);
+      has_arrived = true;
+    }
+    group.barrier().wait();
+    EXPECT_TRUE(has_arrived);
+  });
+}
+
+TEST(ProcessGroup, ARingInWhichAllSendFirstDeliversInOrder) {
+  on_ranks(3, [](ProcessGroup& group) {
+    const int next = (group.rank() + 1) % 3;
+    const int previous = (group.rank() + 2) % 3;
+    const Tensor inbox = Tensor::empty({2, 100000});
+    const std::vector<Work> pending = {
+        group.send(Tensor::full({100000}, group.rank()), next),
+        group.send(Tensor::full({100000}, group.rank() + 10), next),
+        group.barrier(),
+        group.receive(inbox.select(0, 0), previous),
+        group.receive(inbox.select(0, 1), previous),
+    };
+    for (const Work& work : pending) work.wait();
+    EXPECT_THAT(mean(inbox, {1}).to_vector(), ElementsAre(previous, previous + 10));
+  });
+}
+
+TEST(ProcessGroup, ARankThatLeavesAtOnceHasStillDeliveredItsData) {
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    on_ranks(2, [](ProcessGroup& group) {
+      const Tensor large = Tensor::full({2'000'000}, 7 - group.rank());
+      group.broadcast(large).wait();
+      if (group.rank() == 1) {
+        EXPECT_EQ(min(large).item(), 7);
+      }
+    });
+  }
+}
+
+TEST(ProcessGroup, ASilentPeerIsNamedAtTheDeadline) {
+  std::latch has_failed(1);
+  const auto body = [&](ProcessGroup& group) {
+    if (group.rank() == 1) return has_failed.wait();
+    EXPECT_EQ(error_from([&] { group.all_reduce(Tensor::ones({4})).wait(); }),
+              "timed out after 2 s waiting for rank 1 during all_reduce(float32[4])");
+    EXPECT_THAT(error_from([&] { group.barrier().wait(); }), HasSubstr("timed out"));
+    has_failed.count_down();
+  };
+  on_ranks(2, body, {.timeout = 2s});
+}
+
+TEST(ProcessGroup, ClosingWithWorkPendingDoesNotWaitAndThePeerIsTold) {
+  const auto start = std::chrono::steady_clock::now();
+  on_ranks(2, [](ProcessGroup& group) {
+    if (group.rank() == 1) {
+      const Work abandoned = group.barrier();
+      return;
+    }
+    EXPECT_THAT(error_from([&] { group.receive(Tensor::empty({1}), 1).wait(); }),
+                AllOf(HasSubstr("lost the connection to rank 1"), HasSubstr("receive")));
+  });
+  EXPECT_LT(std::chrono::steady_clock::now() - start, 20s);
+}
+
+TEST(ProcessGroup, ChecksItsArguments) {
+  on_ranks(1, [](ProcessGroup& group) {
+    const Tensor matrix = Tensor::zeros({2, 4});
+    EXPECT_THAT(error_from([&] { group.all_reduce(matrix.slice(1, 0, 2)).wait(); }),
+                HasSubstr("gaps"));
+    EXPECT_THAT(error_from([&] { group.all_reduce(Tensor::arange(2), ReduceOp::average).wait(); }),
+                HasSubstr("floating-point"));
+    EXPECT_THAT(error_from([&] { group.broadcast(matrix, 1).wait(); }), HasSubstr("no rank 1"));
+    EXPECT_THAT(error_from([&] { group.send(matrix, 0).wait(); }), HasSubstr("itself"));
+    EXPECT_THAT(error_from([&] { group.all_gather(matrix, matrix).wait(); }),
+                HasSubstr("expected a result of float32[1, 2, 4]"));
+  });
+}
+
+}  // namespace
+}  // namespace lockstep::dist
