@@ -1,0 +1,37 @@
+"""Lockstep's models in PyTorch, with the same tensor names."""
+
+from collections import OrderedDict
+
+import torch
+import torchvision
+from torch import nn
+
+
+def lenet(channels: int) -> nn.Module:
+    layers = OrderedDict(
+        conv1=nn.Conv2d(channels, 6, 5, padding=2 if channels == 1 else 0),
+        relu1=nn.ReLU(),
+        pool1=nn.MaxPool2d(2),
+        conv2=nn.Conv2d(6, 16, 5),
+        relu2=nn.ReLU(),
+        pool2=nn.MaxPool2d(2),
+        flatten=nn.Flatten(),
+        fc1=nn.Linear(400, 120),
+        relu3=nn.ReLU(),
+        fc2=nn.Linear(120, 84),
+        relu4=nn.ReLU(),
+        fc3=nn.Linear(84, 10),
+    )
+    return nn.Sequential(layers)
+
+
+def resnet18(channels: int) -> nn.Module:
+    model = torchvision.models.resnet18(num_classes=10)
+    model.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
+    model.maxpool = nn.Identity()
+    return model
+
+
+def make_model(arch: str, channels: int, seed: int) -> nn.Module:
+    torch.manual_seed(seed)
+    return lenet(channels) if arch == "lenet" else resnet18(channels)

@@ -1,0 +1,116 @@
+"""One rank of a PyTorch run that follows Lockstep's defaults, without augmentation."""
+
+import argparse
+import gzip
+import json
+import math
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from safetensors.torch import load_file, save_file
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DistributedSampler
+from torch_models import make_model
+
+MEAN = {"mnist": [0.1307], "cifar10": [0.4914, 0.4822, 0.4465]}
+STD = {"mnist": [0.3081], "cifar10": [0.2023, 0.1994, 0.2010]}
+LR = {"mnist": 0.05, "cifar10": 0.1}
+WEIGHT_DECAY = {"mnist": 0.0, "cifar10": 5e-4}
+EPOCHS = {"mnist": 5, "cifar10": 100}
+
+
+def read_below(root: Path, pattern: str) -> bytes:
+    path = next((path for path in sorted(root.rglob(pattern)) if path.is_file()), None)
+    if path is None:
+        sys.exit(f"there is no {pattern} below {root}")
+    content = path.read_bytes()
+    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+
+
+def load_training_set(dataset: str, root: Path) -> tuple[torch.Tensor, torch.Tensor]:
+    """The pictures as uint8 N,C,H,W, and the labels."""
+    if dataset == "mnist":
+        pixels = np.frombuffer(read_below(root, "train-images?idx3-ubyte*"), np.uint8, offset=16)
+        labels = np.frombuffer(read_below(root, "train-labels?idx1-ubyte*"), np.uint8, offset=8)
+        return torch.tensor(pixels).view(-1, 1, 28, 28), torch.tensor(labels).long()
+    content = bytearray()
+    for number in range(1, 6):
+        content += read_below(root, f"data_batch_{number}.bin")
+    records = torch.frombuffer(content, dtype=torch.uint8).view(-1, 3073)
+    return records[:, 1:].view(-1, 3, 32, 32), records[:, 0].long()
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--dataset", choices=list(LR), required=True)
+    parser.add_argument("--arch", choices=["lenet", "resnet18"], required=True)
+    parser.add_argument("--global-batch-size", type=int, required=True)
+    parser.add_argument("--max-steps", type=int, required=True, help="within the first epoch")
+    parser.add_argument("--print-freq", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--init-from", type=Path)
+    parser.add_argument("--channels-last", action="store_true")
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--save-dir", type=Path, required=True)
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    layout = torch.channels_last if args.channels_last else torch.contiguous_format
+    pictures, labels = load_training_set(args.dataset, args.data)
+    mean, std = (torch.tensor(table[args.dataset]).view(-1, 1, 1) for table in (MEAN, STD))
+
+    model = make_model(args.arch, pictures.shape[1], args.seed).to(memory_format=layout)
+    if args.init_from:
+        model.load_state_dict(load_file(args.init_from), strict=True)
+    forward = model
+    if ranks > 1:
+        dist.init_process_group("gloo")
+        forward = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    if args.compile:
+        forward = torch.compile(forward)
+
+    sampler = DistributedSampler(labels, ranks, rank, seed=args.seed * 1_000_003 % 2**32)
+    batches = torch.tensor(list(sampler)).split(args.global_batch_size // ranks)
+    sgd = torch.optim.SGD(
+        model.parameters(), LR[args.dataset], momentum=0.9, weight_decay=WEIGHT_DECAY[args.dataset]
+    )
+    all_steps = EPOCHS[args.dataset] * len(batches)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        sgd, lambda step: (1 + math.cos(math.pi * step / all_steps)) / 2
+    )
+
+    records = []
+    start = time.perf_counter()
+    for step, indices in enumerate(batches[: args.max_steps], start=1):
+        images = ((pictures[indices] / 255 - mean) / std).contiguous(memory_format=layout)
+        sgd.zero_grad()
+        cross_entropy(forward(images), labels[indices]).backward()
+        sgd.step()
+        schedule.step()
+        if step % args.print_freq == 0:
+            speed = args.print_freq * args.global_batch_size / (time.perf_counter() - start)
+            records.append({"kind": "step", "step": step, "images_per_second": speed})
+            start = time.perf_counter()
+
+    if rank == 0:
+        args.save_dir.mkdir(parents=True)
+        weights = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
+        save_file(weights, args.save_dir / "model.safetensors")
+        lines = "".join(json.dumps(record) + "\n" for record in records)
+        (args.save_dir / "metrics.jsonl").write_text(lines)
+    if ranks > 1:
+        dist.barrier()
+        dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
