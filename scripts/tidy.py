@@ -48,8 +48,7 @@ class Tidy:
     def run_joined(self, files: list[Path]) -> tuple[str, list[Path]]:
         """Returns the complaints, if any, and for each joined line the file that it came from."""
         lines = [(file, line) for file in files for line in file.read_text().splitlines()]
-        # The static analyser would take three times as long as all other checks together.
-        skipped = "-clang-analyzer-*" + (",-readability-duplicate-include" if files[1:] else "")
+        skipped = "-readability-duplicate-include" if files[1:] else ""
         with tempfile.TemporaryDirectory() as folder:
             joined, overlay = Path(folder, "joined.cpp"), Path(folder, "overlay.json")
             joined.write_text("".join(f"{line}\n" for _, line in lines))

@@ -11,7 +11,7 @@ lockstep_add_module(
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp cpu/thread_pool.cpp cpu/threads.cpp
           cpu/training.cpp
-  LIBRARIES OpenMP::OpenMP_CXX lockstep::vendor_dnnl
+  LIBRARIES Threads::Threads OpenMP::OpenMP_CXX lockstep::vendor_dnnl
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
                                              LOCKSTEP_VERSION="${PROJECT_VERSION}")

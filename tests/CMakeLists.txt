@@ -10,7 +10,9 @@ function(lockstep_add_tests name)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} lockstep_internal GTest::gmock_main)
   # Optimising test bodies doubles the build time and gains nothing.
-  target_compile_options(${name}_tests PRIVATE $<IF:$<BOOL:${LOCKSTEP_SANITIZE}>,-Og,-O1>)
+  if(NOT LOCKSTEP_SANITIZE)
+    target_compile_options(${name}_tests PRIVATE -O1)
+  endif()
   gtest_discover_tests(
     ${name}_tests
     TEST_PREFIX ${name}.
@@ -18,8 +20,11 @@ function(lockstep_add_tests name)
     PROPERTIES LABELS ${name} TIMEOUT 300)
 endfunction()
 
-foreach(folder tensor ops autograd nn data dist apps launch package)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+foreach(folder tensor ops autograd nn data dist)
   add_subdirectory(${folder})
-  endif()
 endforeach()
+if(LOCKSTEP_BUILD_APPS)
+  foreach(folder apps launch package)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

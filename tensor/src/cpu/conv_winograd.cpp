@@ -13,12 +13,10 @@
 namespace lockstep::cpu {
 namespace {
 
-int64_t tune(const char* name, int64_t v) {
-  const char* t = getenv(name);
-  return t ? atoi(t) : v;
-}
-const int64_t tiles_per_block = tune("TB", 48);
-const int64_t tiles_per_grad_block = tune("TG", 32);
+// A block's transformed operands and products about fill a second-level cache of 1 MiB.
+constexpr int64_t tiles_per_block = 48;
+constexpr int64_t tiles_per_grad_block = 32;
+// These two fix the order of the weight gradient's sum, so changing them changes bits.
 constexpr int64_t least_tiles_per_partial_sum = 128;
 constexpr int64_t wanted_weight_grad_tasks = 32;
 
