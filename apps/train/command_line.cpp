@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 
 #include <CLI/CLI.hpp>
@@ -50,10 +51,7 @@ void declare(CLI::App& parser, const Flag& flag, Choices& choices) {
     choices[name] = {value, "--" + name};
   };
   if (flag.value_name.empty()) {
-    parser
-        .add_flag_function(
-            spellings, [choose](int64_t count) { choose(count > 0 ? "true" : "false"); }, flag.help)
-        ->group(flag.group);
+    parser.add_flag(spellings, flag.help)->each(choose)->group(flag.group);
     return;
   }
   const FlagValue usual = flag.get();
@@ -79,6 +77,10 @@ void merge_config_file(Choices& choices, const std::string& path, const std::vec
   // These two are one setting, so either flag overrides either line.
   if (choices.contains("batch-size")) from_file.erase("global-batch-size");
   if (choices.contains("global-batch-size")) from_file.erase("batch-size");
+  if (choices.contains("optimizer") && choices["optimizer"].value != "sgd") {
+    from_file.erase("momentum");
+    from_file.erase("nesterov");
+  }
   choices.merge(from_file);
 }
 
@@ -163,6 +165,23 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
   }
   for (std::string* path : {&config.data, &config.init_from, &config.save_dir}) expand_home(*path);
   return config;
+}
+
+std::vector<std::string> notes_on(const App& app, const Config& config) {
+  std::vector<std::string> notes;
+  if (config.dataset == "mnist" && strcasestr(config.data.c_str(), "fashion") != nullptr) {
+    notes.emplace_back("the data is read as MNIST; if it is not, add --dataset fashion-mnist");
+  }
+  if (config.evaluate && config.init_from.empty()) {
+    notes.emplace_back("without --init-from, the weights are untrained");
+  }
+  if (config.sync_bn && config.arch == "lenet") {
+    notes.emplace_back("lenet has no batch norm for --sync-bn to act on");
+  }
+  if (config.sync == "naive" && config.bucket_mb != app.defaults.bucket_mb) {
+    notes.emplace_back("--sync naive has no buckets for --bucket-mb to act on");
+  }
+  return notes;
 }
 
 }  // namespace lockstep::train

@@ -26,7 +26,7 @@ int64_t terminal_width() {
   return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// A reader that has gone away is no reason to lose the run, so errors are ignored.
+/// Errors are ignored: the results go to files.
 void write_now(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
@@ -44,6 +44,7 @@ std::string as_speed(double images_per_second) {
 }
 
 std::string as_scores(const dist::ValidationResult& validation) {
+  if (validation.samples == 0) return "validation  has no samples";
   const auto percent = [&](int64_t correct) {
     return 100 * static_cast<double>(correct) / static_cast<double>(validation.samples);
   };
@@ -112,15 +113,19 @@ bool Console::wants_progress() const {
 void Console::show_progress(const Progress& progress) {
   const std::string head = fmt::format("epoch {}/{} ", progress.epoch, epochs_);
   const std::string steps = std::to_string(plan_.steps_per_epoch);
-  const std::string tail = fmt::format(
-      "{:>{}}/{}  loss {:.3f}  {}  {} left", progress.step_in_epoch, steps.size(), steps,
-      progress.loss, as_speed(progress.images_per_second), as_duration(progress.seconds_left));
+  const std::string figures =
+      fmt::format("loss {:.3f}  {}  {} left", progress.loss, as_speed(progress.images_per_second),
+                  as_duration(progress.seconds_left));
+  const std::string tail =
+      fmt::format("{:>{}}/{}  {}", progress.step_in_epoch, steps.size(), steps, figures);
   // The bar's length must not follow the figures beside it, or it would jitter.
   const int64_t columns = terminal_width() - 1;
   const int64_t length = std::clamp<int64_t>(columns - 64, 5, 40);
   const int64_t filled = length * progress.step_in_epoch / plan_.steps_per_epoch;
-  const std::string line =
-      fmt::format("{}[{:<{}}] {}", head, std::string(filled, '='), length, tail);
+  std::string line = fmt::format("{}[{:<{}}] {}", head, std::string(filled, '='), length, tail);
+  if (std::ssize(line) > columns) line = head + tail;
+  if (std::ssize(line) > columns) line = tail;
+  if (std::ssize(line) > columns) line = figures;
 
   write_now(fmt::format("{}{}\r", line.substr(0, columns), erase_rest_of_line));
   bar_is_shown_ = true;

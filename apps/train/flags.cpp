@@ -36,8 +36,8 @@ Number parse_number(std::string_view text, const Bounds& bounds) {
   Number value{};
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
   const auto real = static_cast<double>(value);
-  if (error != std::errc() || end != digits.end() ||
-      !(bounds.least <= real && real <= bounds.most)) {
+  const bool is_in_bounds = bounds.least <= real && real <= bounds.most;
+  if (error != std::errc() || end != digits.end() || !is_in_bounds) {
     reject("expected a {}number {}, but got \"{}\"", std::integral<Number> ? "whole " : "",
            bounds.in_words, text);
   }
@@ -60,6 +60,7 @@ class FlagList {
   void text(Names names, std::string value_name, std::string& member, std::string help) {
     const auto set = [&member](const std::string& text) {
       if (text.empty()) reject("the value is empty");
+      if (text.starts_with("--")) reject("expected a value, but got the flag {}", text);
       member = text;
     };
     add(std::move(names), std::move(value_name), std::move(help), set,
@@ -148,7 +149,7 @@ void add_length(FlagList& list, Config& config) {
               "Stop early, then validate and save; the schedule stays");
   list.number({"batch-size", "b"}, config.batch_size, from_one, "Samples per batch on each rank");
   list.number({"global-batch-size"}, config.global_batch_size, from_one,
-              "Samples per batch on all ranks together");
+              "Samples per batch on all ranks, before --accumulate");
   list.number({"val-batch-size"}, config.val_batch_size, from_one, "Samples per validation batch");
   list.toggle({"evaluate", "e"}, config.evaluate, "Only validate, and write predictions.jsonl");
   list.toggle({"no-validate"}, config.no_validate, "Only train");

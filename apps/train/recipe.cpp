@@ -24,6 +24,9 @@ Datasets load(data::DatasetName name, const Config& config) {
   Datasets sets;
   if (!config.evaluate) sets.train = std::make_unique<Set>(config.data, data::Split::train);
   if (!config.no_validate) sets.validation = std::make_unique<Set>(config.data, data::Split::test);
+  if (sets.train && sets.train->size() == 0) {
+    internal::reject("the training set in {} has no samples", config.data);
+  }
   return sets;
 }
 
@@ -41,6 +44,10 @@ Rng rng_for(const Config& config, Randomness purpose) {
   return Rng(config.seed).fork(static_cast<uint64_t>(purpose));
 }
 
+uint32_t sampler_seed(const Config& config) {
+  return static_cast<uint32_t>(config.seed) * 1'000'003U;
+}
+
 Datasets load_datasets(const Config& config) {
   using data::DatasetName;
   if (config.dataset == "cifar10") return load<data::Cifar10>(DatasetName::cifar10, config);
@@ -49,9 +56,9 @@ Datasets load_datasets(const Config& config) {
   return load<data::FashionMnist>(DatasetName::fashion_mnist, config);
 }
 
-nn::Sequential make_model(const Config& config, const data::Dataset& dataset) {
+nn::Sequential make_model(const Config& config, const data::TensorDataset& dataset) {
   const int64_t classes = std::ssize(dataset.class_names());
-  const int64_t channels = dataset.get(0).image.size(0);
+  const int64_t channels = dataset.images().size(1);
   Rng rng = rng_for(config, Randomness::weights);
   if (config.arch == "lenet") {
     const auto input = channels == 1 ? nn::LenetInput::mnist : nn::LenetInput::cifar;

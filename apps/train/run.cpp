@@ -1,5 +1,6 @@
 #include "train/run.h"
 
+#include <csignal>
 #include <cstdio>
 #include <optional>
 #include <utility>
@@ -18,9 +19,6 @@
 namespace lockstep::train {
 namespace {
 
-/// The sampler adds the epoch to its seed, so without this seed 0 would share epochs with seed 1.
-constexpr uint32_t sampler_seed_factor = 1'000'003;
-
 /// One rank's part in a run, from meeting the others to saving the results.
 class Run {
  public:
@@ -37,8 +35,8 @@ class Run {
 
   void execute() {
     require_same(*group_, "the program", app_.name + " " + version());
+    succeed_together(*group_, [&] { share_global_batch(config_, group_->size()); });
     require_same_flags(*group_, flags_of(app_, config_));
-    share_global_batch(config_, group_->size());
     succeed_together(*group_, [&] { load(); });
     require_same(*group_, "the data", describe_data());
 
@@ -89,23 +87,13 @@ class Run {
     for (const Variable& parameter : model_.parameters()) parameters += parameter.shape().numel();
     console_.say(fmt::format("{} with {} parameters, on {}: {}", config_.arch, parameters,
                              config_.dataset, describe_data()));
-    if (config_.evaluate && config_.init_from.empty()) {
-      console_.say("note: without --init-from, the weights are untrained");
-    }
-    if (config_.sync_bn && model_.named_buffers().empty()) {
-      console_.say(fmt::format("note: {} has no batch norm for --sync-bn to act on", config_.arch));
-    }
-    if (config_.sync == "naive" && config_.bucket_mb != app_.defaults.bucket_mb) {
-      console_.say("note: --sync naive has no buckets for --bucket-mb to act on");
-    }
+    for (const std::string& note : notes_on(app_, config_)) console_.say("note: " + note);
   }
 
   RunRecord train(dist::DistributedDataParallel& ddp) {
     const data::DistributedSampler sampler(
         datasets_.train->size(),
-        {.rank = group_->rank(),
-         .world_size = group_->size(),
-         .seed = static_cast<uint32_t>(config_.seed) * sampler_seed_factor});
+        {.rank = group_->rank(), .world_size = group_->size(), .seed = sampler_seed(config_)});
     data::Loader loader(*datasets_.train, sampler,
                         {.batch_size = config_.batch_size,
                          .drop_last = config_.drop_last,
@@ -177,6 +165,7 @@ int report_failure(const std::exception& error, int status) {
 }  // namespace
 
 int run(const App& app, int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);  // A reader that has gone away is no reason to lose the run.
   try {
     if (const auto config = parse_command_line(app, argc, argv)) Run(app, *config).execute();
     return 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <ctime>
 
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 #include <openssl/sha.h>
+#include <sys/file.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -113,10 +115,17 @@ RunFolder::RunFolder(const std::string& app_name, const Config& config)
       is_evaluation_(config.evaluate),
       path_(config.save_dir.empty() ? create_default_folder(app_name) : fs::path(config.save_dir)) {
   create_folder(path_);
+  lock_ = internal::FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some file systems have no locks, and any other error only means that.
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    reject("another run is writing to {}; choose another --save-dir", path_.string());
+  }
   for (const char* name : {"checkpoint.safetensors", "model.safetensors"}) {
     if (!config.overwrite && fs::exists(path_ / name)) {
-      reject("{} holds the {} of an earlier run; choose another --save-dir, or add --overwrite",
-             path_.string(), name);
+      reject(
+          "{} holds the {} of an earlier run; choose another --save-dir, or add --overwrite to "
+          "replace its {}",
+          path_.string(), name, is_evaluation_ ? "summary.json" : "files");
     }
   }
   if (is_evaluation_) return;

@@ -15,7 +15,7 @@ namespace lockstep::train {
 /// The files of a run. Only rank 0 has one.
 class RunFolder {
  public:
-  /// Creates the folder, so that a run which could not save its results does not start.
+  /// Creates and locks the folder, so that a run which could not save its results does not start.
   RunFolder(const std::string& app_name, const Config& config);
 
   const std::filesystem::path& path() const { return path_; }
@@ -34,6 +34,7 @@ class RunFolder {
   std::string app_name_;
   bool is_evaluation_;
   std::filesystem::path path_;
+  internal::FileDescriptor lock_;
   internal::FileDescriptor metrics_;
 };
 

@@ -8,6 +8,14 @@
 #include "train/recipe.h"
 
 namespace lockstep::train {
+namespace {
+
+data::Batch next_batch(data::Loader::Epoch& batches) {
+  if (auto batch = batches.next()) return *batch;
+  throw Error("the epoch has fewer batches than were planned");
+}
+
+}  // namespace
 
 Trainer::Trainer(const Config& config, const Plan& plan, dist::DistributedDataParallel& model,
                  int shard, Reporter& reporter)
@@ -30,7 +38,7 @@ void Trainer::train_epoch(data::Loader::Epoch batches) {
 void Trainer::train_step(data::Loader::Epoch& batches, int64_t samples) {
   optimizer_->zero_grad();
   for (int64_t done = 0, micro_batch = 0; done < samples; ++micro_batch) {
-    const auto [images, labels] = batches.next().value();
+    const auto [images, labels] = next_batch(batches);
     const int64_t count = labels.size(0);
     done += count;
 

@@ -1,7 +1,6 @@
 #include "lockstep/autograd/gradcheck.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/random.h"
@@ -32,8 +31,9 @@ GradcheckResult gradcheck(const std::function<Variable(const std::vector<Variabl
   const auto weighted_result_at = [&](Tensor element, float value) {
     element.fill(value);
     const std::vector<float> values = function(variables).value().to_vector();
-    return std::inner_product(values.begin(), values.end(), weight_values.begin(), 0.0,
-                              std::plus<>(), std::multiplies<double>());
+    double total = 0;
+    for (size_t i = 0; i < values.size(); ++i) total += double{values[i]} * weight_values[i];
+    return total;
   };
 
   for (size_t input = 0; input < variables.size(); ++input) {

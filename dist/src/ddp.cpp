@@ -74,12 +74,11 @@ DistributedDataParallel::DistributedDataParallel(nn::Module& module, ProcessGrou
 
 DistributedDataParallel::~DistributedDataParallel() = default;
 
-Variable DistributedDataParallel::operator()(const Variable& input) {
+Variable DistributedDataParallel::track(const Variable& output) {
   reducer_->check_usable();
-  const Variable output = module_(input);
 
-  // The other ranks wait for this one even if it used no parameter at all, and so has no hook to
-  // fire. The anchor makes sure that backward can run, and comes through here.
+  // The other ranks wait for this one even if it used no parameter at all. The anchor makes sure
+  // that backward can run, and comes through here.
   const Variable anchor = Variable::parameter(Tensor::empty({}));
   return autograd::record(
       "DistributedDataParallel", output.value(), {output, anchor}, {},

@@ -1,6 +1,7 @@
 #include "reducer.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "lockstep/autograd/function.h"
@@ -28,14 +29,14 @@ std::vector<std::vector<Variable>> plan_buckets(const std::vector<Variable>& par
                                                 double bucket_mb) {
   std::vector<std::vector<Variable>> plan;
   double room = 0;
-  for (auto parameter = parameters.rbegin(); parameter != parameters.rend(); ++parameter) {
-    if (!parameter->requires_grad()) continue;
-    const double mb = static_cast<double>(parameter->value().nbytes()) / bytes_per_mb;
+  for (const Variable& parameter : std::views::reverse(parameters)) {
+    if (!parameter.requires_grad()) continue;
+    const double mb = static_cast<double>(parameter.value().nbytes()) / bytes_per_mb;
     if (plan.empty() || mb > room) {
       room = plan.empty() ? std::min(first_bucket_mb, bucket_mb) : bucket_mb;
       plan.emplace_back();
     }
-    plan.back().push_back(*parameter);
+    plan.back().push_back(parameter);
     room -= mb;
   }
   return plan;
@@ -83,8 +84,7 @@ void Reducer::begin_pass() {
 }
 
 void Reducer::on_grad_ready(size_t bucket) {
-  begin_pass();
-  if (!enabled_ || mode_ != SyncMode::overlap) return;
+  if (!in_pass_ || mode_ != SyncMode::overlap) return;
   ++buckets_[bucket].ready;
 
   // Ranks match collectives by their order alone. So a full bucket waits for those before it, in

@@ -16,7 +16,7 @@ using lockstep::internal::require;
 
 namespace {
 
-int64_t rank_of(int64_t label, std::span<const float> logits) {
+int64_t classes_ahead_of(int64_t label, std::span<const float> logits) {
   // A model that gives NaN gets no credit.
   if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); })) {
     return std::numeric_limits<int64_t>::max();
@@ -60,7 +60,7 @@ void Validation::score(const Tensor& inputs, const Tensor& labels,
     predictions_.push_back({.index = indices[i],
                             .label = targets[i],
                             .predicted = std::ranges::max_element(row) - row.begin(),
-                            .label_rank = rank_of(targets[i], row),
+                            .classes_ahead = classes_ahead_of(targets[i], row),
                             .loss = losses[i]});
   }
 }
@@ -80,8 +80,8 @@ ValidationResult Validation::finish() {
 
   for (const Prediction& prediction : result.predictions) {
     ++result.samples;
-    if (prediction.label_rank < 1) ++result.correct_top1;
-    if (prediction.label_rank < 5) ++result.correct_top5;
+    if (prediction.classes_ahead < 1) ++result.correct_top1;
+    if (prediction.classes_ahead < 5) ++result.correct_top5;
     result.loss += prediction.loss;
   }
   result.loss /= static_cast<double>(result.samples);

@@ -1,6 +1,7 @@
 #include "lockstep/nn/module.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string_view>
 
 #include "lockstep/internal/check.h"
@@ -97,8 +98,8 @@ void Module::for_each_module(const std::function<void(const std::string&, Module
     const auto [path, module] = pending.back();
     pending.pop_back();
     visit(path, *module);
-    for (auto child = module->children_.rbegin(); child != module->children_.rend(); ++child) {
-      pending.emplace_back(child_path(path, child->first), child->second.get());
+    for (const auto& [name, child] : std::views::reverse(module->children_)) {
+      pending.emplace_back(child_path(path, name), child.get());
     }
   }
 }

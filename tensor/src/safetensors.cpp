@@ -152,8 +152,9 @@ std::string encode_safetensors(const Safetensors& contents) {
   // Widest elements first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> tensors(contents.tensors.begin(),
                                                       contents.tensors.end());
-  std::ranges::stable_sort(tensors, std::greater<>(),
-                           [](const auto& named) { return size_of(named.second.dtype()); });
+  std::ranges::sort(tensors, {}, [](const auto& named) {
+    return std::pair(-static_cast<int>(size_of(named.second.dtype())), named.first);
+  });
 
   json header = json::object();
   if (!contents.metadata.empty()) header[std::string(metadata_key)] = contents.metadata;

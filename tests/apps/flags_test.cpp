@@ -40,6 +40,8 @@ TEST(Flags, BadOnesAreRefusedByName) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"--frobnicate", "--frobnicate"},
       {"--lr fast", "--lr: expected a number"},
+      {"--nesterov=maybe", "--nesterov: expected true or false"},
+      {"--save-dir --overwrite", "got the flag --overwrite"},
       {"--lr nan", "--lr: expected a number"},
       {"--epochs 1.5", "--epochs: expected a whole number"},
       {"-b 0", "--batch-size: expected a whole number from 1"},
@@ -83,6 +85,14 @@ TEST(ConfigFile, YieldsToFlagsAndBeatsTheEnvironment) {
   EXPECT_EQ(config["batch_size"], 5);
   EXPECT_EQ(config["weight_decay"], 1e-4);
   EXPECT_EQ(config["nesterov"], true);
+}
+
+TEST(ConfigFile, ItsSwitchesAndItsOptimizerCanBeOverridden) {
+  Workspace workspace;
+  write_file(workspace / "c.toml", "momentum = 0.5\nnesterov = true\n");
+  const std::string file = " --config " + (workspace / "c.toml").string();
+  EXPECT_EQ(config_after(workspace, "--nesterov=false" + file)["nesterov"], false);
+  EXPECT_EQ(config_after(workspace, "--optimizer adam" + file)["lr"], 1e-3);
 }
 
 TEST(ConfigFile, IsReadAsWindowsSavesIt) {

@@ -92,6 +92,13 @@ TEST(Ranks, BadInputOnOneRankStopsAllWithItsCause) {
       .expect_all_to_end(2, AllOf(HasSubstr("rank 0: "), HasSubstr("missing.safetensors")));
 }
 
+TEST(Ranks, AFolderThatIsInUseIsRefused) {
+  const Workspace workspace;
+  Job job(workspace, {"--epochs 100000 -p 1 --lr 0.001"});
+  job.wait_until_training();
+  EXPECT_THAT(workspace.refusal("--overwrite"), HasSubstr("another run is writing"));
+}
+
 TEST(Ranks, AKilledPeerIsNamed) {
   const Workspace workspace;
   Job job(workspace, {"--epochs 100000 -p 1 --lr 0.001", "--epochs 100000 --lr 0.001"});

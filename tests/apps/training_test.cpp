@@ -113,6 +113,22 @@ TEST(Training, AnEarlierRunIsKeptUnlessOverwriteIsGiven) {
   EXPECT_FALSE(first.model() == model);
 }
 
+TEST(Training, NeedsTrainingSamplesButNoValidationOnes) {
+  EXPECT_THAT(Workspace(0).refusal(""), HasSubstr("has no samples"));
+  Workspace workspace(8, 0);
+  const Results run = workspace.train(2, "--epochs 1");
+  EXPECT_EQ(run.summary()["validation"]["samples"], 0);
+  EXPECT_THAT(run.out, Not(HasSubstr("nan")));
+}
+
+TEST(Training, OutlivesTheReaderOfItsOutput) {
+  const Workspace workspace;
+  Arguments arguments = workspace.command("-b 2 -p 1 --lr 0.001");
+  arguments.insert(arguments.begin(), {"sh", "-c", R"("$@" | true)", "sh"});
+  run(arguments);
+  EXPECT_TRUE(std::filesystem::exists(workspace / "run/summary.json"));
+}
+
 TEST(Evaluation, IsTheSameOnAnyNumberOfRanks) {
   for (const int samples : {50, 2}) {
     Workspace workspace(96, samples);

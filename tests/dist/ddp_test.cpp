@@ -163,6 +163,18 @@ TEST(Ddp, UnusedParametersAreSettledInTheSameStep) {
   });
 }
 
+TEST(Ddp, OnlyATrackedResultMakesBackwardACollective) {
+  on_ranks(1, [](ProcessGroup& group) {
+    Spy spy(group);
+    nn::Sequential model = conv_net(0);
+    DistributedDataParallel ddp(model, spy);
+    loss_of(model(twelve_samples())).backward();
+    EXPECT_EQ(spy.all_reduces, 0);
+    ddp.track(loss_of(model(twelve_samples()))).backward();
+    EXPECT_EQ(spy.all_reduces, 1);
+  });
+}
+
 TEST(Ddp, GradientsAreAlignedViewsIntoABucket) {
   on_ranks(1, [](ProcessGroup& group) {
     nn::Sequential model = conv_net(0);

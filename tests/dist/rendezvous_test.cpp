@@ -102,7 +102,7 @@ TEST(Rendezvous, AForeignOrStaleFileIsRefusedAndKept) {
 TEST(Rendezvous, TheTimeoutNamesWhoIsMissing) {
   const std::string url = free_loopback_url();
   EXPECT_EQ(failure_of({.rank = 0, .world_size = 3, .url = url, .timeout = 0.2s}),
-            "timed out after 0.2 s waiting for rank 1, rank 2 to start");
+            "timed out after 0.2 s waiting for rank 1, rank 2 to join");
   EXPECT_THAT(failure_of({.rank = 1, .world_size = 3, .url = url, .timeout = 0.2s}),
               AllOf(HasSubstr("waiting for rank 0 at 127.0.0.1"), HasSubstr("refused")));
 }

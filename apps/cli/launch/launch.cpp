@@ -35,7 +35,7 @@ class ReservedPort {
  private:
   static constexpr const char* action = "reserve a port on 127.0.0.1";
 
-  Descriptor socket_;
+  FileDescriptor socket_;
   sockaddr_in address_{};
 };
 

@@ -18,22 +18,18 @@ int checked(int result, std::string_view action) {
   return result;
 }
 
-void Descriptor::close() {
-  if (is_open()) ::close(std::exchange(fd_, -1));
-}
-
 Channel open_pipe() {
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "open a pipe");
-  return {.reader = Descriptor(ends[0]), .writer = Descriptor(ends[1])};
+  return {.reader = FileDescriptor(ends[0]), .writer = FileDescriptor(ends[1])};
 }
 
 Channel open_terminal() {
   constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
-  Descriptor reader(posix_openpt(flags));
+  FileDescriptor reader(posix_openpt(flags));
   if (!reader.is_open() || unlockpt(reader.get()) != 0) return open_pipe();
   const char* name = ptsname(reader.get());
-  Descriptor writer(name != nullptr ? open(name, flags) : -1);
+  FileDescriptor writer(name != nullptr ? open(name, flags) : -1);
   termios settings{};
   if (tcgetattr(writer.get(), &settings) != 0) return open_pipe();
   cfmakeraw(&settings);

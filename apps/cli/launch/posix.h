@@ -1,38 +1,20 @@
 #pragma once
 
 #include <string_view>
-#include <utility>
+
+#include "lockstep/internal/files.h"
 
 namespace lockstep::cli {
+
+using internal::FileDescriptor;
 
 /// Returns the result of a system call, or throws "cannot ACTION: REASON" if it is negative.
 int checked(int result, std::string_view action);
 
-/// Owns a file descriptor.
-class Descriptor {
- public:
-  Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor() { close(); }
-
-  /// -1 once it is closed, which poll() skips.
-  int get() const { return fd_; }
-  bool is_open() const { return fd_ >= 0; }
-  void close();
-
- private:
-  int fd_ = -1;
-};
-
 /// Both ends close on exec.
 struct Channel {
-  Descriptor reader;
-  Descriptor writer;
+  FileDescriptor reader;
+  FileDescriptor writer;
 };
 
 Channel open_pipe();

@@ -54,9 +54,9 @@ void execute(const std::string& program, std::vector<std::string> command,
 }  // namespace
 
 Process::Process(const std::vector<std::string>& command, const Variables& variables,
-                 Descriptor out, Descriptor err) {
+                 FileDescriptor out, FileDescriptor err) {
   const std::string program = find_program(command.front());
-  const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  const FileDescriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   Channel lifeline = open_pipe();
   Channel failure = open_pipe();  // A successful exec closes it without a word.
 

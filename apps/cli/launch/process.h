@@ -24,8 +24,8 @@ class Process {
  public:
   /// `variables` are added to the environment, and standard input is empty.
   /// Throws InputError if the program cannot be started.
-  Process(const std::vector<std::string>& command, const Variables& variables, Descriptor out,
-          Descriptor err);
+  Process(const std::vector<std::string>& command, const Variables& variables, FileDescriptor out,
+          FileDescriptor err);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process() { kill_and_reap(); }
@@ -38,7 +38,7 @@ class Process {
   void kill_and_reap() const;
 
   pid_t pid_ = 0;
-  Descriptor lifeline_;
+  FileDescriptor lifeline_;
 };
 
 }  // namespace lockstep::cli

@@ -18,7 +18,7 @@ class Relay {
   Relay(std::string label, int target, Console& console);
 
   /// The end that the rank writes to.
-  Descriptor take_writer() { return std::move(channel_.writer); }
+  FileDescriptor take_writer() { return std::move(channel_.writer); }
   /// Readable when pump() has work.
   int descriptor() const { return channel_.reader.get(); }
   bool is_open() const { return channel_.reader.is_open(); }

@@ -25,7 +25,8 @@ SignalQueue::SignalQueue() {
   for (const int signal : always_queued) sigaddset(&queued, signal);
   // Under nohup, the job is meant to outlive its terminal.
   if (!is_ignored(SIGHUP)) sigaddset(&queued, SIGHUP);
-  queue_ = Descriptor(checked(signalfd(-1, &queued, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"));
+  queue_ =
+      FileDescriptor(checked(signalfd(-1, &queued, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"));
   sigprocmask(SIG_BLOCK, &queued, &earlier_mask_);
   std::signal(SIGPIPE, SIG_IGN);
   // If our parent left it ignored, the kernel would discard the ranks' exit statuses.

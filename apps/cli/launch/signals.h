@@ -22,7 +22,7 @@ class SignalQueue {
   std::optional<int> next() const;
 
  private:
-  Descriptor queue_;
+  FileDescriptor queue_;
   sigset_t earlier_mask_{};
 };
 

@@ -45,7 +45,6 @@ class Machine {
     // for each picture, so this limit keeps the memory near the size of the file.
     const size_t limit = 250'000 + bytes_.size() / 64;
     for (size_t count = 0; count < limit; ++count) {
-      // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): step() refuses the others.
       const auto op = static_cast<Op>(number(1));
       if (op == Op::stop) return pop();
       step(op);
@@ -54,7 +53,6 @@ class Machine {
   }
 
  private:
-  // NOLINTBEGIN(readability-avoid-return-with-void-value): it keeps each instruction to a line.
   void step(Op op) {
     switch (op) {
       case Op::proto: return check_protocol(number(1));
@@ -105,7 +103,6 @@ class Machine {
       default: damaged(fmt::format("instruction {:#04x} is not supported", static_cast<int>(op)));
     }
   }
-  // NOLINTEND(readability-avoid-return-with-void-value)
 
   [[noreturn]] void damaged(std::string_view cause) const {
     reject("{}: cannot be read as a pickle of arrays: {}, at byte {}", name_, cause,

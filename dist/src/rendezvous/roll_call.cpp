@@ -81,7 +81,7 @@ std::vector<Introduction> call_roll(Store& store, const Identity& identity,
     }
     if (missing.empty()) return present;
     if (deadline.has_passed()) {
-      lockstep::internal::fail("timed out after {:g} s waiting for {} to start",
+      lockstep::internal::fail("timed out after {:g} s waiting for {} to join",
                                deadline.limit().count(), name_ranks(missing));
     }
     notice(name_ranks(missing));

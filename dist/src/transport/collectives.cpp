@@ -71,9 +71,10 @@ class Collectives {
   void reduce_own_part(const PartOf& part_of, DType dtype, ReduceOp op) {
     const Bytes own = part_of(rank_);
     const Tensor inbox = Tensor::empty({size_ - 1, std::ssize(own)}, {.dtype = DType::uint8});
-    std::vector<std::byte*> terms;
-    for (int row = 0; row < size_ - 1; ++row)
-      terms.push_back(bytes_of(inbox).data() + row * own.size());
+    std::vector<std::byte*> terms(size_ - 1);
+    for (size_t row = 0; row < terms.size(); ++row) {
+      terms[row] = bytes_of(inbox).data() + row * own.size();
+    }
     terms.insert(terms.begin() + rank_, own.data());
 
     exchange(part_of, [&](int peer) { return Bytes(terms[peer], own.size()); });
@@ -113,7 +114,9 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
     case Kind::all_reduce: return collectives.all_reduce(operation.tensor, operation.reduce_op);
     case Kind::broadcast: return collectives.broadcast(operation.tensor, operation.peer);
     case Kind::all_gather: return collectives.all_gather(operation.gathered, operation.tensor);
-    default: return collectives.barrier();
+    case Kind::barrier: return collectives.barrier();
+    case Kind::send:
+    case Kind::receive: throw Error("a message is not a collective");
   }
 }
 

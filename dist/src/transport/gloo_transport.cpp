@@ -1,5 +1,6 @@
 #include "transport/gloo_transport.h"
 
+#include <algorithm>
 #include <csignal>
 #include <mutex>
 #include <set>
@@ -16,6 +17,7 @@ namespace lockstep::dist::internal {
 
 using gloo::transport::UnboundBuffer;
 using lockstep::internal::fail;
+using namespace std::chrono_literals;
 
 namespace {
 
@@ -30,11 +32,18 @@ class StoreAdapter final : public gloo::rendezvous::Store {
   }
 
   std::vector<char> get(const std::string& key) override {
+    peer_ = key.substr(key.find_last_not_of("0123456789") + 1);
     for (;; pause_between_polls(deadline_)) {
       if (const auto value = store_.find("gloo/" + key)) return {value->begin(), value->end()};
-      if (deadline_.has_passed()) fail("a rank left before it had connected (no \"{}\")", key);
+      if (deadline_.has_passed()) {
+        fail("timed out after {:g} s waiting for rank {} to connect", deadline_.limit().count(),
+             peer_);
+      }
     }
   }
+
+  /// Gloo's keys end in a rank, and it looks up each peer just before it connects to it.
+  const std::string& latest_peer() const { return peer_; }
 
   using gloo::rendezvous::Store::wait;
   void wait(const std::vector<std::string>& keys) override {
@@ -44,6 +53,7 @@ class StoreAdapter final : public gloo::rendezvous::Store {
  private:
   internal::Store& store_;
   const Deadline& deadline_;
+  std::string peer_;
 };
 
 /// Gloo's connections, and the buffers that abort() has to wake. Transfers keep it alive.
@@ -155,11 +165,15 @@ std::unique_ptr<Transport> connect_gloo(const Membership& membership, const Gloo
   auto device = open_device(endpoint);
   auto mesh = std::make_shared<Mesh>(membership);
   StoreAdapter adapter(store, deadline);
-  mesh->context.setTimeout(deadline.remaining());
+  // Gloo waits five times its timeout for a connection. Its later waits get our own deadlines.
+  mesh->context.setTimeout(std::max<std::chrono::milliseconds>(deadline.remaining(), 1s) / 5);
   try {
     mesh->context.connectFullMesh(adapter, device);
-  } catch (const std::exception& cause) {
-    fail("rank {} could not connect to the other ranks: {}", membership.rank, cause.what());
+  } catch (const gloo::Exception& cause) {
+    fail(
+        "rank {} could not connect to rank {}; ranks must reach each other on any TCP port, so "
+        "check firewalls and GLOO_SOCKET_IFNAME ({})",
+        membership.rank, adapter.latest_peer(), cause.what());
   }
   return std::make_unique<GlooTransport>(std::move(mesh));
 }

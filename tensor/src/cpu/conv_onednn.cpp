@@ -22,6 +22,10 @@ using Sizes = dnnl::memory::dims;
 constexpr auto f32 = dnnl::memory::data_type::f32;
 
 constexpr int64_t most_chunks = 16;
+// A chunk needs this many output pixels to be worth reading the weight, or writing a whole partial
+// gradient of it.
+constexpr int64_t least_pixels_to_read_weight = 128;
+constexpr int64_t least_pixels_to_write_weight = 512;
 constexpr size_t most_cached_plans = 1024;
 
 enum class Pass { forward, forward_with_bias, backward_input, backward_weight };
@@ -191,10 +195,11 @@ void reorder_weight(const Plan& plan, const dnnl::memory& from, const dnnl::memo
   execute(plan.reorder_weight, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
 }
 
-/// The two passes that read the weight, and treat each sample apart from the others.
-void convolve_samples(const Problem& problem, const Tensor& input, const Tensor& weight,
-                      const Tensor& bias, const Tensor& output) {
-  const Chunks chunks(problem, 128);
+/// The two passes that read the weight, and treat each sample apart from the others. The forward
+/// pass computes y from x, and the backward pass x from y.
+void convolve_samples(const Problem& problem, const Tensor& x, const Tensor& weight,
+                      const Tensor& bias, const Tensor& y) {
+  const Chunks chunks(problem, least_pixels_to_read_weight);
   std::vector<Tensor> weights;
   for (const Plan& plan : chunks.plans()) {
     weights.push_back(Tensor::empty({floats_in(plan.its_weight)}));
@@ -208,9 +213,9 @@ void convolve_samples(const Problem& problem, const Tensor& input, const Tensor&
     const Plan& plan = chunks.plans()[which];
     execute(plan.convolution,
             {{is_backward ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC,
-              wrap(plan.input, chunks.first_sample(input, chunk))},
+              wrap(plan.input, chunks.first_sample(x, chunk))},
              {is_backward ? DNNL_ARG_DIFF_DST : DNNL_ARG_DST,
-              wrap(plan.output, chunks.first_sample(output, chunk))},
+              wrap(plan.output, chunks.first_sample(y, chunk))},
              {DNNL_ARG_WEIGHTS, wrap(plan.its_weight, weights[which].data<float>())},
              {DNNL_ARG_BIAS, wrap(plan.bias, data_or_null(bias))},
              {DNNL_ARG_SCRATCHPAD, wrap(plan.scratch, scratch.get())}});
@@ -238,9 +243,8 @@ class OneDnnConv final : public ConvAlgorithm {
 
   void backward_weight(Tensor& out, const Tensor& grad, const Tensor& input,
                        const Conv2dOptions& options) const override {
-    // Each chunk writes a whole partial gradient, so it needs enough pixels to be worth that.
     const Chunks chunks({Pass::backward_weight, input.shape(), out.shape(), grad.shape(), options},
-                        512);
+                        least_pixels_to_write_weight);
     Tensor partials = Tensor::empty({chunks.count(), out.numel()});
     const auto* first_partial = partials.data<float>();
     ThreadScratch scratch(chunks.floats_for(&Plan::scratch));

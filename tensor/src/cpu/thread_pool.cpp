@@ -32,7 +32,7 @@ struct ThreadPool::Loop {
       } catch (...) {
         if (!has_failed.exchange(true)) failure = std::current_exception();
       }
-      if ((completed += claimed) == count) {
+      if (completed.fetch_add(claimed) + claimed == count) {
         is_finished = 1;
         is_finished.notify_one();
       }

@@ -38,6 +38,13 @@ class Variable {
   /// A leaf: backward() adds to its grad().
   static Variable parameter(Tensor value);
 
+  // As with Tensor, assigning to a temporary would change nothing, and does not compile.
+  Variable(const Variable&) = default;
+  Variable(Variable&&) noexcept = default;
+  Variable& operator=(const Variable&) & = default;
+  Variable& operator=(Variable&&) & noexcept = default;
+  ~Variable() = default;
+
   bool defined() const { return state_ != nullptr; }
   /// Shares storage with the variable, and has no history. Undefined if the variable is.
   Tensor value() const;

@@ -50,7 +50,13 @@ class DistributedDataParallel {
   DistributedDataParallel& operator=(const DistributedDataParallel&) = delete;
   ~DistributedDataParallel();
 
-  Variable operator()(const Variable& input);
+  /// Runs the module. Only a backward pass that goes through a result of this or of track() is a
+  /// collective; one through the bare module stays on its rank.
+  Variable operator()(const Variable& input) { return track(module_(input)); }
+
+  /// For a module that is called in some other way, as with several inputs: pass its result, or
+  /// the loss, through here.
+  Variable track(const Variable& output);
 
   NoSync no_sync();
 

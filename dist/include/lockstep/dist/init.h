@@ -11,7 +11,7 @@
 namespace lockstep::dist {
 
 struct InitOptions {
-  /// By default these come from the variables of `lockstep launch` and torchrun (RANK, WORLD_SIZE,
+  /// By default these come from the variables of `lockstep launch` (RANK, WORLD_SIZE,
   /// LOCAL_RANK), of Open MPI, or of Slurm. With none of them, the process is a group of one.
   std::optional<int> rank{};
   std::optional<int> world_size{};

@@ -9,7 +9,8 @@
 
 namespace lockstep::dist {
 
-/// Communication that is under way. Leave its tensors alone until wait() has returned.
+/// Communication that is under way. Leave its tensors alone until wait() has returned. A message
+/// whose Work is dropped before that may be cancelled.
 class [[nodiscard]] Work {
  public:
   /// Work that is already done.
@@ -74,6 +75,7 @@ class ProcessGroup {
   Work receive(Tensor tensor, int from);
 
   /// All of the above come here. So a transport, or a wrapper around a group, has one method.
+  /// Later versions may add kinds and members: a wrapper passes on what it does not know.
   virtual Work start(const Operation& operation) = 0;
 
  protected:

@@ -14,15 +14,15 @@ struct Prediction {
   int64_t index = 0;
   int64_t label = 0;
   int64_t predicted = 0;
-  int64_t label_rank = 0;  ///< How many classes come before the label. In a tie, lower ones do.
-  double loss = 0;         ///< Cross-entropy, without label smoothing.
+  int64_t classes_ahead = 0;  ///< How many score above the label. In a tie, lower ones do.
+  double loss = 0;            ///< Cross-entropy, without label smoothing.
 };
 
 struct ValidationResult {
   int64_t samples = 0;
   int64_t correct_top1 = 0;
   int64_t correct_top5 = 0;
-  double loss = 0;                        ///< The mean over the samples.
+  double loss = 0;                        ///< The mean over the samples. NaN if there are none.
   std::vector<Prediction> predictions{};  ///< In the order of the data set.
 };
 

@@ -140,7 +140,8 @@ class Dropout : public Module {
   Rng rng_;
 };
 
-/// Applies its layers in turn. A layer without a name is named by its position.
+/// Applies its layers in turn. A layer without a name is named by its position. To nest
+/// a lone Sequential, append() it: the constructor would take it for a move.
 class Sequential : public Module {
  public:
   Sequential() = default;

@@ -62,10 +62,12 @@ class Module {
   void for_each_module(const std::function<void(const std::string& path, Module&)>& visit);
 
  protected:
+  /// To tie weights, register one parameter and use it twice.
   Variable add_parameter(const std::string& name, Tensor value);
   /// State that is saved with the parameters but has no gradient.
   Variable add_buffer(const std::string& name, Tensor value);
 
+  /// Moves `child` to its final place, so it must hold no pointer to itself.
   template <std::derived_from<Module> Child>
   Child& add_module(const std::string& name, Child child) {
     return static_cast<Child&>(adopt(name, std::make_unique<Child>(std::move(child))));

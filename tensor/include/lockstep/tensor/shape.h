@@ -32,9 +32,7 @@ class Shape {
   /// The product of the values: 1 for the empty shape of a scalar.
   int64_t numel() const;
 
-  friend bool operator==(const Shape& a, const Shape& b) {
-    return std::ranges::equal(a, b);
-  }
+  friend bool operator==(const Shape& a, const Shape& b) { return std::ranges::equal(a, b); }
 
  private:
   std::array<int64_t, max_size> values_{};

@@ -36,6 +36,13 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for "none".
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  /// Assignment replaces the view and writes no element. So `x.select(0, 1) = y` does not compile:
+  /// use copy_from().
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  ~Tensor() = default;
 
   static Tensor empty(const Shape& shape, const TensorOptions& options = {});
   static Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
@@ -97,7 +104,7 @@ class Tensor {
   Tensor clone() const;
   Tensor contiguous(Layout layout = Layout::row_major) const;
   Tensor to(DType dtype) const;
-  Tensor to(Device device) const;
+  Tensor to(Device target) const;
 
   // Writes, seen through every view.
 

@@ -20,6 +20,7 @@ class FileDescriptor {
   }
   ~FileDescriptor() { close(); }
 
+  /// -1 once it is closed, which poll() skips.
   int get() const { return descriptor_; }
   bool is_open() const { return descriptor_ >= 0; }
   void close();
