@@ -60,8 +60,8 @@ Settings settings();
 ///
 ///     const ScopedSettings scope([](Settings& s) { s.drain = Drain::newest_first; });
 ///
-/// The drain and thread orders apply to work when it runs, and the rest to calls when they are made.
-/// The backend remembers GPUs and libraries, so test their absence in a process of its own.
+/// The drain and thread orders apply to work when it runs, and the rest to calls when they are
+/// made. The backend remembers GPUs and libraries, so test their absence in a process of its own.
 class ScopedSettings {
  public:
   template <typename Change>
