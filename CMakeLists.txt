@@ -9,9 +9,12 @@ option(LOCKSTEP_BUILD_APPS "Build the training programs and the CLI" ${PROJECT_I
 option(LOCKSTEP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL "Generate install and package rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
+option(LOCKSTEP_CUDA_COVERAGE "Count the lines of the CUDA backend that its tests run" OFF)
+set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for if it can be")
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/BuildSettings.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Module.cmake)
 

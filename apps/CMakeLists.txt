@@ -8,6 +8,7 @@ add_library(
   train/command_line.cpp
   train/config_file.cpp
   train/console.cpp
+  train/device.cpp
   train/flags.cpp
   train/plan.cpp
   train/recipe.cpp

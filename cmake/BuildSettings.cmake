@@ -19,18 +19,19 @@ elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   add_compile_options(-O2)
 endif()
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -fno-math-errno
-                    -fno-semantic-interposition)
+set(flags -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -fno-math-errno
+          -fno-semantic-interposition)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).
-  add_compile_options(-Wno-restrict)
+  list(APPEND flags -Wno-restrict)
 endif()
 if(LOCKSTEP_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND flags -Werror)
 endif()
 if(LOCKSTEP_SANITIZE)
-  add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+  list(APPEND flags -fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all
+       -fno-omit-frame-pointer)
   add_compile_definitions(LOCKSTEP_SANITIZED)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")

@@ -7,6 +7,9 @@ find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+if(LOCKSTEP_HAS_CUDA)
+  find_package(CUDAToolkit REQUIRED QUIET)
+endif()
 
 # oneDNN's own package file demands the OpenCL headers, and Gloo's clashes with PyTorch's.
 function(lockstep_find_library name header)

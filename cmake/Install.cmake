@@ -11,7 +11,8 @@ install(TARGETS lockstep ${modules} EXPORT lockstep-targets FILE_SET HEADERS)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
 install(EXPORT lockstep-targets NAMESPACE lockstep:: DESTINATION ${package_folder})
 write_basic_package_version_file(lockstep-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/lockstep-config.cmake cmake/Dependencies.cmake
+configure_file(cmake/lockstep-config.cmake.in lockstep-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/lockstep-config.cmake cmake/Dependencies.cmake
               ${PROJECT_BINARY_DIR}/lockstep-config-version.cmake DESTINATION ${package_folder})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
 

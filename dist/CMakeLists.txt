@@ -4,8 +4,16 @@ lockstep_add_module(
   HEADERS ddp.h init.h metrics.h process_group.h sync_batch_norm.h validation.h
   SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp sync_batch_norm.cpp
           validation.cpp
+          gpu/placement.cpp gpu/staged_group.cpp
           rendezvous/file_store.cpp rendezvous/roll_call.cpp rendezvous/settings.cpp
           rendezvous/socket.cpp rendezvous/store_server.cpp rendezvous/tcp_store.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp
           transport/tree_reduce.cpp
   LIBRARIES Threads::Threads lockstep::vendor_gloo)
+
+if(LOCKSTEP_HAS_CUDA)
+  target_sources(lockstep_dist PRIVATE src/nccl/communicator.cpp src/nccl/nccl_group.cpp)
+  target_link_libraries(lockstep_dist PRIVATE $<BUILD_INTERFACE:lockstep_cuda_headers>)
+else()
+  target_sources(lockstep_dist PRIVATE src/nccl/absent.cpp)
+endif()

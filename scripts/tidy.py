@@ -19,9 +19,14 @@ from pathlib import Path
 DIAGNOSTIC = re.compile(r"^(?P<file>/.*?):(?P<line>\d+):\d+: (?:error|warning): .*$", re.MULTILINE)
 
 
-def files_by_target(build: Path, within: list[Path]) -> list[list[Path]]:
-    """A file that several targets compile is listed once: clang-tidy tries each of its commands."""
+def host_commands(build: Path) -> list[dict[str, str]]:
+    """Leaves out nvcc's. The kernels are checked as the tests compile them, for the host."""
     commands = json.loads((build / "compile_commands.json").read_text())
+    return [entry for entry in commands if " -x cu " not in entry["command"]]
+
+
+def files_by_target(commands: list[dict[str, str]], within: list[Path]) -> list[list[Path]]:
+    """A file that several targets compile is listed once: clang-tidy tries each of its commands."""
     targets = {
         Path(entry["file"]): entry["command"].rpartition(" -o ")[2].partition(".dir/")[0]
         for entry in commands
@@ -92,11 +97,13 @@ def main() -> int:
     parser.add_argument("paths", type=Path, nargs="*", default=[Path()], help="files or folders")
     options = parser.parse_args()
 
-    targets = files_by_target(options.build, options.paths)
+    commands = host_commands(options.build)
+    targets = files_by_target(commands, options.paths)
     if not targets:
         parser.error(f"{options.build} compiles no file in {', '.join(map(str, options.paths))}")
-    tidy = Tidy(["clang-tidy-19", "--quiet", "-p", str(options.build), *portability_flags()])
-    with ThreadPoolExecutor(options.jobs) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
+        Path(folder, "compile_commands.json").write_text(json.dumps(commands))
+        tidy = Tidy(["clang-tidy-19", "--quiet", "-p", folder, *portability_flags()])
         complaints = {text for texts in pool.map(tidy.check, targets) for text in texts}
     for text in sorted(complaints):
         print(text)

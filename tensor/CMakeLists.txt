@@ -2,15 +2,16 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 lockstep_add_module(
   tensor
-  HEADERS cpu.h device.h dtype.h error.h half.h image_ops.h ops.h random.h safetensors.h shape.h
-          tensor.h version.h
-  SOURCES allocator.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp device.cpp dtype.cpp elementwise.cpp
-          files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp random.cpp reductions.cpp
-          safetensors.cpp shape.cpp tensor.cpp training_ops.cpp version.cpp views.cpp
+  HEADERS cpu.h cuda.h device.h dtype.h error.h half.h image_ops.h ops.h random.h safetensors.h
+          shape.h tensor.h version.h
+  SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp device.cpp dtype.cpp
+          elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp random.cpp
+          reductions.cpp safetensors.cpp shape.cpp tensor.cpp training_ops.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_onednn.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
-          cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp cpu/thread_pool.cpp cpu/threads.cpp
-          cpu/training.cpp
+          cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
+          cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp
+          cuda/settings.cpp
   LIBRARIES Threads::Threads OpenMP::OpenMP_CXX lockstep::vendor_dnnl
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
@@ -33,4 +34,10 @@ add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mfma)
+endif()
+
+if(LOCKSTEP_HAS_CUDA)
+  add_subdirectory(src/cuda)
+else()
+  target_sources(lockstep_tensor PRIVATE src/cuda/absent.cpp)
 endif()

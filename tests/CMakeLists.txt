@@ -1,23 +1,35 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# lockstep_add_tests(NAME SOURCES file... [LIBRARIES target...])
-#
-# Builds one test program. Its tests carry the label NAME, for `ctest -L NAME`.
-function(lockstep_add_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
-  add_executable(${name}_tests ${arg_SOURCES})
-  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} lockstep_internal GTest::gmock_main)
+# lockstep_set_up_test_code(TARGET [library...])
+function(lockstep_set_up_test_code target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${target} PUBLIC ${ARGN} lockstep_internal GTest::gmock)
   # Optimising test bodies doubles the build time and gains nothing.
   if(NOT LOCKSTEP_SANITIZE)
-    target_compile_options(${name}_tests PRIVATE -O1)
+    target_compile_options(${target} PRIVATE -O1)
+  endif()
+endfunction()
+
+# lockstep_add_tests(NAME [LABEL label] SOURCES file... [LIBRARIES target...])
+#
+# Builds one test program. Its tests carry the label, by default NAME, for `ctest -L`.
+function(lockstep_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
+  if(NOT arg_LABEL)
+    set(arg_LABEL ${name})
+  endif()
+  add_executable(${name}_tests ${arg_SOURCES})
+  lockstep_set_up_test_code(${name}_tests ${arg_LIBRARIES} GTest::gmock_main)
+  # The other tests mean the same on a machine with a GPU.
+  if(NOT arg_LABEL MATCHES "^(gpu|cuda-host)$")
+    set(environment ENVIRONMENT CUDA_VISIBLE_DEVICES=)
   endif()
   gtest_discover_tests(
     ${name}_tests
     TEST_PREFIX ${name}.
     DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES LABELS ${name} TIMEOUT 300)
+    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300 ${environment})
 endfunction()
 
 foreach(folder tensor ops autograd nn data dist)
@@ -27,4 +39,8 @@ if(LOCKSTEP_BUILD_APPS)
   foreach(folder apps launch package)
     add_subdirectory(${folder})
   endforeach()
+endif()
+# The stand-in switches stacks and protects memory, which the sanitizers cannot follow.
+if(LOCKSTEP_HAS_CUDA AND LOCKSTEP_BUILD_APPS AND NOT LOCKSTEP_SANITIZE)
+  add_subdirectory(cuda)
 endif()

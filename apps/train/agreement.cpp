@@ -11,8 +11,8 @@ namespace {
 
 constexpr auto flags_that_may_differ = std::to_array<std::string_view>(
     {"data", "download", "workers", "init-from", "global-batch-size", "rank", "world-size",
-     "local-rank", "dist-url", "dist-timeout", "device", "threads", "save-dir", "overwrite",
-     "print-freq"});
+     "local-rank", "dist-url", "dist-timeout", "device", "gpu", "dist-backend", "threads",
+     "save-dir", "overwrite", "print-freq"});
 
 // The first letter of a failure, as it travels between the ranks.
 constexpr char bad_input = 'i';

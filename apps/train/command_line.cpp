@@ -62,10 +62,23 @@ void declare(CLI::App& parser, const Flag& flag, Choices& choices) {
       ->group(flag.group);
 }
 
+/// --fp16 and --use-16bit are short for --precision fp16.
+void choose_fp16(Choices& choices, const std::string& source) {
+  const Choice& chosen = choices.emplace("precision", Choice{"fp16", source}).first->second;
+  if (chosen.value != "fp16") reject("{} contradicts {} {}", source, chosen.source, chosen.value);
+}
+
 /// Adds what the file sets and the command line does not.
 void merge_config_file(Choices& choices, const std::string& path, const std::vector<Flag>& flags) {
   Choices from_file;
+  std::string fp16_source;
   for (const auto& [key, value, place] : read_config_file(path)) {
+    if (key == "fp16" || with_dashes(key) == "use-16bit") {
+      if (value != "true" && value != "false")
+        reject("{}: {}: expected true or false, but got \"{}\"", place, key, value);
+      if (value == "true") fp16_source = fmt::format("{}: {}", place, key);
+      continue;
+    }
     const auto flag = std::ranges::find_if(flags, [name = with_dashes(key)](const Flag& candidate) {
       return std::ranges::count(candidate.names, name) > 0;
     });
@@ -74,6 +87,7 @@ void merge_config_file(Choices& choices, const std::string& path, const std::vec
         from_file.emplace(flag->names.front(), Choice{value, fmt::format("{}: {}", place, key)});
     if (!is_new) reject("{}: {} is the same setting as {}", place, key, earlier->second.source);
   }
+  if (!fp16_source.empty()) choose_fp16(from_file, fp16_source);
   // These two are one setting, so either flag overrides either line.
   if (choices.contains("batch-size")) from_file.erase("global-batch-size");
   if (choices.contains("global-batch-size")) from_file.erase("batch-size");
@@ -104,13 +118,6 @@ void check_combinations(const Config& config, const Choices& choices) {
            config.optimizer);
   }
   if (config.nesterov && config.momentum == 0) reject("--nesterov needs a --momentum above 0");
-  if (config.device == "cuda") reject("--device cuda: this build has only the CPU backend");
-  if (config.dist_backend == "nccl") {
-    reject("--dist-backend nccl needs GPUs, and this build has only the CPU backend; use gloo");
-  }
-  if (config.precision != "fp32") {
-    reject("--precision {}: the CPU computes in fp32 only", config.precision);
-  }
 }
 
 }  // namespace
@@ -121,6 +128,7 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
   Choices choices;
   std::string data;
   std::string config_path;
+  bool asks_for_fp16 = false;
 
   CLI::App parser(app.purpose + ", as one rank of a run.", app.name);
   parser.footer("For several ranks on this machine: lockstep launch -n 2 -- " + app.name +
@@ -133,6 +141,11 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
       parser.add_option("--config", config_path, "Settings in TOML; flags override them")
           ->type_name("FILE");
   for (const Flag& flag : flags) declare(parser, flag, choices);
+  parser
+      .add_flag_callback(
+          "--fp16,--use-16bit", [&] { asks_for_fp16 = true; }, "The same as --precision fp16")
+      ->disable_flag_override()
+      ->group("Device");
   try {
     parser.parse(normalized_arguments(argc, argv));
   } catch (const CLI::Success& request) {
@@ -145,6 +158,7 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
   if (data_option->count() > 0 && !choices.emplace("data", Choice{data, "DATA"}).second) {
     reject("the data is named twice: as \"{}\", and by --data", data);
   }
+  if (asks_for_fp16) choose_fp16(choices, "--fp16");
   if (config_option->count() > 0) {
     expand_home(config_path);
     merge_config_file(choices, config_path, flags);

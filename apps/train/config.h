@@ -45,15 +45,17 @@ struct Config {
   std::optional<int> world_size{};
   std::optional<int> local_rank{};
   std::string dist_url = "env://";
-  std::string dist_backend = "gloo";
+  std::string dist_backend = "auto";
   double dist_timeout = 600;
   std::string sync = "overlap";
   double bucket_mb = 25;
 
   std::string device = "auto";
+  std::optional<int> gpu{};
   std::optional<int> threads{};
   std::string precision = "fp32";
   int64_t seed = 0;
+  bool no_deterministic = false;
 
   std::string save_dir{};
   bool overwrite = false;

@@ -90,9 +90,13 @@ void Console::show_plan(const Config& config, const Plan& plan, int64_t dataset_
 
 void Console::show(const StepRecord& record) {
   if (is_terminal_) return;
-  say(fmt::format("epoch {}/{}  step {}/{}  loss {:.4f}  lr {:.3g}  {}", record.epoch, epochs_,
+  const std::string scaling =
+      record.scaling ? fmt::format("  loss scale {:g}, {} skipped", record.scaling->scale,
+                                   record.scaling->skipped_steps)
+                     : "";
+  say(fmt::format("epoch {}/{}  step {}/{}  loss {:.4f}  lr {:.3g}  {}{}", record.epoch, epochs_,
                   record.step, plan_.steps, record.loss, record.lr,
-                  as_speed(record.images_per_second)));
+                  as_speed(record.images_per_second), scaling));
 }
 
 void Console::show(const EpochRecord& record) {

@@ -164,7 +164,8 @@ void add_ranks(FlagList& list, Config& config) {
               "Number on this machine; by default LOCAL_RANK, or worked out");
   list.text({"dist-url"}, "URL", config.dist_url,
             "Where ranks meet: tcp://HOST:PORT, file://PATH or env://");
-  list.choice({"dist-backend"}, config.dist_backend, {"gloo", "nccl"}, "How ranks communicate");
+  list.choice({"dist-backend"}, config.dist_backend, {"auto", "gloo", "nccl"},
+              "auto is nccl if each rank has a GPU of its own");
   list.number({"dist-timeout"}, config.dist_timeout, above_zero,
               "Seconds to wait for the other ranks, each time");
   list.choice({"sync"}, config.sync, {"naive", "bucketed", "overlap"},
@@ -174,13 +175,18 @@ void add_ranks(FlagList& list, Config& config) {
 
 void add_device_and_output(FlagList& list, Config& config) {
   list.group("Device");
-  list.choice({"device"}, config.device, {"auto", "cpu", "cuda"}, "Where to compute");
+  list.choice({"device"}, config.device, {"auto", "cpu", "cuda"},
+              "Where to compute; auto takes a GPU if it can");
+  list.number({"gpu"}, config.gpu, {0, 1023, "from 0 to 1023"},
+              "Which GPU; by default the local rank");
   list.number({"threads"}, config.threads, {1, 1024, "from 1 to 1024"},
               "Threads per rank; by default its share of the cores");
   list.choice({"precision"}, config.precision, {"fp32", "tf32", "bf16", "fp16"},
               "Arithmetic; the CPU has fp32 only");
   list.number({"seed"}, config.seed, {0, 0x1p63, "from 0 to 2^63 - 1"},
               "Decides the weights, the order and the augmentation");
+  list.toggle({"no-deterministic"}, config.no_deterministic,
+              "On GPUs, give up repeatable bits for speed");
 
   list.group("Output");
   list.text({"save-dir", "save-path"}, "DIR", config.save_dir,

@@ -8,12 +8,19 @@
 /// What a run reports. Steps and epochs count from 1, and figures cover all ranks.
 namespace lockstep::train {
 
+/// The state of fp16's loss scaler.
+struct Scaling {
+  double scale;
+  int64_t skipped_steps;  ///< Since the start of the run.
+};
+
 struct StepRecord {
   int64_t epoch;
   int64_t step;
   double lr;
   double loss;  ///< The mean since the last record.
   double images_per_second;
+  std::optional<Scaling> scaling;
 };
 
 struct EpochRecord {
@@ -29,6 +36,7 @@ struct RunRecord {
   int64_t steps = 0;
   std::optional<double> loss{};  ///< Of the last epoch.
   double images_per_second = 0;
+  std::optional<Scaling> scaling{};
   std::optional<dist::ValidationResult> validation{};
 };
 

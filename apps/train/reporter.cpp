@@ -48,14 +48,19 @@ void Reporter::step_done(double lr) {
   if (step % print_freq_ != 0) return;
 
   const double loss = checked_loss(since_record_);
-  const StepRecord record{epoch_.epoch, step, lr, loss,
-                          static_cast<double>(since_record_.images) / since_record_.seconds()};
+  const StepRecord record{epoch_.epoch,
+                          step,
+                          lr,
+                          loss,
+                          static_cast<double>(since_record_.images) / since_record_.seconds(),
+                          scaling()};
   since_record_ = {};
   console_.show(record);
   if (folder_) folder_->append(record);
 }
 
 void Reporter::end_training() {
+  synchronize(group_.device());
   epoch_.step = totals_.steps;
   epoch_.seconds = this_epoch_.seconds();
   epoch_.images_per_second = static_cast<double>(this_epoch_.images) / epoch_.seconds;
@@ -64,6 +69,7 @@ void Reporter::end_training() {
   earlier_images_ += this_epoch_.images;
   earlier_seconds_ += epoch_.seconds;
   totals_.loss = epoch_.loss;
+  totals_.scaling = scaling();
   totals_.images_per_second = static_cast<double>(earlier_images_) / earlier_seconds_;
 }
 
@@ -75,10 +81,15 @@ void Reporter::end_epoch(std::optional<dist::ValidationResult> validation) {
 
 double Reporter::checked_loss(const Stretch& stretch) {
   const double loss = stretch.loss.reduce(group_);
-  internal::require(std::isfinite(loss),
+  internal::require(std::isfinite(loss) || (scaler_ != nullptr && !scaler_->is_at_min_scale()),
                     "the loss is not finite by step {}: training has diverged; try a smaller --lr",
                     totals_.steps);
   return loss;
+}
+
+std::optional<Scaling> Reporter::scaling() const {
+  if (scaler_ == nullptr) return std::nullopt;
+  return Scaling{scaler_->current_scale(), scaler_->skipped_steps()};
 }
 
 }  // namespace lockstep::train

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lockstep/dist/metrics.h"
+#include "lockstep/nn/loss_scaler.h"
 
 #include "train/console.h"
 #include "train/plan.h"
@@ -18,6 +19,9 @@ class Reporter {
  public:
   Reporter(const Config& config, const Plan& plan, dist::ProcessGroup& group, Console& console,
            RunFolder* folder);
+
+  /// Reports the loss scale too, and lets an overflow pass while the scaler can still answer it.
+  void follow(const nn::LossScaler& scaler) { scaler_ = &scaler; }
 
   void begin_epoch();
   void batch_done(const Tensor& loss, int64_t samples);
@@ -39,11 +43,13 @@ class Reporter {
   };
 
   double checked_loss(const Stretch& stretch);
+  std::optional<Scaling> scaling() const;
 
   const Plan& plan_;
   dist::ProcessGroup& group_;
   Console& console_;
   RunFolder* folder_;
+  const nn::LossScaler* scaler_ = nullptr;
   int64_t print_freq_;
   Stretch since_record_;
   Stretch this_epoch_;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "lockstep/dist/init.h"
+#include "lockstep/autograd/autocast.h"
 #include "lockstep/dist/sync_batch_norm.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
@@ -13,6 +13,7 @@
 
 #include "train/agreement.h"
 #include "train/command_line.h"
+#include "train/device.h"
 #include "train/recipe.h"
 #include "train/trainer.h"
 
@@ -25,12 +26,7 @@ class Run {
   Run(const App& app, Config config)
       : app_(app),
         config_(std::move(config)),
-        group_(dist::init_process_group(
-            {.rank = config_.rank,
-             .world_size = config_.world_size,
-             .local_rank = config_.local_rank,
-             .url = config_.dist_url,
-             .timeout = std::chrono::duration<double>(config_.dist_timeout)})),
+        group_(join_group(config_)),
         console_(group_->rank() == 0) {}
 
   void execute() {
@@ -49,11 +45,13 @@ class Run {
 
  private:
   void load() {
+    check_precision(config_, group_->membership());
     if (config_.threads) cpu::set_threads(*config_.threads);
     datasets_ = load_datasets(config_);
     model_ = make_model(config_, config_.evaluate ? *datasets_.validation : *datasets_.train);
     // The other ranks get rank 0's weights, so the file need not be on their machines.
     if (group_->rank() == 0 && !config_.init_from.empty()) load_weights();
+    model_.to(group_->device());
   }
 
   void load_weights() {
@@ -80,9 +78,9 @@ class Run {
       if (group_->rank() == 0) folder_.emplace(app_.name, config_);
     });
     const dist::Membership& self = group_->membership();
-    Console(true).say(fmt::format("rank {} of {} (local rank {}): cpu, {}, {}", self.rank,
-                                  self.size, self.local_rank, cpu::instruction_set(),
-                                  counted(cpu::threads(), "thread")));
+    Console(true).say(fmt::format("rank {} of {} (local rank {}): {}", self.rank, self.size,
+                                  self.local_rank, describe_device(self.device)));
+    for (const std::string& note : notes_on_device(config_, self)) console_.say("note: " + note);
     int64_t parameters = 0;
     for (const Variable& parameter : model_.parameters()) parameters += parameter.shape().numel();
     console_.say(fmt::format("{} with {} parameters, on {}: {}", config_.arch, parameters,
@@ -100,7 +98,8 @@ class Run {
                          .workers = config_.workers,
                          .seed = rng_for(config_, Randomness::augmentation).next(),
                          .transform = config_.no_augment ? nullptr : app_.augmentation,
-                         .normalize = app_.normalization});
+                         .normalize = app_.normalization,
+                         .device = group_->device()});
     const Plan plan = make_plan(config_, loader);
     open_folder_and_introduce();
     console_.show_plan(config_, plan, datasets_.train->size(), group_->size());
@@ -137,14 +136,16 @@ class Run {
     data::Loader loader(*datasets_.validation, sampler,
                         {.batch_size = config_.val_batch_size,
                          .workers = config_.workers,
-                         .normalize = app_.normalization});
+                         .normalize = app_.normalization,
+                         .device = group_->device()});
+    const Autocast autocast(compute_type(config_));
     return dist::validate(model_, loader.epoch(0), *group_);
   }
 
   void save(const RunRecord& record) {
     if (!folder_) return;
     config_.save_dir = folder_->path();
-    folder_->save_results(model_, record, flags_of(app_, config_), group_->size());
+    folder_->save_results(model_, record, flags_of(app_, config_), group_->membership());
     console_.say("the results are in " + config_.save_dir);
   }
 

@@ -16,6 +16,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
+#include "lockstep/tensor/cuda.h"
 #include "lockstep/tensor/version.h"
 
 namespace lockstep::train {
@@ -81,7 +82,7 @@ Json to_json(const std::vector<Flag>& flags) {
   return config;
 }
 
-Json describe_environment() {
+Json describe_environment(const dist::Membership& self) {
   utsname system{};
   uname(&system);
 #ifdef __clang__
@@ -89,12 +90,26 @@ Json describe_environment() {
 #else
   const char* compiler = "gcc " __VERSION__;
 #endif
-  return {{"lockstep", version()},
-          {"compiler", compiler},
-          {"system", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
-          {"device", to_string(Device::cpu())},
-          {"instruction_set", cpu::instruction_set()},
-          {"threads", cpu::threads()}};
+  Json environment = {
+      {"lockstep", version()},
+      {"compiler", compiler},
+      {"system", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
+      {"device", to_string(self.device)},
+      {"instruction_set", cpu::instruction_set()},
+      {"threads", cpu::threads()}};
+  if (self.size > 1) environment["backend"] = self.backend == dist::Backend::nccl ? "nccl" : "gloo";
+  if (self.device == Device::cpu()) return environment;
+  environment["gpu"] = cuda::device_info(self.device.index).name;
+  for (const auto& [name, number, problem] : cuda::components()) {
+    if (problem.empty()) environment["cuda"][name] = number;
+  }
+  return environment;
+}
+
+Json with_scaling(Json json, const std::optional<Scaling>& scaling) {
+  if (scaling)
+    json.update({{"loss_scale", scaling->scale}, {"skipped_steps", scaling->skipped_steps}});
+  return json;
 }
 
 std::string predictions_text(const dist::ValidationResult& validation) {
@@ -138,12 +153,13 @@ RunFolder::RunFolder(const std::string& app_name, const Config& config)
 }
 
 void RunFolder::append(const StepRecord& record) {
-  append_line(as_text({{"kind", "step"},
-                       {"epoch", record.epoch},
-                       {"step", record.step},
-                       {"lr", record.lr},
-                       {"loss", record.loss},
-                       {"images_per_second", record.images_per_second}}));
+  append_line(as_text(with_scaling({{"kind", "step"},
+                                    {"epoch", record.epoch},
+                                    {"step", record.step},
+                                    {"lr", record.lr},
+                                    {"loss", record.loss},
+                                    {"images_per_second", record.images_per_second}},
+                                   record.scaling)));
 }
 
 void RunFolder::append(const EpochRecord& record) {
@@ -163,7 +179,7 @@ void RunFolder::append_line(const std::string& line) {
 }
 
 void RunFolder::save_results(const nn::Module& model, const RunRecord& run,
-                             const std::vector<Flag>& flags, int world_size) {
+                             const std::vector<Flag>& flags, const dist::Membership& self) {
   const std::string weights = encode_safetensors({model.state_dict(), {{"format", "pt"}}});
   if (is_evaluation_ && run.validation) {
     internal::write_file_atomically(path_ / "predictions.jsonl", predictions_text(*run.validation));
@@ -174,11 +190,16 @@ void RunFolder::save_results(const nn::Module& model, const RunRecord& run,
 
   const Json train =
       run.loss ? Json{{"loss", *run.loss}, {"images_per_second", run.images_per_second}} : Json();
-  const Json summary = {{"format", summary_format}, {"app", app_name_},
-                        {"world_size", world_size}, {"virtual_ranks", world_size},
-                        {"steps", run.steps},       {"weights_sha256", sha256(weights)},
-                        {"train", train},           {"validation", to_json(run.validation)},
-                        {"config", to_json(flags)}, {"environment", describe_environment()}};
+  const Json summary = {{"format", summary_format},
+                        {"app", app_name_},
+                        {"world_size", self.size},
+                        {"virtual_ranks", self.size},
+                        {"steps", run.steps},
+                        {"weights_sha256", sha256(weights)},
+                        {"train", with_scaling(train, run.scaling)},
+                        {"validation", to_json(run.validation)},
+                        {"config", to_json(flags)},
+                        {"environment", describe_environment(self)}};
   internal::write_file_atomically(path_ / "summary.json", as_text(summary, 2));
 }
 

@@ -26,7 +26,7 @@ class RunFolder {
 
   /// Writes the model, or for an evaluation the predictions, and last the summary.
   void save_results(const nn::Module& model, const RunRecord& run, const std::vector<Flag>& flags,
-                    int world_size);
+                    const dist::Membership& self);
 
  private:
   void append_line(const std::string& line);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/ops.h"
 #include "lockstep/nn/loss.h"
 
+#include "train/device.h"
 #include "train/recipe.h"
 
 namespace lockstep::train {
@@ -25,7 +27,9 @@ Trainer::Trainer(const Config& config, const Plan& plan, dist::DistributedDataPa
       reporter_(reporter),
       optimizer_(make_optimizer(config, model.module())),
       schedule_(make_schedule(config, plan.steps_per_epoch)),
-      dropout_rng_(rng_for(config, Randomness::dropout).fork(shard)) {}
+      dropout_rng_(rng_for(config, Randomness::dropout).fork(shard)) {
+  if (config.precision == "fp16") reporter.follow(scaler_.emplace(model.module(), *optimizer_));
+}
 
 void Trainer::train_epoch(data::Loader::Epoch batches) {
   for (int64_t left = plan_.samples_per_rank; left > 0 && !is_done();) {
@@ -36,7 +40,9 @@ void Trainer::train_epoch(data::Loader::Epoch batches) {
 }
 
 void Trainer::train_step(data::Loader::Epoch& batches, int64_t samples) {
+  const Autocast autocast(compute_type(config_));
   optimizer_->zero_grad();
+  if (scaler_) scaler_->begin_step();
   for (int64_t done = 0, micro_batch = 0; done < samples; ++micro_batch) {
     const auto [images, labels] = next_batch(batches);
     const int64_t count = labels.size(0);
@@ -45,7 +51,8 @@ void Trainer::train_step(data::Loader::Epoch& batches, int64_t samples) {
     model_.module().reseed(dropout_rng_.fork(step_).fork(micro_batch));
     const Variable loss =
         nn::cross_entropy(model_(images), labels, {.label_smoothing = config_.label_smoothing});
-    const Variable share = loss * (static_cast<double>(count) / static_cast<double>(samples));
+    Variable share = loss * (static_cast<double>(count) / static_cast<double>(samples));
+    if (scaler_) share = scaler_->scale(share);
     if (done < samples) {
       const auto local_only = model_.no_sync();
       share.backward();
@@ -54,10 +61,14 @@ void Trainer::train_step(data::Loader::Epoch& batches, int64_t samples) {
     }
     reporter_.batch_done(loss.value(), count);
   }
+  update();
+}
 
+void Trainer::update() {
+  if (scaler_) scaler_->unscale();
   if (config_.clip_grad_norm) nn::clip_grad_norm(optimizer_->parameters(), *config_.clip_grad_norm);
   optimizer_->set_lr(schedule_(step_++));
-  optimizer_->step();
+  scaler_ ? scaler_->step() : optimizer_->step();
   reporter_.step_done(optimizer_->lr());
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "lockstep/data/loader.h"
 #include "lockstep/dist/ddp.h"
+#include "lockstep/nn/loss_scaler.h"
 #include "lockstep/nn/optimizers.h"
 #include "lockstep/nn/schedule.h"
 
@@ -25,12 +27,14 @@ class Trainer {
 
  private:
   void train_step(data::Loader::Epoch& batches, int64_t samples);
+  void update();
 
   const Config& config_;
   const Plan& plan_;
   dist::DistributedDataParallel& model_;
   Reporter& reporter_;
   std::unique_ptr<nn::Optimizer> optimizer_;
+  std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.
   nn::Schedule schedule_;
   Rng dropout_rng_;
   int64_t step_ = 0;

@@ -1,5 +1,6 @@
 #include "lockstep/autograd/variable.h"
 
+#include <algorithm>
 #include <ostream>
 #include <string_view>
 #include <utility>
@@ -64,6 +65,21 @@ void Variable::set_requires_grad(bool required) {
   self.requires_grad = required;
 }
 
+void Variable::move_to(Device device) {
+  VariableState& self = state();
+  if (self.value.device() == device) return;
+  if (!self.node) {
+    self.value = self.value.to(device);
+    return;
+  }
+  Leaf& leaf = leaf_of(self, "move_to");
+  require(std::ranges::all_of(leaf.hooks, [](const auto& hook) { return hook.expired(); }),
+          "move_to: the parameter has a hook; move a module before wrapping it in "
+          "DistributedDataParallel");
+  leaf.value = self.value = self.value.to(device);
+  leaf.grad = leaf.has_grad ? leaf.grad.to(device) : Tensor();
+}
+
 void Variable::backward(const BackwardOptions& options) const {
   const VariableState& self = state();
   require(self.requires_grad,
@@ -79,7 +95,8 @@ void Variable::backward(const BackwardOptions& options) const {
           grad.shape(), shape());
   // The copy keeps the graph alive even if a hook drops this variable.
   const std::shared_ptr<Node> root = self.node;
-  autograd::internal::run_backward(root, grad.to(self.value.dtype()), options.retain_graph);
+  autograd::internal::run_backward(root, grad.to(self.value.dtype()).to(self.value.device()),
+                                   options.retain_graph);
 }
 
 Tensor Variable::grad() const {

@@ -6,6 +6,9 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
 
+#include "gpu/placement.h"
+#include "gpu/staged_group.h"
+#include "nccl/nccl_group.h"
 #include "rendezvous/roll_call.h"
 #include "rendezvous/socket.h"
 #include "transport/gloo_transport.h"
@@ -27,7 +30,7 @@ constexpr Seconds longest_timeout = std::chrono::days(365);
 /// With one rank, a collective has nothing to do but for all_gather's copy.
 class GroupOfOne final : public ProcessGroup {
  public:
-  explicit GroupOfOne(int local_rank) : ProcessGroup({.local_rank = local_rank}) {}
+  explicit GroupOfOne(const Membership& membership) : ProcessGroup(membership) {}
 
   Work start(const Operation& operation) override {
     if (operation.kind == Operation::Kind::all_gather) {
@@ -94,8 +97,12 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   if (!(options.timeout.count() > 0)) {
     reject("the timeout must be more than 0 seconds, but is {}", options.timeout.count());
   }
-  if (identity.world_size == 1)
-    return std::make_unique<GroupOfOne>(identity.local_rank.value_or(0));
+  internal::check_device_options(options);
+  if (identity.world_size == 1) {
+    Membership alone{.local_rank = identity.local_rank.value_or(0)};
+    internal::choose_device(alone, options);
+    return std::make_unique<GroupOfOne>(alone);
+  }
 
   const Deadline deadline(std::min(options.timeout, longest_timeout));
   const auto notice = occasional_notice(options, identity.rank, deadline);
@@ -105,16 +112,21 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
               : internal::open_file_store(std::get<std::filesystem::path>(place), deadline);
 
   const std::vector<Introduction> ranks = internal::call_roll(*store, identity, deadline, notice);
-  const Membership membership = membership_of(identity, ranks);
+  Membership membership = membership_of(identity, ranks);
   cpu::share_cores_with(membership.local_size);
 
-  auto group = internal::make_transport_group(
-      membership,
-      internal::connect_gloo(membership, choose_endpoint(*store, ranks), *store, deadline),
-      deadline.limit());
+  auto transport =
+      internal::connect_gloo(membership, choose_endpoint(*store, ranks), *store, deadline);
+  internal::Transport& connections = *transport;
+  auto group = internal::make_transport_group(membership, std::move(transport), deadline.limit());
   // The store closes on return, so wait until nobody needs it.
   group->barrier().wait();
-  return group;
+
+  internal::choose_device(membership, options);
+  internal::choose_backend(membership, options, *group);
+  group = internal::make_staged_group(membership, std::move(group));
+  if (membership.backend == Backend::gloo) return group;
+  return internal::make_nccl_group(std::move(group), connections, deadline.limit());
 }
 
 }  // namespace lockstep::dist

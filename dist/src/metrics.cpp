@@ -8,8 +8,8 @@
 namespace lockstep::dist {
 namespace {
 
-/// The sum on the device is a float, so it moves into a double before it grows coarse.
-constexpr int most_recent_batches = 1024;
+/// A sum on the device is a float, so a new one starts before it grows coarse.
+constexpr int batches_per_sum = 1024;
 
 struct Tally {
   double sum = 0;
@@ -23,17 +23,19 @@ void RunningMean::add(const Tensor& mean, int64_t count) {
                               "RunningMean: expected one number and a count, but got {} and {}",
                               mean.shape(), count);
   if (count == 0) return;
-  if (recent_batches_ == most_recent_batches) {
-    earlier_sum_ = total();
-    recent_batches_ = 0;
-  }
   const Tensor term = mean.to(DType::float32) * count;
-  recent_sum_ = recent_batches_++ == 0 ? term : recent_sum_ + term;
+  if (batches_++ % batches_per_sum == 0) {
+    sums_.push_back(term);
+  } else {
+    sums_.back() = sums_.back() + term;
+  }
   count_ += count;
 }
 
 double RunningMean::total() const {
-  return recent_batches_ == 0 ? earlier_sum_ : earlier_sum_ + recent_sum_.item();
+  double total = 0;
+  for (const Tensor& sum : sums_) total += sum.item();
+  return total;
 }
 
 double RunningMean::local() const {

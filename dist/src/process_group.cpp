@@ -59,6 +59,9 @@ Work ProcessGroup::all_gather(Tensor gathered, Tensor tensor) {
   require(gathered.shape() == expected && gathered.dtype() == tensor.dtype(),
           "all_gather: expected a result of {}{}, but got {}{}", tensor.dtype(), expected,
           gathered.dtype(), gathered.shape());
+  require(gathered.device() == tensor.device(),
+          "all_gather: expected tensors on one device, but got {} and {}", gathered.device(),
+          tensor.device());
   return start(
       {.kind = Kind::all_gather, .tensor = std::move(tensor), .gathered = std::move(gathered)});
 }

@@ -82,6 +82,12 @@ void Module::load_state_dict(const StateDict& state) {
   for (auto& [name, tensor] : own) tensor.copy_from(state.at(name));
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the shared variables.
+void Module::to(Device device) {
+  for (auto& [name, variable] : named_parameters()) variable.move_to(device);
+  for (auto& [name, variable] : named_buffers()) variable.move_to(device);
+}
+
 void Module::train(bool training) {
   for_each_module([&](const std::string&, Module& module) { module.training_ = training; });
 }

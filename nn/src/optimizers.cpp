@@ -44,6 +44,10 @@ Optimizer::Optimizer(std::vector<Variable> parameters, double lr)
   }
 }
 
+void Optimizer::step_unless(const Tensor& skip) {
+  if (skip.item<uint8_t>() == 0) step();
+}
+
 void Optimizer::zero_grad() {
   for (Variable& parameter : parameters_) parameter.zero_grad();
 }
@@ -51,6 +55,15 @@ void Optimizer::zero_grad() {
 void Optimizer::set_lr(double lr) {
   require_not_negative("the learning rate", lr);
   lr_ = lr;
+  if (lr_on_device_.defined()) lr_on_device_.fill(lr);
+}
+
+const Tensor& Optimizer::lr_on_device() {
+  const Device device = parameters_.front().value().device();
+  if (!lr_on_device_.defined() || lr_on_device_.device() != device) {
+    lr_on_device_ = Tensor::full({}, lr_, {.device = device});
+  }
+  return lr_on_device_;
 }
 
 Sgd::Sgd(std::vector<Variable> parameters, const SgdOptions& options)
@@ -63,7 +76,7 @@ Sgd::Sgd(std::vector<Variable> parameters, const SgdOptions& options)
           "optimizer: Nesterov needs a momentum above 0");
 }
 
-void Sgd::step() {
+void Sgd::step_unless(const Tensor& skip) {
   std::vector<ParameterUpdate> updates;
   for (size_t i = 0; i < parameters().size(); ++i) {
     const Variable& parameter = parameters()[i];
@@ -71,8 +84,8 @@ void Sgd::step() {
     updates.push_back({parameter.value(), parameter.grad(),
                        options_.momentum > 0 ? state_for(velocities_[i], parameter) : Tensor()});
   }
-  internal::sgd_update(updates,
-                       {lr(), options_.momentum, options_.weight_decay, options_.nesterov});
+  internal::sgd_update(updates, {options_.momentum, options_.weight_decay, options_.nesterov},
+                       {lr_on_device(), skip});
 }
 
 Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
@@ -86,17 +99,21 @@ Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
   require_not_negative("weight decay", options.weight_decay);
 }
 
-void Adam::step() {
+void Adam::step_unless(const Tensor& skip) {
   std::vector<ParameterUpdate> updates;
   for (size_t i = 0; i < parameters().size(); ++i) {
     const Variable& parameter = parameters()[i];
     if (!parameter.grad().defined()) continue;
     State& state = states_[i];
+    if (!state.steps.defined())
+      state.steps = Tensor::zeros({}, {DType::int64, parameter.value().device()});
     updates.push_back({parameter.value(), parameter.grad(), state_for(state.mean, parameter),
-                       state_for(state.square, parameter), ++state.steps});
+                       state_for(state.square, parameter), state.steps});
   }
-  internal::adam_update(updates, {lr(), options_.beta1, options_.beta2, options_.epsilon,
-                                  options_.weight_decay, decoupled_decay_});
+  internal::adam_update(
+      updates,
+      {options_.beta1, options_.beta2, options_.epsilon, options_.weight_decay, decoupled_decay_},
+      {lr_on_device(), skip});
 }
 
 AdamW::AdamW(std::vector<Variable> parameters, const AdamWOptions& options)

@@ -26,7 +26,7 @@ class Outcome:
 
 def lockstep_command(dataset: str) -> list[str]:
     app = "train_mnist" if dataset == "mnist" else "train_cifar"
-    return [str(APPS / app), "--no-validate"]
+    return [str(APPS / app), "--device=cpu", "--no-validate"]
 
 
 def pytorch_command(dataset: str) -> list[str]:

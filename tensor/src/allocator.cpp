@@ -60,9 +60,11 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(size_t bytes) {
     size = bytes;
     address = system_.acquire(size);
   }
-  require(address != nullptr,
-          "out of memory: cannot allocate {} MiB with {} MiB in use; a smaller batch needs less",
-          bytes >> 20, stats_.used_bytes >> 20);
+  if (address == nullptr) {
+    fail("out of memory{}: cannot allocate {} MiB with {} MiB in use; a smaller batch needs less",
+         system_.describe ? " " + system_.describe() : "", (bytes + (1 << 20) - 1) >> 20,
+         stats_.used_bytes >> 20);
+  }
   stats_.reserved_bytes += size;
   ++stats_.system_allocations;
   return blocks_.emplace(address, Block{.bytes = size, .starts_segment = true, .used = false})

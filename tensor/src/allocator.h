@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <string>
 #include <utility>
 
 #include "lockstep/tensor/device.h"
@@ -17,6 +18,8 @@ struct SystemMemory {
   std::function<void(std::byte*, size_t)> release;
   /// The least to ask for at once. Zero turns the cache off, so that a sanitizer sees each block.
   size_t segment_bytes;
+  /// If set, names the memory and its state, for the message that there is not enough.
+  std::function<std::string()> describe{};
 };
 
 /// Cuts large segments into blocks, best fit first, and merges free neighbours. So memory freed

@@ -55,6 +55,7 @@ class Backend {
   virtual void synchronize() = 0;
 
   // Element by element. Operands may have any strides and types, and are broadcast to `out`.
+  // A GPU's copy() also serves when one side is on another device.
   virtual void copy(Tensor& out, const Tensor& source) = 0;
   virtual void fill(Tensor& out, Scalar value) = 0;
   virtual void unary(Tensor& out, UnaryOp op, const Tensor& x) = 0;
@@ -77,7 +78,8 @@ class Backend {
                                       const Conv2dOptions& options) = 0;
 
   virtual void max_pool2d(MaxPooled& out, const Tensor& input, const PoolWindows& windows) = 0;
-  virtual void max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions) = 0;
+  virtual void max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions,
+                                   const PoolWindows& windows) = 0;
   virtual void avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows& windows) = 0;
   virtual void avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) = 0;
 
@@ -85,20 +87,31 @@ class Backend {
   virtual void channel_moments(ChannelMoments& out, const Tensor& input) = 0;
   virtual void batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
                           const Tensor& residual, bool relu) = 0;
+  virtual void update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
+                                     double momentum) = 0;
   virtual void batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) = 0;
   virtual void batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
                                       const Tensor& grad_means) = 0;
 
   virtual void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
                              double smoothing) = 0;
-  virtual void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule) = 0;
-  virtual void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule) = 0;
+  virtual void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,
+                          const StepControl& control) = 0;
+  virtual void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule,
+                           const StepControl& control) = 0;
+  /// `overflow` comes as zero.
+  virtual void unscale(Tensor& overflow, std::span<Tensor> grads, const Tensor& scale) = 0;
+  virtual void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
+                         const Tensor& condition) = 0;
 };
 
 Backend& cpu_backend();
+/// Throws an InputError that says why, if the GPU cannot be used.
+Backend& cuda_backend(int index);
 
-/// Throws if this build has no backend for the device.
-Backend& backend_for(Device device);
+inline Backend& backend_for(Device device) {
+  return device.kind == Device::Kind::cpu ? cpu_backend() : cuda_backend(device.index);
+}
 
 inline Backend& backend_for(const Tensor& tensor) {
   return backend_for(tensor.device());

@@ -79,6 +79,19 @@ Tensor internal::fused_batch_norm(const Tensor& input, const Normalization& norm
   return out;
 }
 
+void internal::update_running_moment(Tensor running, const Tensor& current, const Tensor& count,
+                                     double momentum) {
+  if (!running.defined()) return;
+  require(running.shape() == current.shape(),
+          "batch_norm: input has {} channels but the running moments have shape {}",
+          current.size(0), running.shape());
+  require_floating("batch_norm", running);
+  require_same_device("batch_norm", current, running);
+  Tensor plain = prepare_write("batch_norm", running, running).to(DType::float32).contiguous();
+  backend_for(plain).update_running_moment(plain, current.contiguous(), count, momentum);
+  if (!plain.shares_storage_with(running)) running.copy_from(plain);
+}
+
 Tensor internal::batch_norm_grad_sums(const BatchNormBackward& pass) {
   Tensor out = Tensor::empty({2, pass.input.size(1)}, {.device = pass.input.device()});
   if (pass.input.numel() == 0) return out.fill(0);

@@ -6,13 +6,6 @@
 
 namespace lockstep {
 
-internal::Backend& internal::backend_for(Device device) {
-  if (device.kind != Device::Kind::cpu) {
-    reject("cannot use {}: this build of Lockstep has only the CPU backend", device);
-  }
-  return cpu_backend();
-}
-
 std::string to_string(Device device) {
   return device.kind == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index);
 }

@@ -69,9 +69,10 @@ Tensor max_pool2d(const Tensor& input, const Pool2dOptions& options) {
 }
 
 Tensor internal::max_pool2d_backward(const Tensor& grad, const Tensor& positions,
-                                     const Shape& input_shape) {
+                                     const Shape& input_shape, const Pool2dOptions& options) {
   Tensor out = empty_images(input_shape, grad);
-  if (out.numel() > 0) backend_for(out).max_pool2d_backward(out, channels_last(grad), positions);
+  if (out.numel() == 0) return out;
+  backend_for(out).max_pool2d_backward(out, channels_last(grad), positions, windows_of(options));
   return out;
 }
 

@@ -143,7 +143,8 @@ Tensor& Tensor::fill(Scalar value) {
 Tensor& Tensor::copy_from(const Tensor& source) {
   require(source.defined(), "copy_from: the source is undefined");
   const Tensor safe_source = internal::prepare_write("copy_from", *this, source);
-  if (numel() > 0) backend_for(*this).copy(*this, safe_source);
+  const Device copier = device() == Device::cpu() ? source.device() : device();
+  if (numel() > 0) backend_for(copier).copy(*this, safe_source);
   return *this;
 }
 

@@ -1,10 +1,29 @@
 #include "lockstep/internal/training_ops.h"
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/layout.h"
 
 #include "backend.h"
 
 namespace lockstep::internal {
+namespace {
+
+Backend& backend_for_step(std::span<const ParameterUpdate> updates, const StepControl& control) {
+  require(!control.skip.defined() ||
+              (control.skip.dtype() == DType::uint8 && control.skip.numel() == 1),
+          "optimizer: expected one uint8 that says whether to skip, but got {}{}",
+          control.skip.dtype(), control.skip.shape());
+  require_same_device("optimizer", control.lr, control.skip);
+  for (const ParameterUpdate& update : updates) {
+    require_same_device("optimizer", control.lr, update.value);
+    require(!update.first_moment.defined() || update.first_moment.device() == update.value.device(),
+            "optimizer: the parameters have moved to {} since its last step; make a new one",
+            update.value.device());
+  }
+  return backend_for(control.lr);
+}
+
+}  // namespace
 
 CrossEntropyRows cross_entropy_rows(const Tensor& logits, const Tensor& labels, double smoothing) {
   require_floating("cross_entropy", logits);
@@ -26,12 +45,34 @@ CrossEntropyRows cross_entropy_rows(const Tensor& logits, const Tensor& labels, 
   return out;
 }
 
-void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule) {
-  if (!updates.empty()) backend_for(updates.front().value).sgd_update(updates, rule);
+void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,
+                const StepControl& control) {
+  backend_for_step(updates, control).sgd_update(updates, rule, control);
 }
 
-void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule) {
-  if (!updates.empty()) backend_for(updates.front().value).adam_update(updates, rule);
+void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule,
+                 const StepControl& control) {
+  backend_for_step(updates, control).adam_update(updates, rule, control);
+}
+
+Tensor unscale(std::span<Tensor> grads, const Tensor& scale) {
+  for (const Tensor& grad : grads) require_same_type_and_device("unscale", scale, grad);
+  Tensor overflow = Tensor::zeros({}, {DType::uint8, scale.device()});
+  backend_for(scale).unscale(overflow, grads, scale);
+  return overflow;
+}
+
+void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
+               const Tensor& condition) {
+  if (targets.empty()) return;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    require_same_device("copy_each", targets.front(), targets[i]);
+    require_same_type_and_device("copy_each", targets[i], sources[i]);
+    require(targets[i].is_dense() && same_layout(targets[i], sources[i]),
+            "copy_each: the tensors {} have gaps, or differ in layout", targets[i].shape());
+  }
+  require_same_device("copy_each", targets.front(), condition);
+  backend_for(targets.front()).copy_each(targets, sources, condition);
 }
 
 }  // namespace lockstep::internal

@@ -1,3 +1,4 @@
+#include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/function.h"
 #include "lockstep/autograd/image_ops.h"
 #include "lockstep/internal/check.h"
@@ -46,15 +47,6 @@ BatchStatistics batch_statistics(const Tensor& input, BatchPeers* peers) {
   return {channel_moments(input), Tensor::full({}, count, {.device = input.device()})};
 }
 
-void move_towards(Tensor running, const Tensor& current, double momentum) {
-  if (!running.defined()) return;
-  require(running.shape() == current.shape(),
-          "batch_norm: input has {} channels but the running moments have shape {}",
-          current.size(0), running.shape());
-  running *= 1 - momentum;
-  running += momentum * current;
-}
-
 /// Positions among the saved tensors.
 struct Saved {
   enum : size_t { input, relu_output, mean, variance, weight, bias, count };
@@ -71,10 +63,9 @@ Gradients batch_norm_backward(const Context& context, double epsilon, BatchPeers
                         epsilon}};
   // The weight and the bias get this holder's own sums: averaging them is the reducer's job.
   const Tensor sums = internal::batch_norm_grad_sums(pass);
-  Tensor means = Tensor::zeros_like(sums);
-  if (const Tensor& values = context.saved(Saved::count); values.defined()) {
-    means = (peers ? sum(peers->gather(sums), {0}) : sums) / values;
-  }
+  const Tensor& values = context.saved(Saved::count);
+  const auto all_sums = [&] { return peers ? sum(peers->gather(sums), {0}) : sums; };
+  const Tensor means = values.defined() ? all_sums() / values : Tensor::zeros_like(sums);
   const auto grads = internal::batch_norm_input_grads(pass, means, context.needs(3));
   return {grads.input, sums.select(0, 1), sums.select(0, 0), grads.residual};
 }
@@ -84,20 +75,21 @@ Gradients batch_norm_backward(const Context& context, double epsilon, BatchPeers
 Variable batch_norm(const Variable& input, const Variable& weight, const Variable& bias,
                     const ChannelMoments& running, const BatchNormOptions& options) {
   const Tensor x = input.value();
+  const Variable residual = autocast_dtype() && options.residual.defined()
+                                ? options.residual.to(x.dtype())
+                                : options.residual;
   require(options.training || (running.mean.defined() && running.variance.defined()),
           "batch_norm: outside training, the running moments are needed");
   const auto [moments, count] =
       options.training ? batch_statistics(x, options.peers.get()) : BatchStatistics{running, {}};
-  const Tensor result =
-      internal::fused_batch_norm(x, {moments, weight.value(), bias.value(), options.epsilon},
-                                 options.residual.value(), options.relu);
+  const Tensor result = internal::fused_batch_norm(
+      x, {moments, weight.value(), bias.value(), options.epsilon}, residual.value(), options.relu);
   if (options.training) {
-    move_towards(running.mean, moments.mean, options.momentum);
-    move_towards(running.variance, moments.variance * (count / maximum(count - 1, 1)),
-                 options.momentum);
+    internal::update_running_moment(running.mean, moments.mean, {}, options.momentum);
+    internal::update_running_moment(running.variance, moments.variance, count, options.momentum);
   }
   return autograd::record(
-      "batch_norm", result, {input, weight, bias, options.residual},
+      "batch_norm", result, {input, weight, bias, residual},
       {x, options.relu ? result : Tensor(), moments.mean, moments.variance, weight.value(),
        bias.value(), count},
       [epsilon = options.epsilon, peers = options.peers](const Context& context) {

@@ -1,3 +1,4 @@
+#include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/function.h"
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/check.h"
@@ -49,8 +50,10 @@ Gradients linear_backward(const Context& context) {
 }  // namespace
 
 Variable matmul(const Variable& a, const Variable& b) {
-  return record("matmul", matmul(a.value(), b.value()), {a, b}, {a.value(), b.value()},
-                matmul_backward);
+  const Variable left = autocast(a);
+  const Variable right = autocast(b);
+  return record("matmul", matmul(left.value(), right.value()), {left, right},
+                {left.value(), right.value()}, matmul_backward);
 }
 
 Variable linear(const Variable& input, const Variable& weight, const Variable& bias) {
@@ -65,10 +68,11 @@ Variable linear(const Variable& input, const Variable& weight, const Variable& b
                       "linear: expected a bias of shape [{}], but got {}", weight.size(0),
                       bias.shape());
   }
-  const Tensor result =
-      internal::matmul_with_bias(input.value(), weight.value().transpose(0, 1), bias.value());
-  return record("linear", result, {input, weight, bias}, {input.value(), weight.value()},
-                linear_backward);
+  const Variable x = autocast(input);
+  const Variable w = autocast(weight);
+  const Variable b = autocast(bias);
+  const Tensor result = internal::matmul_with_bias(x.value(), w.value().transpose(0, 1), b.value());
+  return record("linear", result, {x, w, b}, {x.value(), w.value()}, linear_backward);
 }
 
 }  // namespace lockstep

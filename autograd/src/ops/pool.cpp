@@ -10,10 +10,11 @@ using autograd::record;
 
 Variable max_pool2d(const Variable& input, const Pool2dOptions& options) {
   const auto [values, positions] = internal::max_pool2d_with_positions(input.value(), options);
-  return record("max_pool2d", values, {input}, {positions},
-                [shape = input.shape()](const Context& context) -> Gradients {
-                  return {internal::max_pool2d_backward(context.grad(), context.saved(0), shape)};
-                });
+  return record(
+      "max_pool2d", values, {input}, {positions},
+      [shape = input.shape(), options](const Context& context) -> Gradients {
+        return {internal::max_pool2d_backward(context.grad(), context.saved(0), shape, options)};
+      });
 }
 
 Variable avg_pool2d(const Variable& input, const Pool2dOptions& options) {

@@ -86,6 +86,14 @@ Variable Variable::to(DType dtype) const {
   return record("to", value().to(dtype), {*this}, {}, pass_through);
 }
 
+Variable Variable::to(Device device) const {
+  if (device == value().device()) return *this;
+  return record("to", value().to(device), {*this}, {},
+                [origin = value().device()](const Context& context) -> Gradients {
+                  return {context.grad().to(origin)};
+                });
+}
+
 Variable cat(const std::vector<Variable>& variables, int dim) {
   std::vector<Tensor> values;
   values.reserve(variables.size());

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/uploader.h"
 
 #include "loader/collate.h"
 #include "loader/normalize.h"
@@ -15,15 +16,27 @@ namespace lockstep::data {
 using internal::reject;
 using internal::require;
 
+namespace {
+
+std::unique_ptr<internal::Uploader> uploader_for(const LoaderOptions& options) {
+  if (options.device == Device::cpu()) return nullptr;
+  // A slot for each batch that is ahead, and one for the batch that is being taken.
+  return internal::make_uploader(options.device,
+                                 Prefetcher::batches_per_worker * options.workers + 1);
+}
+
+}  // namespace
+
 struct Loader::State {
   State(const Dataset& samples, const Sampler& order, LoaderOptions settings)
       : dataset(samples),
         sampler(order),
         options(std::move(settings)),
-        normalize(options.normalize),
+        normalize(options.normalize, options.device),
+        uploader(uploader_for(options)),
         prefetcher(options.workers) {}
 
-  Batch make_batch(int64_t epoch, std::span<const int64_t> indices) const {
+  Prefetcher::Finish make_batch(int64_t epoch, std::span<const int64_t> indices) const {
     const Rng epoch_rng = Rng(options.seed).fork(epoch);
     Batch batch = collate(indices, [&](int64_t index) {
       Sample sample = dataset.get(index);
@@ -33,14 +46,24 @@ struct Loader::State {
       }
       return sample;
     });
+    if (uploader) return upload(std::move(batch));
     batch.images = normalize(std::move(batch.images));
-    return batch;
+    return [ready = std::move(batch)]() mutable { return std::move(ready); };
+  }
+
+  Prefetcher::Finish upload(Batch batch) const {
+    return [this, arrival = uploader->send({batch.images, batch.labels}),
+            indices = std::move(batch.indices)] {
+      const std::vector<Tensor> tensors = arrival();
+      return Batch{normalize(tensors[0]), tensors[1], indices};
+    };
   }
 
   const Dataset& dataset;
   const Sampler& sampler;
   const LoaderOptions options;
   const Normalizer normalize;
+  const std::unique_ptr<internal::Uploader> uploader;
   /// Counts the calls of epoch(), so that an abandoned Epoch can tell.
   uint64_t pass = 0;
   /// Last, so that its threads end before anything that they read.

@@ -4,12 +4,13 @@
 #include <cmath>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/tensor/ops.h"
 
 namespace lockstep::data {
 
 using internal::reject;
 
-Normalizer::Normalizer(const Normalization& normalization) {
+Normalizer::Normalizer(const Normalization& normalization, Device device) {
   const auto& [means, deviations] = normalization;
   const size_t count = std::max(means.size(), deviations.size());
   const auto fits = [count](const auto& list) { return list.size() == 1 || list.size() == count; };
@@ -29,6 +30,14 @@ Normalizer::Normalizer(const Normalization& normalization) {
     }
     channels_.push_back(channel);
   }
+
+  const auto on_device = [&](float Channel::* member) {
+    std::vector<float> values(count);
+    std::ranges::transform(channels_, values.begin(), member);
+    return Tensor::from(values).to(device);
+  };
+  means_ = on_device(&Channel::mean);
+  deviations_ = on_device(&Channel::deviation);
 }
 
 Tensor Normalizer::operator()(Tensor batch) const {
@@ -37,6 +46,7 @@ Tensor Normalizer::operator()(Tensor batch) const {
     reject("Loader: normalize is for {} channels, but the batch {} has {}", channels_.size(),
            batch.shape(), channels);
   }
+  if (batch.device() != Device::cpu()) return normalize_on_gpu(batch);
   if (batch.dtype() == DType::uint8) return convert_pixels(batch);
   rescale(batch);
   return batch;
@@ -59,6 +69,14 @@ Tensor Normalizer::convert_pixels(const Tensor& batch) const {
     }
   }
   return result;
+}
+
+Tensor Normalizer::normalize_on_gpu(const Tensor& batch) const {
+  Shape per_channel{means_.numel()};
+  while (per_channel.size() < batch.ndim() - 1) per_channel.push_back(1);
+  Tensor values = batch.dtype() == DType::uint8 ? batch / 255 : batch;
+  values -= means_.reshape(per_channel);
+  return values /= deviations_.reshape(per_channel);
 }
 
 void Normalizer::rescale(Tensor& batch) const {

@@ -11,9 +11,9 @@ namespace lockstep::data {
 /// Turns a collated batch into float32, rounding at each step as torchvision does.
 class Normalizer {
  public:
-  explicit Normalizer(const Normalization& normalization);
+  Normalizer(const Normalization& normalization, Device device);
 
-  /// A float32 batch is changed in place.
+  /// The batch is on the device. One of float32 is changed in place.
   Tensor operator()(Tensor batch) const;
 
  private:
@@ -28,9 +28,12 @@ class Normalizer {
 
   Tensor convert_pixels(const Tensor& batch) const;
   void rescale(Tensor& batch) const;
+  Tensor normalize_on_gpu(const Tensor& batch) const;
 
   /// One for each channel, or one for all.
   std::vector<Channel> channels_;
+  Tensor means_;
+  Tensor deviations_;
 };
 
 }  // namespace lockstep::data

@@ -6,12 +6,6 @@
 #include "lockstep/internal/check.h"
 
 namespace lockstep::data {
-namespace {
-
-/// One batch in the making and one ready, so that neither side waits for the other.
-constexpr size_t batches_per_worker = 2;
-
-}  // namespace
 
 Prefetcher::Prefetcher(int workers) {
   try {
@@ -39,14 +33,14 @@ void Prefetcher::start(int64_t count, MakeBatch make_batch) {
 }
 
 std::optional<Batch> Prefetcher::next() {
-  if (workers_.empty() && ordered_ < count_) return make_batch_(ordered_++);
+  if (workers_.empty() && ordered_ < count_) return make_batch_(ordered_++)();
   if (results_.empty()) return std::nullopt;
 
-  Outcome outcome = results_.front().get();
+  const Outcome outcome = results_.front().get();
   results_.pop_front();
   order_ahead();
   if (outcome.error) std::rethrow_exception(outcome.error);
-  return std::move(outcome.batch);
+  return outcome.finish();
 }
 
 void Prefetcher::order_ahead() {
@@ -54,7 +48,7 @@ void Prefetcher::order_ahead() {
     // The job has its own copy of the function, as it may still be running after the next start().
     Job job([make_batch = make_batch_, number = ordered_++] {
       try {
-        return Outcome{.batch = make_batch(number)};
+        return Outcome{.finish = make_batch(number)};
       } catch (...) {
         return Outcome{.error = std::current_exception()};
       }

@@ -18,7 +18,12 @@ namespace lockstep::data {
 /// Threads that make numbered batches ahead of one consumer, who gets them in order.
 class Prefetcher {
  public:
-  using MakeBatch = std::function<Batch(int64_t)>;
+  /// What is left of making a batch once a worker has done its part. The consumer runs it, once.
+  using Finish = std::function<Batch()>;
+  using MakeBatch = std::function<Finish(int64_t)>;
+
+  /// One batch in the making and one ready, so that neither side waits for the other.
+  static constexpr int batches_per_worker = 2;
 
   /// With no workers, next() makes each batch itself.
   explicit Prefetcher(int workers);
@@ -35,7 +40,7 @@ class Prefetcher {
   // A future could carry the exception itself, but would share it with the worker through a count
   // that ThreadSanitizer cannot see. This way the consumer is its only owner.
   struct Outcome {
-    Batch batch{};
+    Finish finish{};
     std::exception_ptr error{};
   };
   using Job = std::packaged_task<Outcome()>;

@@ -12,6 +12,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/layout.h"
 
+#include "operation_result.h"
 #include "transport/collectives.h"
 
 namespace lockstep::dist::internal {
@@ -31,10 +32,8 @@ auto describing_failure(const Operation& operation, const Action& action) {
 
 /// Lets autograd notice that a tensor which it saved is about to be overwritten.
 void mark_result_written(const Operation& operation, int rank) {
-  const bool only_reads = operation.kind == Kind::barrier || operation.kind == Kind::send ||
-                          (operation.kind == Kind::broadcast && operation.peer == rank);
-  Tensor result = operation.kind == Kind::all_gather ? operation.gathered : operation.tensor;
-  if (!only_reads) lockstep::internal::TensorAccess::mutable_bytes(result);
+  Tensor result = result_of(operation, rank);
+  if (result.defined()) lockstep::internal::TensorAccess::mutable_bytes(result);
 }
 
 class TransportGroup final : public ProcessGroup {

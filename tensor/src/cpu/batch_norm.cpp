@@ -113,6 +113,18 @@ void CpuBackend::batch_norm(Tensor& out, const Tensor& input, const Normalizatio
   });
 }
 
+void CpuBackend::update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
+                                       double momentum) {
+  const float unbias = count.defined() ? count.item() / std::max(count.item() - 1, 1.0F) : 1;
+  const auto kept = static_cast<float>(1 - momentum);
+  const auto taken = static_cast<float>(momentum);
+  auto* values = running.mutable_data<float>();
+  const auto* targets = current.data<float>();
+  for (int64_t c = 0; c < running.numel(); ++c) {
+    values[c] = values[c] * kept + taken * (targets[c] * unbias);
+  }
+}
+
 void CpuBackend::batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) {
   const WideBackward wide(pass);
   const Tensor partials = partial_sums(pass.input, [&](float* results, Range rows) {

@@ -18,6 +18,7 @@ using internal::ParameterUpdate;
 using internal::PoolWindows;
 using internal::ReduceOp;
 using internal::SgdRule;
+using internal::StepControl;
 using internal::UnaryOp;
 
 /// Runs each operation at once, on the calling thread and its helpers. Each file in this folder
@@ -47,21 +48,29 @@ class CpuBackend final : public internal::Backend {
                               const Conv2dOptions& options) override;
 
   void max_pool2d(MaxPooled& out, const Tensor& input, const PoolWindows& windows) override;
-  void max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions) override;
+  void max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions,
+                           const PoolWindows& windows) override;
   void avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows& windows) override;
   void avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) override;
 
   void channel_moments(ChannelMoments& out, const Tensor& input) override;
   void batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
                   const Tensor& residual, bool relu) override;
+  void update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
+                             double momentum) override;
   void batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) override;
   void batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
                               const Tensor& grad_means) override;
 
   void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
                      double smoothing) override;
-  void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule) override;
-  void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule) override;
+  void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,
+                  const StepControl& control) override;
+  void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule,
+                   const StepControl& control) override;
+  void unscale(Tensor& overflow, std::span<Tensor> grads, const Tensor& scale) override;
+  void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
+                 const Tensor& condition) override;
 
  private:
   internal::CachingAllocator allocator_;

@@ -94,7 +94,8 @@ void CpuBackend::max_pool2d(MaxPooled& out, const Tensor& input, const PoolWindo
   });
 }
 
-void CpuBackend::max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions) {
+void CpuBackend::max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions,
+                                     const PoolWindows& /*windows*/) {
   const int64_t channels = grad.size(1);
   const int64_t size = sample_size(grad);
   accumulate_samples(out, grad, [&](int64_t sample, float* to, const float* from) {

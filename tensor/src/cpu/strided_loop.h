@@ -8,11 +8,13 @@
 
 #include "lockstep/tensor/tensor.h"
 
+#include "axes.h"
+
 namespace lockstep::cpu {
 
 /// A stretch of `count` elements that are evenly spaced in every operand. Operand 0 is the result.
 struct Run {
-  static constexpr int max_operands = 4;
+  static constexpr int max_operands = internal::Axes::max_operands;
 
   template <typename T>
   T* first(int operand) const {

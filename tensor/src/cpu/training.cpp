@@ -47,6 +47,7 @@ template <typename Update>
 void for_each_stretch(std::span<ParameterUpdate> updates, const Update& update) {
   std::vector<Stretch> stretches;
   for (ParameterUpdate& parameter : updates) {
+    const int64_t step = parameter.steps.defined() ? ++*parameter.steps.mutable_data<int64_t>() : 0;
     const Pieces pieces(parameter.value.numel(), elements_per_task);
     for (int64_t piece = 0; piece < pieces.count(); ++piece) {
       const auto part_of = [&](Tensor& tensor) {
@@ -55,14 +56,13 @@ void for_each_stretch(std::span<ParameterUpdate> updates, const Update& update) 
       stretches.push_back({part_of(parameter.value),
                            parameter.grad.data<float>() + pieces[piece].begin,
                            part_of(parameter.first_moment), part_of(parameter.second_moment),
-                           pieces[piece].size(), parameter.step});
+                           pieces[piece].size(), step});
     }
   }
   parallel_for(std::ssize(stretches), [&](int64_t index) { update(stretches[index]); });
 }
 
-void apply_sgd(const Stretch& stretch, const SgdRule& rule) {
-  const auto lr = static_cast<float>(rule.lr);
+void apply_sgd(const Stretch& stretch, const SgdRule& rule, float lr) {
   const auto momentum = static_cast<float>(rule.momentum);
   const auto decay = static_cast<float>(rule.weight_decay);
   const bool nesterov = rule.nesterov;
@@ -79,16 +79,15 @@ void apply_sgd(const Stretch& stretch, const SgdRule& rule) {
   }
 }
 
-void apply_adam(const Stretch& stretch, const AdamRule& rule) {
+void apply_adam(const Stretch& stretch, const AdamRule& rule, double lr) {
   const auto [value, grad, mean, square, count, step] = stretch;
   const auto decay = static_cast<float>(rule.decoupled_decay ? 0 : rule.weight_decay);
-  const auto shrink =
-      static_cast<float>(rule.decoupled_decay ? 1 - rule.lr * rule.weight_decay : 1);
+  const auto shrink = static_cast<float>(rule.decoupled_decay ? 1 - lr * rule.weight_decay : 1);
   const auto mean_rate = static_cast<float>(1 - rule.beta1);
   const auto square_rate = static_cast<float>(1 - rule.beta2);
   const auto epsilon = static_cast<float>(rule.epsilon);
   // Both averages start at zero, and these two make up for that.
-  const auto step_size = static_cast<float>(rule.lr / (1 - std::pow(rule.beta1, step)));
+  const auto step_size = static_cast<float>(lr / (1 - std::pow(rule.beta1, step)));
   const auto correction = static_cast<float>(std::sqrt(1 - std::pow(rule.beta2, step)));
   for (int64_t i = 0; i < count; ++i) {
     const float slope = grad[i] + decay * value[i];
@@ -97,6 +96,10 @@ void apply_adam(const Stretch& stretch, const AdamRule& rule) {
     value[i] =
         shrink * value[i] - step_size * mean[i] / (std::sqrt(square[i]) / correction + epsilon);
   }
+}
+
+bool is_set(const Tensor& flag) {
+  return flag.defined() && flag.item<uint8_t>() != 0;
 }
 
 }  // namespace
@@ -120,12 +123,33 @@ void CpuBackend::cross_entropy(CrossEntropyRows& out, const Tensor& logits, cons
   });
 }
 
-void CpuBackend::sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule) {
-  for_each_stretch(updates, [&](const Stretch& stretch) { apply_sgd(stretch, rule); });
+void CpuBackend::sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,
+                            const StepControl& control) {
+  if (is_set(control.skip)) return;
+  const float lr = control.lr.item();
+  for_each_stretch(updates, [&](const Stretch& stretch) { apply_sgd(stretch, rule, lr); });
 }
 
-void CpuBackend::adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule) {
-  for_each_stretch(updates, [&](const Stretch& stretch) { apply_adam(stretch, rule); });
+void CpuBackend::adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule,
+                             const StepControl& control) {
+  if (is_set(control.skip)) return;
+  const float lr = control.lr.item();
+  for_each_stretch(updates, [&](const Stretch& stretch) { apply_adam(stretch, rule, lr); });
+}
+
+void CpuBackend::unscale(Tensor& overflow, std::span<Tensor> grads, const Tensor& scale) {
+  for (Tensor& grad : grads) {
+    grad /= scale;
+    const std::span values(grad.data<float>(), static_cast<size_t>(grad.numel()));
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+      overflow.fill(1);
+  }
+}
+
+void CpuBackend::copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
+                           const Tensor& condition) {
+  if (condition.defined() && !is_set(condition)) return;
+  for (size_t i = 0; i < targets.size(); ++i) targets[i].copy_from(sources[i]);
 }
 
 }  // namespace lockstep::cpu

@@ -72,6 +72,11 @@ class Variable {
   Variable unsqueeze(int dim) const;
   Variable expand(const Shape& shape) const;
   Variable to(DType dtype) const;
+  Variable to(Device device) const;
+
+  /// Moves a leaf or a constant itself, gradient and all, so that every copy of the variable sees
+  /// it on `device`. Throws if it has a hook, as it does under DistributedDataParallel.
+  void move_to(Device device);
 
   /// Adds the gradient of this variable to the grad() of every leaf that it depends on.
   void backward(const BackwardOptions& options = {}) const;

@@ -31,6 +31,9 @@ struct LoaderOptions {
   uint64_t seed = 0;
   Transform transform{};
   Normalization normalize{};
+  /// Where the batches arrive. Pictures travel to a GPU as bytes, while it computes, and are
+  /// normalised there to the same bits.
+  Device device{};
 };
 
 /// Reads the samples that a sampler chooses, and makes batches of them ahead of time.

@@ -10,6 +10,12 @@
 
 namespace lockstep::dist {
 
+enum class DeviceChoice {
+  cpu,
+  cuda,
+  automatic,  ///< A GPU if one can be used.
+};
+
 struct InitOptions {
   /// By default these come from the variables of `lockstep launch` (RANK, WORLD_SIZE,
   /// LOCAL_RANK), of Open MPI, or of Slurm. With none of them, the process is a group of one.
@@ -24,9 +30,15 @@ struct InitOptions {
   std::chrono::duration<double> timeout = std::chrono::minutes(10);
   /// Told every few seconds whom the rendezvous waits for. By default, standard error is.
   std::function<void(const std::string&)> on_waiting{};
+  /// All ranks must end on the same kind. ProcessGroup::device() gives the result.
+  DeviceChoice device = DeviceChoice::cpu;
+  /// By default the local rank, which starts again from 0 if there are fewer GPUs than ranks.
+  std::optional<int> gpu{};
+  /// By default NCCL if each rank has a GPU of its own, and else Gloo.
+  std::optional<Backend> backend{};
 };
 
-/// Waits for all ranks, which may start in any order, and connects them over Gloo. A group of one
+/// Waits for all ranks, which may start in any order, and connects them. A group of one
 /// opens no socket. A larger one makes the process ignore SIGPIPE, so that a lost peer is an error.
 std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options = {});
 

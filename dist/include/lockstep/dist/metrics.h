@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "lockstep/dist/process_group.h"
 
@@ -21,9 +22,8 @@ class RunningMean {
  private:
   double total() const;
 
-  Tensor recent_sum_;
-  int recent_batches_ = 0;
-  double earlier_sum_ = 0;
+  std::vector<Tensor> sums_;
+  int64_t batches_ = 0;
   int64_t count_ = 0;
 };
 

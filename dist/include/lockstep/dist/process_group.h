@@ -17,7 +17,8 @@ class [[nodiscard]] Work {
   Work() = default;
   explicit Work(std::function<void()> wait) : wait_(std::move(wait)) {}
 
-  /// Throws if a peer was lost, or the group's timeout passed.
+  /// Throws if a peer was lost, or the group's timeout passed. Under NCCL it is the GPU that waits,
+  /// not the host, and a failure may come later: from the next call, or the next read of a tensor.
   void wait() const {
     if (wait_) wait_();
   }
@@ -42,12 +43,19 @@ struct Operation {
 /// Such as "all_reduce(float32[2560])".
 std::string to_string(const Operation& operation);
 
+/// What carries the ranks' collectives. CPU tensors and messages always go by Gloo.
+enum class Backend { gloo, nccl };
+
 /// A process's place in its group. The local numbers count only the ranks on its machine.
 struct Membership {
   int rank = 0;
   int size = 1;
   int local_rank = 0;
   int local_size = 1;
+  Device device{};  ///< Where this rank computes.
+  Backend backend = Backend::gloo;
+  /// Why a choice that was left open fell to the CPU or to Gloo, in words for the user.
+  std::string reason{};
 };
 
 /// Ranks that communicate. Every rank calls the same collectives in the same order, from one
@@ -60,6 +68,7 @@ class ProcessGroup {
 
   int rank() const { return membership_.rank; }
   int size() const { return membership_.size; }
+  Device device() const { return membership_.device; }
   const Membership& membership() const { return membership_; }
 
   /// In place. Terms are added in a pairwise tree over the rank numbers, ((0 + 1) + (2 + 3)) + 4,
@@ -79,7 +88,7 @@ class ProcessGroup {
   virtual Work start(const Operation& operation) = 0;
 
  protected:
-  explicit ProcessGroup(const Membership& membership) : membership_(membership) {}
+  explicit ProcessGroup(Membership membership) : membership_(std::move(membership)) {}
 
  private:
   Membership membership_;

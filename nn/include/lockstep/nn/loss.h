@@ -13,6 +13,7 @@ struct CrossEntropyOptions {
 };
 
 /// Of softmax(logits), [N, classes], against the class numbers in `labels`, [N]. In float32.
+/// A label out of range throws: at once on the CPU, and on a GPU when the host next waits for it.
 Variable cross_entropy(const Variable& logits, const Tensor& labels,
                        const CrossEntropyOptions& options = {});
 

@@ -50,6 +50,9 @@ class Module {
   /// nothing and throws an InputError that lists the mismatches.
   void load_state_dict(const StateDict& state);
 
+  /// Moves the parameters and buffers. Do it before making an optimiser or wrapping the module.
+  void to(Device device);
+
   /// These three hold for all descendants too. A new module is training.
   void train(bool training = true);
   void eval() { train(false); }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "lockstep/autograd/variable.h"
@@ -16,6 +15,9 @@ class Optimizer {
 
   /// Leaves a parameter without a gradient alone: no decay, no momentum.
   virtual void step() = 0;
+  /// Steps if the uint8 scalar `skip` is zero. The built-in optimisers decide on the device, where
+  /// this default waits for it.
+  virtual void step_unless(const Tensor& skip);
   void zero_grad();
 
   double lr() const { return lr_; }
@@ -25,9 +27,13 @@ class Optimizer {
  protected:
   Optimizer(std::vector<Variable> parameters, double lr);
 
+  /// lr() as a float32 scalar beside the parameters. It keeps its address from step to step.
+  const Tensor& lr_on_device();
+
  private:
   std::vector<Variable> parameters_;
   double lr_ = 0;
+  Tensor lr_on_device_;
 };
 
 struct SgdOptions {
@@ -40,7 +46,8 @@ struct SgdOptions {
 class Sgd : public Optimizer {
  public:
   explicit Sgd(std::vector<Variable> parameters, const SgdOptions& options = {});
-  void step() override;
+  void step() override { step_unless({}); }
+  void step_unless(const Tensor& skip) override;
 
  private:
   SgdOptions options_;
@@ -59,7 +66,8 @@ struct AdamOptions {
 class Adam : public Optimizer {
  public:
   explicit Adam(std::vector<Variable> parameters, const AdamOptions& options = {});
-  void step() override;
+  void step() override { step_unless({}); }
+  void step_unless(const Tensor& skip) override;
 
  private:
   friend class AdamW;
@@ -67,7 +75,7 @@ class Adam : public Optimizer {
   struct State {
     Tensor mean;
     Tensor square;
-    int64_t steps = 0;
+    Tensor steps;
   };
 
   AdamOptions options_;

@@ -109,7 +109,7 @@ class Tensor {
   // Writes, seen through every view.
 
   Tensor& fill(Scalar value);
-  /// Broadcasts and converts `source` as needed.
+  /// Broadcasts and converts `source` as needed. Between two devices, it waits for both.
   Tensor& copy_from(const Tensor& source);
   Tensor& operator+=(const Tensor& other);
   Tensor& operator+=(Scalar other);

@@ -23,7 +23,8 @@ struct MaxPooled {
 };
 
 MaxPooled max_pool2d_with_positions(const Tensor& input, const Pool2dOptions& options);
-Tensor max_pool2d_backward(const Tensor& grad, const Tensor& positions, const Shape& input_shape);
+Tensor max_pool2d_backward(const Tensor& grad, const Tensor& positions, const Shape& input_shape,
+                           const Pool2dOptions& options);
 Tensor avg_pool2d_backward(const Tensor& grad, const Shape& input_shape,
                            const Pool2dOptions& options);
 Tensor adaptive_avg_pool2d_backward(const Tensor& grad, const Shape& input_shape);
@@ -39,6 +40,11 @@ struct Normalization {
 /// Batch norm, plus `residual` if it is defined, then ReLU if asked.
 Tensor fused_batch_norm(const Tensor& input, const Normalization& normalization,
                         const Tensor& residual, bool relu);
+
+/// Moves a running moment towards the batch's by `momentum`. If the scalar `count` is defined,
+/// `current` is a biased variance of that many values, and is made unbiased first.
+void update_running_moment(Tensor running, const Tensor& current, const Tensor& count,
+                           double momentum);
 
 /// What the two stages of batch norm's backward pass read.
 struct BatchNormBackward {

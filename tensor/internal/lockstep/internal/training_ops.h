@@ -5,7 +5,7 @@
 
 #include "lockstep/tensor/tensor.h"
 
-/// The fused operations behind nn's loss and optimisers.
+/// The fused operations behind nn's loss, optimisers and loss scaler.
 namespace lockstep::internal {
 
 struct CrossEntropyRows {
@@ -24,18 +24,22 @@ struct ParameterUpdate {
   Tensor grad;
   Tensor first_moment{};   ///< SGD's momentum buffer, or Adam's average gradient.
   Tensor second_moment{};  ///< Adam's average squared gradient.
-  int64_t step = 0;        ///< Adam's count of updates, this one included.
+  Tensor steps{};          ///< Adam's count of earlier updates, an int64 scalar. It adds this one.
+};
+
+/// What changes from step to step. It is on the device, so that the host need not know it.
+struct StepControl {
+  Tensor lr;    ///< A float32 scalar.
+  Tensor skip;  ///< If defined, a uint8 scalar. Unless it is zero, the update changes nothing.
 };
 
 struct SgdRule {
-  double lr;
   double momentum;
   double weight_decay;
   bool nesterov;
 };
 
 struct AdamRule {
-  double lr;
   double beta1;
   double beta2;
   double epsilon;
@@ -43,7 +47,18 @@ struct AdamRule {
   bool decoupled_decay;
 };
 
-void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule);
-void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule);
+void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,
+                const StepControl& control);
+void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule,
+                 const StepControl& control);
+
+/// Divides dense float32 tensors by a float32 scalar. Returns a uint8 scalar: 1 if any element is
+/// then infinite or NaN, else 0.
+Tensor unscale(std::span<Tensor> grads, const Tensor& scale);
+
+/// Copies each source to its target, unless the uint8 scalar `condition` is defined and zero.
+/// A pair is dense, and has one type and layout.
+void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
+               const Tensor& condition = {});
 
 }  // namespace lockstep::internal

@@ -1,0 +1,41 @@
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/uploader.h"
+#include "lockstep/tensor/cuda.h"
+
+#include "backend.h"
+
+// All there is of the CUDA backend in a build without it.
+namespace lockstep {
+namespace {
+
+[[noreturn]] void refuse(int index) {
+  internal::reject("cannot use {}: {}", Device::cuda(index), cuda::why_unusable(index));
+}
+
+}  // namespace
+
+int cuda::device_count() {
+  return 0;
+}
+
+std::string cuda::why_unusable(int /*index*/) {
+  return "this build has no CUDA backend; build Lockstep with the CUDA toolkit, cuDNN and NCCL";
+}
+
+cuda::DeviceInfo cuda::device_info(int index) {
+  refuse(index);
+}
+
+std::vector<cuda::Component> cuda::components() {
+  return {};
+}
+
+internal::Backend& internal::cuda_backend(int index) {
+  refuse(index);
+}
+
+std::unique_ptr<internal::Uploader> internal::make_uploader(Device gpu, int /*slots*/) {
+  refuse(gpu.index);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "lockstep/internal/cuda/runtime.h"
+
+#include "backend.h"
+
+namespace lockstep::cuda {
+
+using internal::AdamRule;
+using internal::BatchNormBackward;
+using internal::BatchNormInputGrads;
+using internal::BinaryOp;
+using internal::CrossEntropyRows;
+using internal::Distribution;
+using internal::MaxPooled;
+using internal::Normalization;
+using internal::ParameterUpdate;
+using internal::PoolWindows;
+using internal::ReduceOp;
+using internal::SgdRule;
+using internal::StepControl;
+using internal::UnaryOp;
+
+class Convolutions;
+class MatrixProducts;
+
+/// Where a kernel leaves word of a label that is out of range. No classes means no such label.
+struct BadLabel {
+  int64_t label;
+  int64_t classes;
+};
+
+/// One GPU. Each operation queues work on its compute stream and returns. Each file in this folder
+/// and in kernels/ implements one group of the methods.
+class CudaBackend final : public internal::Backend {
+ public:
+  /// Throws an InputError that says why, if the GPU cannot be used.
+  static CudaBackend& of(Device gpu);
+
+  const Stream& stream() const { return stream_; }
+  internal::CachingAllocator& pinned_allocator() { return pinned_allocator_; }
+  void spoil_while_alive(const std::shared_ptr<const std::string>& cause);
+
+  internal::CachingAllocator& allocator() override { return allocator_; }
+  void synchronize() override;
+
+  void copy(Tensor& out, const Tensor& source) override;
+  void fill(Tensor& out, Scalar value) override;
+  void unary(Tensor& out, UnaryOp op, const Tensor& x) override;
+  void binary(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) override;
+  void where(Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) override;
+  void random(Tensor& out, Distribution distribution, uint64_t key) override;
+
+  void reduce(Tensor& out, ReduceOp op, const Tensor& x) override;
+  void matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) override;
+
+  void conv2d(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
+              const Conv2dOptions& options) override;
+  void conv2d_backward_input(Tensor& out, const Tensor& grad, const Tensor& weight,
+                             const Conv2dOptions& options) override;
+  void conv2d_backward_weight(Tensor& out, const Tensor& grad, const Tensor& input,
+                              const Conv2dOptions& options) override;
+
+  void max_pool2d(MaxPooled& out, const Tensor& input, const PoolWindows& windows) override;
+  void max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions,
+                           const PoolWindows& windows) override;
+  void avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows& windows) override;
+  void avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) override;
+
+  void channel_moments(ChannelMoments& out, const Tensor& input) override;
+  void batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
+                  const Tensor& residual, bool relu) override;
+  void update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
+                             double momentum) override;
+  void batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) override;
+  void batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
+                              const Tensor& grad_means) override;
+
+  void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
+                     double smoothing) override;
+  void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,
+                  const StepControl& control) override;
+  void adam_update(std::span<ParameterUpdate> updates, const AdamRule& rule,
+                   const StepControl& control) override;
+  void unscale(Tensor& overflow, std::span<Tensor> grads, const Tensor& scale) override;
+  void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
+                 const Tensor& condition) override;
+
+ private:
+  explicit CudaBackend(Device gpu);
+
+  void copy_between_devices(Tensor& out, const Tensor& source);
+  void require_arithmetic_in(std::string_view op, DType dtype) const;
+  Convolutions& convolutions(DType dtype);
+
+  Stream stream_;
+  internal::CachingAllocator allocator_;
+  internal::CachingAllocator pinned_allocator_;
+  BadLabel* bad_label_;
+  bool has_bfloat16_;
+
+  std::mutex failure_mutex_;
+  std::weak_ptr<const std::string> failure_;
+
+  /// A library's handle serves one thread at a time. Each is made on first use.
+  std::mutex library_mutex_;
+  std::shared_ptr<Convolutions> convolutions_;
+  std::shared_ptr<MatrixProducts> matrix_products_;
+};
+
+}  // namespace lockstep::cuda

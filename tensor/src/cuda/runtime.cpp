@@ -1,0 +1,91 @@
+#include "lockstep/internal/cuda/runtime.h"
+
+#include "lockstep/internal/check.h"
+
+namespace lockstep::cuda {
+namespace {
+
+void make_current(Device device) {
+  check(cudaSetDevice(device.index), "selecting the GPU");
+}
+
+}  // namespace
+
+void check(cudaError_t status, std::string_view action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  internal::fail("CUDA failed while {}: {} ({})", action, cudaGetErrorString(status),
+                 cudaGetErrorName(status));
+}
+
+Stream::Stream(Device device, Priority priority) : device_(device) {
+  make_current(device);
+  int lowest = 0;
+  int highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "opening the GPU");
+  check(cudaStreamCreateWithPriority(&handle_, cudaStreamNonBlocking,
+                                     priority == Priority::high ? highest : lowest),
+        "making a stream");
+}
+
+Stream::~Stream() {
+  cudaSetDevice(device_.index);
+  cudaStreamDestroy(handle_);
+}
+
+cudaStream_t Stream::use() const {
+  make_current(device_);
+  return handle_;
+}
+
+void Stream::wait_for(const Event& event) const {
+  check(cudaStreamWaitEvent(use(), event.handle_, 0), "ordering two streams");
+}
+
+void Stream::wait_for(const Stream& other) const {
+  Event now(other.device());
+  now.record(other);
+  wait_for(now);
+}
+
+void Stream::copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) const {
+  if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, use()), "copying");
+}
+
+Event::Event(Device device, Timing timing) : device_(device) {
+  make_current(device);
+  // A thread that waits for an event sleeps, and leaves its core to those that feed the GPU.
+  const unsigned flags =
+      timing == Timing::on ? cudaEventDefault : cudaEventDisableTiming | cudaEventBlockingSync;
+  check(cudaEventCreateWithFlags(&handle_, flags), "making an event");
+}
+
+Event::~Event() {
+  cudaSetDevice(device_.index);
+  cudaEventDestroy(handle_);
+}
+
+void Event::record(const Stream& stream) {
+  check(cudaEventRecord(handle_, stream.use()), "recording an event");
+}
+
+bool Event::is_reached() const {
+  make_current(device_);
+  const cudaError_t status = cudaEventQuery(handle_);
+  if (status != cudaErrorNotReady) check(status, "running queued work");
+  return status == cudaSuccess;
+}
+
+void Event::wait() const {
+  make_current(device_);
+  check(cudaEventSynchronize(handle_), "running queued work");
+}
+
+float Event::milliseconds_since(const Event& start) const {
+  wait();
+  float elapsed = 0;
+  check(cudaEventElapsedTime(&elapsed, start.handle_, handle_), "reading a timer");
+  return elapsed;
+}
+
+}  // namespace lockstep::cuda
