@@ -6,10 +6,12 @@ lockstep_add_module(
           validation.cpp
           gpu/placement.cpp gpu/staged_group.cpp
           rendezvous/file_store.cpp rendezvous/roll_call.cpp rendezvous/settings.cpp
-          rendezvous/socket.cpp rendezvous/store_server.cpp rendezvous/tcp_store.cpp
+          rendezvous/socket.cpp rendezvous/store_protocol.cpp rendezvous/store_server.cpp
+          rendezvous/tcp_store.cpp rendezvous/token.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp
           transport/tree_reduce.cpp
-  LIBRARIES Threads::Threads lockstep::vendor_gloo)
+          watch/diagnosis.cpp watch/links.cpp watch/report.cpp watch/watch.cpp
+  LIBRARIES OpenSSL::Crypto Threads::Threads lockstep::vendor_gloo)
 
 if(LOCKSTEP_HAS_CUDA)
   target_sources(lockstep_dist PRIVATE src/nccl/communicator.cpp src/nccl/nccl_group.cpp)

@@ -1,5 +1,10 @@
 #include "train/device.h"
 
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
 #include "lockstep/dist/init.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
@@ -19,6 +24,16 @@ void require_fp32_on_cpu(const Config& config, const std::string& why_cpu) {
          why_cpu.empty() ? "" : ", and " + why_cpu);
 }
 
+/// The main thread gets the same error from its next collective, and then ends the run in good
+/// order. But it may be in the middle of a long step.
+void exit_after_grace(const std::string& cause) {
+  std::thread([line = "error: " + cause + "\n"] {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    std::fputs(line.c_str(), stderr);
+    std::_Exit(1);
+  }).detach();
+}
+
 }  // namespace
 
 std::unique_ptr<dist::ProcessGroup> join_group(const Config& config) {
@@ -27,7 +42,8 @@ std::unique_ptr<dist::ProcessGroup> join_group(const Config& config) {
                             .local_rank = config.local_rank,
                             .url = config.dist_url,
                             .timeout = std::chrono::duration<double>(config.dist_timeout),
-                            .gpu = config.gpu};
+                            .gpu = config.gpu,
+                            .on_failure = exit_after_grace};
   if (config.device == "auto") options.device = dist::DeviceChoice::automatic;
   if (config.device == "cuda") options.device = dist::DeviceChoice::cuda;
   if (config.dist_backend == "gloo") options.backend = dist::Backend::gloo;

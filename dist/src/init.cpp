@@ -13,6 +13,7 @@
 #include "rendezvous/socket.h"
 #include "transport/gloo_transport.h"
 #include "transport/transport_group.h"
+#include "watch/watch.h"
 
 namespace lockstep::dist {
 
@@ -21,6 +22,7 @@ using internal::Identity;
 using internal::Introduction;
 using internal::Seconds;
 using internal::Store;
+using internal::Watch;
 using lockstep::internal::reject;
 
 namespace {
@@ -40,18 +42,18 @@ class GroupOfOne final : public ProcessGroup {
   }
 };
 
+void print_line(const std::string& line) {
+  std::fputs((line + "\n").c_str(), stderr);
+}
+
 /// Speaks up after two seconds, and then every ten.
-internal::WaitNotice occasional_notice(const InitOptions& options, int rank,
+internal::WaitNotice occasional_notice(const Watch::Listener& say, int rank,
                                        const Deadline& deadline) {
-  return [&options, &deadline, rank, next = Seconds(2)](const std::string& awaited) mutable {
-    if (deadline.elapsed() < next) return;
-    next = deadline.elapsed() + Seconds(10);
-    const std::string line = fmt::format("rank {} is waiting for {}", rank, awaited);
-    if (options.on_waiting) {
-      options.on_waiting(line);
-    } else {
-      std::fputs((line + "\n").c_str(), stderr);
-    }
+  const auto next = std::make_shared<Seconds>(2);
+  return [say, &deadline, rank, next](const std::string& awaited) {
+    if (deadline.elapsed() < *next) return;
+    *next = deadline.elapsed() + Seconds(10);
+    say(fmt::format("rank {} is waiting for {}", rank, awaited));
   };
 }
 
@@ -67,12 +69,19 @@ Membership membership_of(const Identity& identity, const std::vector<Introductio
           .local_size = count_local(identity.world_size)};
 }
 
+std::optional<internal::GlooEndpoint> named_endpoint() {
+  const std::string interface = internal::environment_variable("GLOO_SOCKET_IFNAME");
+  if (interface.empty()) return std::nullopt;
+  const std::string address = internal::address_of_interface(interface);
+  if (address.empty()) {
+    reject("GLOO_SOCKET_IFNAME: there is no interface \"{}\" with an address", interface);
+  }
+  return internal::GlooEndpoint{address, interface};
+}
+
 /// An address at which all the other ranks can reach this one. It is never taken from the host
 /// name, which often resolves to 127.0.1.1.
 internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Introduction>& ranks) {
-  const std::string interface = internal::environment_variable("GLOO_SOCKET_IFNAME");
-  if (!interface.empty()) return {.interface = interface};
-
   const auto is_elsewhere = [&](const Introduction& rank) {
     return rank.network != ranks.front().network;
   };
@@ -89,11 +98,21 @@ internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Int
   return {.address = internal::is_loopback(own) ? remote->server_address : own};
 }
 
+std::unique_ptr<internal::Transport> connect(const Membership& membership,
+                                             const internal::GlooEndpoint& endpoint, Store& store,
+                                             const Deadline& deadline, Watch& watch) {
+  try {
+    return internal::connect_gloo(membership, endpoint, store, deadline, watch.failure());
+  } catch (const Error& symptom) {
+    throw Error(watch.explain(symptom.what(), "the start", deadline));
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   const Identity identity = internal::resolve_identity(options);
-  const internal::MeetingPlace place = internal::parse_url(options.url);
+  const internal::MeetingPlace place = internal::parse_url(options.url, identity.world_size);
   if (!(options.timeout.count() > 0)) {
     reject("the timeout must be more than 0 seconds, but is {}", options.timeout.count());
   }
@@ -105,28 +124,34 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   }
 
   const Deadline deadline(std::min(options.timeout, longest_timeout));
-  const auto notice = occasional_notice(options, identity.rank, deadline);
+  const std::optional<internal::GlooEndpoint> named = named_endpoint();
+  const Watch::Listener say = options.on_waiting ? options.on_waiting : print_line;
+  const auto notice = occasional_notice(say, identity.rank, deadline);
   const auto* address = std::get_if<internal::HostAndPort>(&place);
   const std::unique_ptr<Store> store =
-      address ? internal::open_tcp_store(*address, identity.rank == 0, deadline, notice)
-              : internal::open_file_store(std::get<std::filesystem::path>(place), deadline);
+      address
+          ? internal::open_tcp_store(*address, identity.rank == 0, identity.token, deadline, notice)
+          : internal::open_file_store(std::get<std::filesystem::path>(place), deadline);
 
   const std::vector<Introduction> ranks = internal::call_roll(*store, identity, deadline, notice);
   Membership membership = membership_of(identity, ranks);
   cpu::share_cores_with(membership.local_size);
 
-  auto transport =
-      internal::connect_gloo(membership, choose_endpoint(*store, ranks), *store, deadline);
-  internal::Transport& connections = *transport;
-  auto group = internal::make_transport_group(membership, std::move(transport), deadline.limit());
+  const internal::GlooEndpoint endpoint = named ? *named : choose_endpoint(*store, ranks);
+  const auto watch = std::make_shared<Watch>(
+      identity.rank,
+      internal::link_to_rank_zero(identity, endpoint.address, *store, deadline, notice),
+      Watch::Options{deadline.limit(), say, options.on_failure});
+  auto [group, supervisor] = internal::make_transport_group(
+      membership, connect(membership, endpoint, *store, deadline, *watch), watch, deadline.limit());
   // The store closes on return, so wait until nobody needs it.
   group->barrier().wait();
 
   internal::choose_device(membership, options);
   internal::choose_backend(membership, options, *group);
   group = internal::make_staged_group(membership, std::move(group));
-  if (membership.backend == Backend::gloo) return group;
-  return internal::make_nccl_group(std::move(group), connections, deadline.limit());
+  if (membership.backend == Backend::gloo) return std::move(group);
+  return internal::make_nccl_group(std::move(group), supervisor, deadline.limit());
 }
 
 }  // namespace lockstep::dist

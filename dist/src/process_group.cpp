@@ -22,13 +22,24 @@ void require_rank(std::string_view op, int rank, int size) {
   require(0 <= rank && rank < size, "{}: there is no rank {} in a group of {}", op, rank, size);
 }
 
+std::string_view suffix_of(ReduceOp op) {
+  switch (op) {
+    case ReduceOp::average: return ", average";
+    case ReduceOp::max: return ", max";
+    case ReduceOp::min: return ", min";
+    case ReduceOp::sum: break;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string to_string(const Operation& operation) {
   const std::string tensor =
       fmt::format("{}{}", operation.tensor.dtype(), operation.tensor.shape());
   switch (operation.kind) {
-    case Kind::all_reduce: return fmt::format("all_reduce({})", tensor);
+    case Kind::all_reduce:
+      return fmt::format("all_reduce({}{})", tensor, suffix_of(operation.reduce_op));
     case Kind::broadcast: return fmt::format("broadcast({}, from rank {})", tensor, operation.peer);
     case Kind::all_gather: return fmt::format("all_gather({})", tensor);
     case Kind::send: return fmt::format("send({}, to rank {})", tensor, operation.peer);

@@ -140,8 +140,9 @@ TEST(ProcessGroup, ASilentPeerIsNamedAtTheDeadline) {
   std::latch has_failed(1);
   const auto body = [&](ProcessGroup& group) {
     if (group.rank() == 1) return has_failed.wait();
-    EXPECT_EQ(error_from([&] { group.all_reduce(Tensor::ones({4})).wait(); }),
-              "timed out after 2 s waiting for rank 1 during all_reduce(float32[4])");
+    EXPECT_THAT(error_from([&] { group.all_reduce(Tensor::ones({4})).wait(); }),
+                AllOf(HasSubstr("timed out after 2 s waiting for rank 1 (yet to call collective "),
+                      HasSubstr(") during all_reduce(float32[4])")));
     EXPECT_THAT(error_from([&] { group.barrier().wait(); }), HasSubstr("timed out"));
     has_failed.count_down();
   };
@@ -159,6 +160,28 @@ TEST(ProcessGroup, ClosingWithWorkPendingDoesNotWaitAndThePeerIsTold) {
                 AllOf(HasSubstr("lost the connection to rank 1"), HasSubstr("receive")));
   });
   EXPECT_LT(std::chrono::steady_clock::now() - start, 20s);
+}
+
+TEST(ProcessGroup, RanksThatFailTogetherOrLeaveInTheirOwnTimeRaiseNoAlarm) {
+  const auto complain = [](const std::string& line) { ADD_FAILURE() << line; };
+  const InitOptions options{.on_failure = complain};
+  on_ranks(
+      3,
+      [](ProcessGroup& group) {
+        group.barrier().wait();
+        std::this_thread::sleep_for(group.rank() * 300ms);
+      },
+      options);
+
+  const std::string url = testing::free_loopback_url();
+  testing::on_threads(3, [&](int rank) {
+    const auto fail_together = [&] {
+      const auto group = init_process_group({.rank = rank, .world_size = 3, .url = url});
+      group->broadcast(Tensor::ones({2'000'000})).wait();
+      throw InputError("the same on all");
+    };
+    EXPECT_EQ(error_from(fail_together), "the same on all");
+  });
 }
 
 TEST(ProcessGroup, ChecksItsArguments) {

@@ -1,14 +1,14 @@
 #include <chrono>
 #include <filesystem>
-#include <future>
 #include <string>
 #include <thread>
 
 #include <gmock/gmock.h>
 
-#include "lockstep/internal/files.h"
-
 #include "dist/ranks.h"
+#include "rendezvous/frames.h"
+#include "rendezvous/store_protocol.h"
+#include "rendezvous/token.h"
 #include "support/errors.h"
 #include "support/subprocess.h"
 
@@ -16,7 +16,6 @@ namespace lockstep::dist {
 namespace {
 
 using namespace std::chrono_literals;
-using lockstep::internal::FileDescriptor;
 using ::testing::AllOf;
 using testing::error_from;
 using testing::free_loopback_url;
@@ -35,26 +34,6 @@ void expect_working(ProcessGroup& group) {
   EXPECT_EQ(one.item<int>(), group.size());
   EXPECT_EQ(group.membership().local_rank, group.rank());
   EXPECT_EQ(group.membership().local_size, group.size());
-}
-
-/// A rank that has signed in, and waits in the background.
-std::future<void> start_waiting(InitOptions options) {
-  auto is_waiting = std::make_shared<std::promise<void>>();
-  options.timeout = 60s;
-  options.on_waiting = [is_waiting](const std::string&) { is_waiting->set_value(); };
-  auto done = std::async(std::launch::async, [=] { expect_working(*init_process_group(options)); });
-  is_waiting->get_future().wait_for(30s);
-  return done;
-}
-
-FileDescriptor connect_to(const std::string& url) {
-  FileDescriptor connection(socket(AF_INET, SOCK_STREAM, 0));
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  address.sin_port = htons(std::stoi(url.substr(url.rfind(':') + 1)));
-  EXPECT_EQ(connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
-  return connection;
 }
 
 int count_sockets() {
@@ -107,24 +86,49 @@ TEST(Rendezvous, TheTimeoutNamesWhoIsMissing) {
               AllOf(HasSubstr("waiting for rank 0 at 127.0.0.1"), HasSubstr("refused")));
 }
 
-TEST(Rendezvous, MistakenProcessesAndStrangersAreTurnedAwayAndTheJobGoesOn) {
+TEST(Rendezvous, TheServerTrustsOnlyAProofOfTheTokenAndNeverSendsIt) {
+  using namespace internal;
+  Table table;
+  const auto greeted = [&] {
+    auto session = std::make_unique<StoreSession>(table, "secret", "challenge", "127.0.0.1");
+    EXPECT_EQ(session->receive(make_frame(store_greeting)),
+              make_frame(std::string(store_greeting) + pack({"challenge", "127.0.0.1"})));
+    return session;
+  };
+  const auto proof = [](const char* token, const char* challenge) {
+    return make_frame(pack({prove(token, StoreSession::client_task(challenge)), "mine"}));
+  };
+  const std::string insert = make_frame("i" + pack({"key", "value"}));
+
+  for (const std::string& wrong : {proof("guess", "challenge"), proof("secret", "an old one")}) {
+    const auto stranger = greeted();
+    EXPECT_EQ(stranger->receive(wrong), make_frame("0"));
+    EXPECT_THROW(stranger->receive(insert), Error);
+  }
+  EXPECT_THAT(error_from([&] { greeted()->receive(make_frame(std::string(257, 'x'))); }),
+              HasSubstr("over the limit of 256"));
+
+  auto member = greeted();
+  EXPECT_EQ(member->receive(proof("secret", "challenge") + insert.substr(0, 7)),
+            make_frame("1" + prove("secret", StoreSession::server_task("mine"))));
+  EXPECT_EQ(member->receive(insert.substr(7)), make_frame("1"));
+  EXPECT_EQ(table.at("key"), "value");
+  EXPECT_THAT(error_from([&] { member->receive("\xff\xff\xff\x7f"); }),
+              HasSubstr("over the limit"));
+  member.reset();
+  EXPECT_TRUE(table.empty());
+}
+
+TEST(Rendezvous, TheTokenMayComeFromTheOptions) {
   const std::string url = free_loopback_url();
-  auto first = start_waiting({.rank = 0, .world_size = 3, .url = url});
-  auto second = start_waiting({.rank = 1, .world_size = 3, .url = url});
-
-  EXPECT_THAT(failure_of<InputError>({.rank = 0, .world_size = 3, .url = url}),
-              HasSubstr("the port is in use"));
-  EXPECT_THAT(failure_of<InputError>({.rank = 1, .world_size = 3, .url = url}),
-              HasSubstr("joined as rank 1 already"));
-  EXPECT_THAT(failure_of<InputError>({.rank = 2, .world_size = 4, .url = url}),
-              HasSubstr("world size of 4, but the ranks that are waiting have 3"));
-  const FileDescriptor silent = connect_to(url);
-  const FileDescriptor browser = connect_to(url);
-  EXPECT_TRUE(lockstep::internal::write_all(browser.get(), "GET / HTTP/1.1\r\n\r\n"));
-
-  expect_working(*init_process_group({.rank = 2, .world_size = 3, .url = url, .timeout = 60s}));
-  first.get();
-  second.get();
+  on_threads(2, [&](int rank) {
+    InitOptions options{.rank = rank, .world_size = 2, .url = url, .timeout = 60s};
+    if (rank == 1) {
+      EXPECT_THAT(failure_of<InputError>(options), HasSubstr("has a token"));
+    }
+    options.token = "secret";
+    expect_working(*init_process_group(options));
+  });
 }
 
 TEST(Rendezvous, BadSettingsAreNamed) {

@@ -8,7 +8,7 @@ std::string why_no_nccl() {
 }
 
 std::unique_ptr<ProcessGroup> make_nccl_group(std::unique_ptr<ProcessGroup> /*host*/,
-                                              Transport& /*connections*/, Seconds /*timeout*/) {
+                                              Supervisor& /*supervisor*/, Seconds /*timeout*/) {
   throw InputError(why_no_nccl());
 }
 

@@ -40,8 +40,8 @@ ncclUniqueId shared_id(ProcessGroup& host) {
 
 }  // namespace
 
-Communicator::Communicator(ProcessGroup& host, Transport& connections, Seconds timeout)
-    : membership_(host.membership()), connections_(connections), timeout_(timeout) {
+Communicator::Communicator(ProcessGroup& host, Supervisor& supervisor, Seconds timeout)
+    : membership_(host.membership()), supervisor_(supervisor), timeout_(timeout) {
   cuda::compute_stream(host.device()).use();
   const ncclUniqueId id = shared_id(host);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -51,6 +51,10 @@ Communicator::Communicator(ProcessGroup& host, Transport& connections, Seconds t
 }
 
 Communicator::~Communicator() {
+  try {
+    if (std::uncaught_exceptions() == 0) latest_check_.wait();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the Watch has told on_failure.
+  }
   std::unique_lock lock(mutex_);
   if (std::uncaught_exceptions() == 0) changed_.wait(lock, [this] { return watched_.empty(); });
   watched_.clear();
@@ -77,12 +81,12 @@ void Communicator::throw_if_failed() {
 
 /// Until a call is no longer in progress, its kernel may not be in the stream.
 void Communicator::settle(const std::string& operation, ncclResult_t status) {
-  for (Vigil vigil(timeout_); status != ncclSuccess; status = state()) {
-    if (const std::string cause = trouble(status, vigil); !cause.empty()) {
-      abort(fmt::format("{} during {}", cause, operation));
+  for (const Deadline deadline(timeout_); status != ncclSuccess; status = state()) {
+    if (const std::string cause = trouble(operation, status, deadline); !cause.empty()) {
+      abort(cause);
       throw Error(*failure_);
     }
-    vigil.deadline.elapsed() < 5ms ? std::this_thread::yield() : std::this_thread::sleep_for(1ms);
+    deadline.elapsed() < 5ms ? std::this_thread::yield() : std::this_thread::sleep_for(1ms);
   }
 }
 
@@ -93,30 +97,14 @@ ncclResult_t Communicator::state() const {
 }
 
 /// Why to give up waiting, or nothing.
-std::string Communicator::trouble(ncclResult_t status, Vigil& vigil) const {
-  if (is_error(status)) {
-    const std::string lost = find_lost_peer();
-    return lost.empty() ? describe(status) : lost;
-  }
-  if (vigil.deadline.elapsed() >= vigil.next_probe) {
-    // A peer may leave once it has done its part, so ours gets one more period to finish.
-    if (!vigil.lost_peer.empty()) return vigil.lost_peer;
-    vigil.lost_peer = find_lost_peer();
-    vigil.next_probe = vigil.deadline.elapsed() + probe_period;
-  }
-  if (!vigil.deadline.has_passed()) return {};
-  return fmt::format("timed out after {:g} s waiting for the other ranks", timeout_.count());
-}
-
-std::string Communicator::find_lost_peer() const {
-  try {
-    for (int peer = 0; peer < membership_.size; ++peer) {
-      if (peer != membership_.rank) connections_.check_connection(peer);
-    }
-    return {};
-  } catch (const Error& error) {
-    return error.what();
-  }
+std::string Communicator::trouble(const std::string& operation, ncclResult_t status,
+                                  const Deadline& deadline) const {
+  Watch& watch = supervisor_.watch();
+  if (is_error(status)) return watch.explain(describe(status), operation, deadline);
+  if (!deadline.has_passed()) return watch.verdict();
+  return watch.explain(
+      fmt::format("timed out after {:g} s waiting for the other ranks' GPUs", timeout_.count()),
+      operation, deadline);
 }
 
 void Communicator::run_watchdog(const std::stop_token& stop) {
@@ -124,6 +112,8 @@ void Communicator::run_watchdog(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     try {
       check_oldest();
+      // Also with nothing under way: calls that differ may have ended, with wrong results.
+      if (const std::string cause = supervisor_.watch().verdict(); !cause.empty()) abort(cause);
     } catch (const std::exception& error) {
       abort(error.what());
     }
@@ -139,8 +129,8 @@ void Communicator::check_oldest() {
     const ncclResult_t status = state();
     if (!is_done || is_error(status)) {
       if (!oldest_) oldest_.emplace(timeout_);
-      const std::string cause = trouble(status, *oldest_);
-      if (!cause.empty()) abort(fmt::format("{} during {}", cause, watched_.front().operation));
+      const std::string cause = trouble(watched_.front().operation, status, *oldest_);
+      if (!cause.empty()) abort(cause);
       return;
     }
     watched_.pop_front();

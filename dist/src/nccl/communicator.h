@@ -13,7 +13,7 @@
 #include "lockstep/internal/cuda/nccl.h"
 #include "lockstep/internal/cuda/runtime.h"
 
-#include "transport/transport.h"
+#include "transport/transport_group.h"
 
 namespace lockstep::dist::internal {
 
@@ -21,16 +21,20 @@ namespace lockstep::dist::internal {
 ///
 /// NCCL's kernels wait for their peers for ever, and so would all that is queued behind them. So a
 /// watchdog thread follows each collective, and aborts the communicator if NCCL reports an error,
-/// a peer is lost or the deadline passes. From then on every call here, and every wait for the GPU,
-/// throws the cause.
+/// the Watch finds a fault or the deadline passes. From then on every call here, and every wait for
+/// the GPU, throws the cause.
 class Communicator {
  public:
   /// A collective over `host`.
-  Communicator(ProcessGroup& host, Transport& connections, Seconds timeout);
+  Communicator(ProcessGroup& host, Supervisor& supervisor, Seconds timeout);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   /// Lets the collectives under way finish, unless an exception is ending the run.
   ~Communicator();
+
+  /// Has the hosts compare their calls, in the background: NCCL does not, and the caller must not
+  /// wait. A difference aborts the communicator, and fails every later collective on the host.
+  void check(const Operation& operation) { latest_check_ = supervisor_.check(operation); }
 
   /// Makes calls to NCCL for `operation`, and returns once their kernels are in their stream.
   void enqueue(const std::string& operation, const std::function<ncclResult_t(ncclComm_t)>& calls);
@@ -41,17 +45,6 @@ class Communicator {
   void throw_if_failed();
 
  private:
-  static constexpr Seconds probe_period{0.5};
-
-  /// A wait for the other ranks.
-  struct Vigil {
-    explicit Vigil(Seconds timeout) : deadline(timeout) {}
-
-    Deadline deadline;
-    Seconds next_probe = probe_period;
-    std::string lost_peer{};
-  };
-
   struct Watched {
     std::string operation;
     std::shared_ptr<const cuda::Event> done;
@@ -60,8 +53,8 @@ class Communicator {
   // All of these need the mutex.
   void settle(const std::string& operation, ncclResult_t status);
   ncclResult_t state() const;
-  std::string trouble(ncclResult_t status, Vigil& vigil) const;
-  std::string find_lost_peer() const;
+  std::string trouble(const std::string& operation, ncclResult_t status,
+                      const Deadline& deadline) const;
   void check_oldest();
   void abort(const std::string& cause);
   void shut_down();
@@ -69,15 +62,16 @@ class Communicator {
   void run_watchdog(const std::stop_token& stop);
 
   Membership membership_;
-  Transport& connections_;
+  Supervisor& supervisor_;
   Seconds timeout_;
+  Work latest_check_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
   ncclComm_t handle_ = nullptr;
   std::shared_ptr<const std::string> failure_;
   std::deque<Watched> watched_;
-  std::optional<Vigil> oldest_;  ///< For the first of `watched_`, from when it became the first.
+  std::optional<Deadline> oldest_;  ///< For the first of `watched_`, from when it became the first.
   std::jthread watchdog_;
 };
 

@@ -55,11 +55,11 @@ cuda::Combine combine_of(ReduceOp op) {
 
 class NcclGroup final : public ProcessGroup {
  public:
-  NcclGroup(std::unique_ptr<ProcessGroup> host, Transport& connections, Seconds timeout)
+  NcclGroup(std::unique_ptr<ProcessGroup> host, Supervisor& supervisor, Seconds timeout)
       : ProcessGroup(host->membership()),
         host_(std::move(host)),
         stream_(device(), cuda::Stream::Priority::high),
-        communicator_(*host_, connections, timeout) {}
+        communicator_(*host_, supervisor, timeout) {}
 
   Work start(const Operation& operation) override {
     communicator_.throw_if_failed();
@@ -67,6 +67,7 @@ class NcclGroup final : public ProcessGroup {
     const bool is_message = operation.kind == Kind::send || operation.kind == Kind::receive;
     if (is_message || !operation.tensor.defined() || operation.tensor.device() != device())
       return host_->start(operation);
+    communicator_.check(operation);
     if (operation.tensor.numel() == 0) return {};
 
     Tensor result = result_of(operation, rank());
@@ -185,8 +186,8 @@ std::string why_no_nccl() {
 }
 
 std::unique_ptr<ProcessGroup> make_nccl_group(std::unique_ptr<ProcessGroup> host,
-                                              Transport& connections, Seconds timeout) {
-  return std::make_unique<NcclGroup>(std::move(host), connections, timeout);
+                                              Supervisor& supervisor, Seconds timeout) {
+  return std::make_unique<NcclGroup>(std::move(host), supervisor, timeout);
 }
 
 }  // namespace lockstep::dist::internal

@@ -5,7 +5,7 @@
 
 #include "lockstep/dist/process_group.h"
 
-#include "transport/transport.h"
+#include "transport/transport_group.h"
 
 namespace lockstep::dist::internal {
 
@@ -13,8 +13,9 @@ namespace lockstep::dist::internal {
 std::string why_no_nccl();
 
 /// A collective. The result runs collectives on its GPU's tensors over NCCL, and leaves all else to
-/// `host`. `connections` are that group's: they tell when a peer has gone, which NCCL may not.
+/// `host`. `supervisor` is that group's: it checks the calls and names a rank at fault, which NCCL
+/// cannot.
 std::unique_ptr<ProcessGroup> make_nccl_group(std::unique_ptr<ProcessGroup> host,
-                                              Transport& connections, Seconds timeout);
+                                              Supervisor& supervisor, Seconds timeout);
 
 }  // namespace lockstep::dist::internal

@@ -1,6 +1,7 @@
 #include <array>
 #include <cerrno>
 #include <map>
+#include <set>
 #include <utility>
 
 #include <fcntl.h>
@@ -21,11 +22,15 @@ using lockstep::internal::reject;
 
 namespace {
 
-// Locks on two bytes of the file. The kernel drops a process's locks when it dies.
+// Locks on single bytes of the file. The kernel drops a process's locks when it dies.
 constexpr off_t turn_byte = 0;      // Held by whoever is reading or writing.
 constexpr off_t presence_byte = 1;  // Shared by all who have the store open.
+// Every later byte stands for the entry that starts there, and is held by its writer.
 
-/// The file is the greeting, and then a frame for each key and each value.
+/// Once it is in the file, entries stay when their writers go.
+const char* const roll_closed_key = "roll closed";
+
+/// The file is the greeting, and then a record of key and value for each entry.
 class FileStore final : public Store {
  public:
   FileStore(std::filesystem::path path, const Deadline& deadline)
@@ -44,20 +49,30 @@ class FileStore final : public Store {
   bool insert(const std::string& key, const std::string& value) override {
     const Turn turn(*this);
     read_new_entries();
-    if (entries_.contains(key)) return false;
-    append(make_frame(key) + make_frame(value));
+    if (is_valid(key)) return false;
+    if (!set_lock(read_up_to_, F_WRLCK)) reject_file("cannot lock");
+    append(pack({key, value}));
+    own_keys_.insert(key);
     return true;
   }
 
   std::optional<std::string> find(const std::string& key) override {
-    if (!entries_.contains(key)) {
+    if (!is_valid(key)) {
       const Turn turn(*this);
       read_new_entries();
+      if (!is_valid(key)) return std::nullopt;
     }
-    return entries_.contains(key) ? std::optional(entries_[key]) : std::nullopt;
+    return entries_[key].value;
   }
 
+  void close_roll() override { insert(roll_closed_key, ""); }
+
  private:
+  struct Entry {
+    std::string value;
+    off_t position = 0;
+  };
+
   class Turn {
    public:
     explicit Turn(FileStore& store) : store_(store) {
@@ -85,14 +100,17 @@ class FileStore final : public Store {
     if (status.st_nlink == 0 && !deadline_.has_passed()) return false;
 
     const bool is_alone = set_lock(presence_byte, F_WRLCK);
-    std::string start(store_greeting.size(), '\0');
+    std::string start(max_stranger_frame_bytes, '\0');
     if (S_ISREG(status.st_mode) && status.st_size == 0) {
       append(store_greeting);
-    } else if (pread(file_.get(), start.data(), start.size(), 0) < 0 || start != store_greeting) {
+    } else if (pread(file_.get(), start.data(), start.size(), 0) < 0 ||
+               !version_in_greeting(start)) {
       reject("{} exists and is not a rendezvous file; name a path that is free", path_.string());
     } else if (is_alone) {
       reject("{} is a stale rendezvous file, left by a run that was killed; delete it",
              path_.string());
+    } else {
+      require_our_version(start, "the job in " + path_.string());
     }
     set_lock(presence_byte, F_RDLCK);
     return true;
@@ -102,6 +120,18 @@ class FileStore final : public Store {
     struct flock lock{
         .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0};
     return fcntl(file_.get(), F_OFD_SETLK, &lock) == 0;
+  }
+
+  bool is_valid(const std::string& key) const {
+    const auto entry = entries_.find(key);
+    if (entry == entries_.end()) return false;
+    if (own_keys_.contains(key) || entries_.contains(roll_closed_key)) return true;
+    struct flock lock{.l_type = F_RDLCK,
+                      .l_whence = SEEK_SET,
+                      .l_start = entry->second.position,
+                      .l_len = 1,
+                      .l_pid = 0};
+    return fcntl(file_.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
   }
 
   void append(std::string_view bytes) const {
@@ -117,10 +147,11 @@ class FileStore final : public Store {
       bytes.append(block.data(), static_cast<size_t>(count));
     }
     for (std::string_view unread = bytes; !unread.empty();) {
+      const off_t position = read_up_to_ - std::ssize(unread);
       const auto key = take_frame(unread);
       const auto value = take_frame(unread);
       if (!key || !value) fail("the rendezvous file {} is damaged", path_.string());
-      entries_.emplace(*key, *value);
+      entries_[*key] = {*value, position};
     }
   }
 
@@ -133,7 +164,8 @@ class FileStore final : public Store {
   Deadline deadline_;
   FileDescriptor file_;
   off_t read_up_to_ = store_greeting.size();
-  std::map<std::string, std::string> entries_;
+  std::map<std::string, Entry> entries_;
+  std::set<std::string> own_keys_;
 };
 
 }  // namespace

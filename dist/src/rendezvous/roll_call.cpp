@@ -2,10 +2,13 @@
 
 #include <array>
 #include <fstream>
+#include <numeric>
 
 #include <unistd.h>
 
+#include "name_ranks.h"
 #include "rendezvous/frames.h"
+#include "rendezvous/token.h"
 
 namespace lockstep::dist::internal {
 
@@ -30,36 +33,80 @@ std::string introduce_self(const Store& store) {
   const std::string machine = this_machine();
   std::error_code unknown;
   const std::string network = std::filesystem::read_symlink("/proc/self/ns/net", unknown);
-  return make_frame(machine) + make_frame(machine + network) + make_frame(store.server_address());
+  return pack({machine, machine + network, store.server_address()});
 }
 
 Introduction parse_introduction(std::string_view bytes) {
-  Introduction introduction;
-  introduction.machine = take_frame(bytes).value_or("");
-  introduction.network = take_frame(bytes).value_or("");
-  introduction.server_address = take_frame(bytes).value_or("");
-  return introduction;
+  const auto [machine, network, server_address] = unpack<3>(bytes);
+  return {machine, network, server_address};
 }
 
-std::string name_ranks(const std::vector<int>& ranks) {
-  constexpr size_t most_named = 8;
-  std::string names;
-  for (size_t i = 0; i < std::min(ranks.size(), most_named); ++i) {
-    names += fmt::format("{}rank {}", i == 0 ? "" : ", ", ranks[i]);
+std::string name_job(const std::string& job) {
+  return job.empty() ? "a job without a name" : fmt::format("job \"{}\"", job);
+}
+
+/// Rank 0 sets the terms where it serves the store, and in a file whoever comes first. So it is the
+/// newcomer that is turned away, and those who wait are not disturbed. False if there are none yet.
+bool accept_terms(Store& store, const Identity& identity) {
+  const std::string own_size = std::to_string(identity.world_size);
+  if (identity.rank == 0 || store.server_address().empty()) {
+    const std::string salt = make_challenge();
+    store.insert("terms",
+                 pack({salt, prove(identity.token, pack({salt})), identity.job, own_size}));
   }
-  if (ranks.size() > most_named) names += fmt::format(" and {} more", ranks.size() - most_named);
-  return names;
-}
-
-void sign_in(Store& store, const Identity& identity) {
-  const std::string size = std::to_string(identity.world_size);
-  store.insert("world size", size);
-  if (const std::string agreed = store.find("world size").value_or(size); agreed != size) {
+  const auto terms = store.find("terms");
+  if (!terms) return false;
+  const auto [salt, proof, job, size] = unpack<4>(*terms);
+  if (!is_proof(proof, identity.token, pack({salt}))) {
+    reject_token(identity.token, "the job that is waiting");
+  }
+  if (job != identity.job) {
+    reject(
+        "another job is meeting here: rank {} belongs to {}, but the ranks that are waiting to {}; "
+        "give each job its own port or file",
+        identity.rank, name_job(identity.job), name_job(job));
+  }
+  if (size != own_size) {
     reject("rank {} has a world size of {}, but the ranks that are waiting have {}", identity.rank,
-           size, agreed);
+           own_size, size);
   }
-  if (!store.insert(key_of(identity.rank), introduce_self(store))) {
-    reject("another process has joined as rank {} already; give each its own rank", identity.rank);
+  return true;
+}
+
+void keep_waiting(const std::vector<int>& missing, const Deadline& deadline,
+                  const WaitNotice& notice) {
+  if (deadline.has_passed()) {
+    lockstep::internal::fail("timed out after {:g} s waiting for {} to join",
+                             deadline.limit().count(), name_ranks(missing));
+  }
+  notice(name_ranks(missing));
+}
+
+/// Keeps in `never_seen` the ranks that have not been here at any time.
+std::vector<Introduction> wait_for_all(Store& store, const Identity& identity,
+                                       std::vector<int>& never_seen, const Deadline& deadline,
+                                       const WaitNotice& notice) {
+  // Everyone is asked for in every round, because a rank that was here may have been stopped.
+  for (;; accept_terms(store, identity)) {
+    std::vector<Introduction> present;
+    std::vector<int> missing;
+    for (int rank = 0; rank < identity.world_size; ++rank) {
+      if (const auto bytes = store.find(key_of(rank))) {
+        present.push_back(parse_introduction(*bytes));
+        std::erase(never_seen, rank);
+      } else {
+        missing.push_back(rank);
+      }
+    }
+    if (missing.empty()) return present;
+    // At the end, do not blame a rank that merely gave up a moment sooner.
+    keep_waiting(deadline.has_passed() && !never_seen.empty() ? never_seen : missing, deadline,
+                 notice);
+    // Between rounds one rank at a time is asked for, or many waiting ranks would swamp the store.
+    const Deadline next_round(std::min<Seconds>(deadline.remaining(), Seconds(0.5)));
+    while (!missing.empty() && !next_round.has_passed()) {
+      store.find(key_of(missing.back())) ? missing.pop_back() : pause_between_polls(deadline);
+    }
   }
 }
 
@@ -67,24 +114,21 @@ void sign_in(Store& store, const Identity& identity) {
 
 std::vector<Introduction> call_roll(Store& store, const Identity& identity,
                                     const Deadline& deadline, const WaitNotice& notice) {
-  sign_in(store, identity);
-  // Everyone is asked for in every round, because a rank that was here may have been stopped.
-  for (;; pause_between_polls(deadline)) {
-    std::vector<Introduction> present;
-    std::vector<int> missing;
-    for (int rank = 0; rank < identity.world_size; ++rank) {
-      if (const auto bytes = store.find(key_of(rank))) {
-        present.push_back(parse_introduction(*bytes));
-      } else {
-        missing.push_back(rank);
-      }
-    }
-    if (missing.empty()) return present;
-    if (deadline.has_passed()) {
-      lockstep::internal::fail("timed out after {:g} s waiting for {} to join",
-                               deadline.limit().count(), name_ranks(missing));
-    }
-    notice(name_ranks(missing));
+  for (; !accept_terms(store, identity); pause_between_polls(deadline)) {
+    keep_waiting({0}, deadline, notice);
+  }
+  if (!store.insert(key_of(identity.rank), introduce_self(store))) {
+    reject("another process has joined as rank {} already; give each its own rank", identity.rank);
+  }
+  std::vector<int> never_seen(identity.world_size);
+  std::iota(never_seen.begin(), never_seen.end(), 0);
+  try {
+    std::vector<Introduction> ranks = wait_for_all(store, identity, never_seen, deadline, notice);
+    store.close_roll();
+    return ranks;
+  } catch (const StoreLost& error) {
+    if (never_seen.empty()) throw;
+    lockstep::internal::fail("{}, while waiting for {}", error.what(), name_ranks(never_seen));
   }
 }
 

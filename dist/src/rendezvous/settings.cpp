@@ -20,14 +20,38 @@ struct LauncherVariables {
   const char* rank;
   const char* world_size;
   const char* local_rank;
+  std::array<const char*, 2> job;  ///< Together they tell its jobs apart.
 };
 
 /// In order of precedence: torchrun and mpirun may themselves run under Slurm.
 constexpr std::array<LauncherVariables, 3> launchers = {{
-    {"RANK", "WORLD_SIZE", "LOCAL_RANK"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"},
+    {"RANK", "WORLD_SIZE", "LOCAL_RANK", {"TORCHELASTIC_RUN_ID"}},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_RANK",
+     {"PMIX_NAMESPACE"}},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 }};
+
+const LauncherVariables& find_launcher() {
+  const auto* found = std::ranges::find_if(launchers, [](const LauncherVariables& launcher) {
+    return !(environment_variable(launcher.rank) + environment_variable(launcher.world_size))
+                .empty();
+  });
+  return found == launchers.end() ? launchers.front() : *found;
+}
+
+/// A launcher's name for the job counts only if the launcher numbered the ranks. Ranks that the
+/// user numbers may well come from several of its jobs.
+std::string job_name(const InitOptions& options, const LauncherVariables& launcher) {
+  std::string job = environment_variable("LOCKSTEP_JOB");
+  if (!job.empty() || options.rank) return job;
+  for (const char* name : launcher.job) {
+    const std::string part = name == nullptr ? "" : environment_variable(name);
+    job += job.empty() || part.empty() ? part : "." + part;
+  }
+  return job;
+}
 
 std::optional<int> parse_integer(std::string_view text) {
   int value = 0;
@@ -56,6 +80,37 @@ std::string without_brackets(std::string_view host) {
   return std::string(has_brackets ? host.substr(1, host.size() - 2) : host);
 }
 
+/// Whether mpirun or srun says that it has spread the ranks over several machines.
+bool spans_machines(int world_size) {
+  const auto number = [](const char* name) { return parse_integer(environment_variable(name)); };
+  const std::string_view launcher = find_launcher().rank;
+  if (launcher == "SLURM_PROCID") return world_size > 1 && number("SLURM_STEP_NUM_NODES") > 1;
+  return launcher == "OMPI_COMM_WORLD_RANK" &&
+         number("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(world_size) < world_size;
+}
+
+HostAndPort address_from_environment(int world_size) {
+  const std::string host = environment_variable("MASTER_ADDR");
+  const std::string port = environment_variable("MASTER_PORT");
+  if (host.empty() && spans_machines(world_size)) {
+    reject(
+        "the ranks are on several machines; name the one of rank 0 in MASTER_ADDR or --dist-url");
+  }
+  HostAndPort address{host.empty() ? "127.0.0.1" : without_brackets(host),
+                      port.empty() ? 29500 : parse_port(port, "MASTER_PORT")};
+  // torchrun's own store has that port. Ours is not the next one, which users give to their next
+  // job, and it is below those that the system hands out.
+  if (environment_variable("TORCHELASTIC_USE_AGENT_STORE") == "True") {
+    address.port = 20000 + address.port % 9000;
+  }
+  // On one machine torchrun may put in the host name, and the user has not asked for a network.
+  if (!environment_variable("TORCHELASTIC_RUN_ID").empty() &&
+      environment_variable("LOCAL_WORLD_SIZE") == std::to_string(world_size)) {
+    address.host = "127.0.0.1";
+  }
+  return address;
+}
+
 }  // namespace
 
 std::string environment_variable(const char* name) {
@@ -64,11 +119,7 @@ std::string environment_variable(const char* name) {
 }
 
 Identity resolve_identity(const InitOptions& options) {
-  const auto* found = std::ranges::find_if(launchers, [](const LauncherVariables& launcher) {
-    return !(environment_variable(launcher.rank) + environment_variable(launcher.world_size))
-                .empty();
-  });
-  const LauncherVariables& names = found == launchers.end() ? launchers.front() : *found;
+  const LauncherVariables& names = find_launcher();
   const auto rank = given_or_from_environment(options.rank, names.rank);
   const int size = given_or_from_environment(options.world_size, names.world_size).value_or(1);
   const auto local_rank = given_or_from_environment(options.local_rank, names.local_rank);
@@ -82,7 +133,8 @@ Identity resolve_identity(const InitOptions& options) {
         "start them with `lockstep launch -n {}`",
         size, size);
   }
-  const Identity identity{rank.value_or(0), size, local_rank};
+  Identity identity{rank.value_or(0), size, local_rank, job_name(options, names),
+                    options.token.empty() ? environment_variable("LOCKSTEP_TOKEN") : options.token};
   if (identity.rank < 0 || identity.rank >= size) {
     reject("there is no rank {} when the world size is {}; ranks go from 0 to {}", identity.rank,
            size, size - 1);
@@ -91,13 +143,8 @@ Identity resolve_identity(const InitOptions& options) {
   return identity;
 }
 
-MeetingPlace parse_url(const std::string& url) {
-  if (url == "env://") {
-    const std::string host = environment_variable("MASTER_ADDR");
-    const std::string port = environment_variable("MASTER_PORT");
-    return HostAndPort{host.empty() ? "127.0.0.1" : without_brackets(host),
-                       port.empty() ? 29500 : parse_port(port, "MASTER_PORT")};
-  }
+MeetingPlace parse_url(const std::string& url, int world_size) {
+  if (url == "env://") return address_from_environment(world_size);
   if (constexpr std::string_view scheme = "file://"; url.starts_with(scheme) && url != scheme) {
     return std::filesystem::path(url.substr(scheme.size()));
   }

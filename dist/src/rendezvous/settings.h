@@ -15,6 +15,8 @@ struct Identity {
   int rank;
   int world_size;
   std::optional<int> local_rank;
+  std::string job{};  ///< The same for the ranks of one job. Empty if nothing tells.
+  std::string token{};
 };
 
 /// Fills in what the options leave open from a launcher's variables, and checks the result.
@@ -22,7 +24,7 @@ Identity resolve_identity(const InitOptions& options);
 
 using MeetingPlace = std::variant<HostAndPort, std::filesystem::path>;
 
-MeetingPlace parse_url(const std::string& url);
+MeetingPlace parse_url(const std::string& url, int world_size);
 
 /// Empty if the variable is not set.
 std::string environment_variable(const char* name);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -121,6 +122,35 @@ Socket listen_at(const HostAndPort& address) {
   lockstep::internal::reject("rank 0 cannot listen at {}: {}", to_string(address), cause);
 }
 
+Socket listen_at_any_port(const std::string& host) {
+  std::string cause;
+  if (const AddressList found = resolve(host, 0, cause)) {
+    Socket listener = open_socket(*found);
+    if (bind(listener.get(), found->ai_addr, found->ai_addrlen) == 0 &&
+        listen(listener.get(), SOMAXCONN) == 0) {
+      return listener;
+    }
+    cause = last_system_error();
+  }
+  lockstep::internal::fail("cannot listen at {}: {}", host, cause);
+}
+
+std::string address_of_interface(const std::string& name) {
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return {};
+  std::array<char, NI_MAXHOST> host{};
+  // The first one, as Gloo takes. IPv4 addresses come before the others.
+  for (const ifaddrs* next = all; next != nullptr && host[0] == 0; next = next->ifa_next) {
+    if (next->ifa_name != name || next->ifa_addr == nullptr) continue;
+    const int family = next->ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) continue;
+    getnameinfo(next->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
+                host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  }
+  freeifaddrs(all);
+  return host.data();
+}
+
 Socket try_to_connect(const HostAndPort& address, const Deadline& deadline, std::string& cause) {
   const AddressList found = resolve(address.host, address.port, cause);
   for (const addrinfo* next = found.get(); next != nullptr; next = next->ai_next) {
@@ -141,6 +171,15 @@ std::string local_address(const Socket& socket) {
   constexpr std::string_view ipv4_within_ipv6 = "::ffff:";
   const std::string host = name_of(socket, getsockname).first;
   return host.starts_with(ipv4_within_ipv6) ? host.substr(ipv4_within_ipv6.size()) : host;
+}
+
+std::string local_port(const Socket& socket) {
+  return name_of(socket, getsockname).second;
+}
+
+void send_some(const Socket& socket, std::string& bytes) {
+  const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent > 0) bytes.erase(0, static_cast<size_t>(sent));
 }
 
 bool send_all(const Socket& socket, std::string_view bytes, const Deadline& deadline) {

@@ -21,6 +21,12 @@ bool is_loopback(const std::string& host);
 /// Listens on loopback alone if the host is loopback, and else on all interfaces.
 Socket listen_at(const HostAndPort& address);
 
+/// Listens at that numeric address alone, on a port that the system chooses.
+Socket listen_at_any_port(const std::string& host);
+
+/// The numeric address of a network interface. Empty if it has none.
+std::string address_of_interface(const std::string& name);
+
 /// One attempt. If it fails, the socket is closed and `cause` says why.
 Socket try_to_connect(const HostAndPort& address, const Deadline& deadline, std::string& cause);
 
@@ -29,6 +35,10 @@ Socket accept_from(const Socket& listener);
 
 /// The numeric address of this end.
 std::string local_address(const Socket& socket);
+std::string local_port(const Socket& socket);
+
+/// Sends as much as there is room for, and removes that from `bytes`.
+void send_some(const Socket& socket, std::string& bytes);
 
 /// False if the connection is closed, or the deadline passes.
 bool send_all(const Socket& socket, std::string_view bytes, const Deadline& deadline);

@@ -8,11 +8,14 @@
 #include <string>
 #include <thread>
 
+#include "lockstep/tensor/error.h"
+
 #include "deadline.h"
 
 namespace lockstep::dist::internal {
 
-/// A small table that all ranks can reach, and in which they find each other.
+/// A small table that all ranks can reach, and in which they find each other. An entry goes when
+/// its writer does, so a rank that is stopped while it waits can be started again.
 class Store {
  public:
   virtual ~Store() = default;
@@ -21,15 +24,24 @@ class Store {
   virtual bool insert(const std::string& key, const std::string& value) = 0;
   virtual std::optional<std::string> find(const std::string& key) = 0;
 
+  /// Says that all ranks have come. One that leaves now must not look as if it never had.
+  virtual void close_roll() {}
+
   /// This machine's address on its connection to the store, if there is a connection.
   virtual std::string own_address() const { return {}; }
   /// The address at which that connection arrived on rank 0's machine.
   virtual std::string server_address() const { return {}; }
 };
 
+/// Rank 0 has stopped serving the store.
+class StoreLost : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Polls quickly while the others are likely to be just behind, and then at leisure.
 inline void pause_between_polls(const Deadline& deadline) {
-  std::this_thread::sleep_for(std::clamp(deadline.elapsed() / 20, Seconds(0.001), Seconds(0.05)));
+  std::this_thread::sleep_for(std::clamp(deadline.elapsed() / 20, Seconds(0.001), Seconds(0.1)));
 }
 
 /// Called again and again during a wait, with what is being waited for.
@@ -42,7 +54,8 @@ struct HostAndPort {
 
 /// Rank 0 also serves the store, for as long as the result lives.
 std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, bool serve,
-                                      const Deadline& deadline, const WaitNotice& notice);
+                                      const std::string& token, const Deadline& deadline,
+                                      const WaitNotice& notice);
 
 /// The last rank to close the store removes its file.
 std::unique_ptr<Store> open_file_store(const std::filesystem::path& path, const Deadline& deadline);

@@ -2,72 +2,47 @@
 
 #include <utility>
 
-#include <poll.h>
 #include <sys/socket.h>
 
-#include "rendezvous/frames.h"
+#include "rendezvous/server.h"
+#include "rendezvous/store_protocol.h"
+#include "rendezvous/token.h"
 
 namespace lockstep::dist::internal {
+namespace {
 
-using lockstep::internal::require;
+struct Client {
+  Client(Socket connection, Table& table, const std::string& token)
+      : socket(std::move(connection)),
+        session(table, token, make_challenge(), local_address(socket)) {}
 
-StoreServer::StoreServer(const HostAndPort& address)
+  bool is_trusted() const { return session.is_trusted(); }
+
+  Socket socket;
+  StoreSession session;
+};
+
+bool answer(Client& client) {
+  std::string bytes;
+  return receive_some(client.socket, bytes) &&
+         send_all(client.socket, client.session.receive(bytes), Deadline(Seconds(1)));
+}
+
+}  // namespace
+
+StoreServer::StoreServer(const HostAndPort& address, std::string token)
     : listener_(listen_at(address)),
+      token_(std::move(token)),
       thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-void StoreServer::serve(const std::stop_token& stop) {
+void StoreServer::serve(const std::stop_token& stop) const {
   const std::stop_callback wake_poll(stop, [&] { shutdown(listener_.get(), SHUT_RDWR); });
+  Table table;
+  std::list<Client> clients;
   while (!stop.stop_requested()) {
-    std::vector<pollfd> sockets = {{listener_.get(), POLLIN, 0}};
-    for (const Client& client : clients_) sockets.push_back({client.socket.get(), POLLIN, 0});
-    poll(sockets.data(), sockets.size(), 100);
-
-    auto polled = sockets.begin() + 1;
-    for (auto client = clients_.begin(); client != clients_.end(); ++polled) {
-      if (polled->revents == 0 || serve_client(*client)) {
-        ++client;
-        continue;
-      }
-      // A rank that is stopped while it waits for the others can then be started again.
-      for (const std::string& key : client->keys) table_.erase(key);
-      client = clients_.erase(client);
-    }
-    if (sockets.front().revents == 0) continue;
-    if (Socket socket = accept_from(listener_); socket.is_open()) {
-      clients_.push_back({std::move(socket)});
-    }
+    Socket newcomer = serve_once(listener_, clients, answer);
+    if (newcomer.is_open()) clients.emplace_back(std::move(newcomer), table, token_);
   }
-}
-
-/// False if the client has left, or is not one of ours.
-bool StoreServer::serve_client(Client& client) {
-  if (!receive_some(client.socket, client.inbox)) return false;
-  std::string_view unread = client.inbox;
-  try {
-    while (const auto request = take_frame(unread)) {
-      const std::string reply = make_frame(answer(client, *request));
-      if (!send_all(client.socket, reply, Deadline(Seconds(1)))) return false;
-    }
-  } catch (const Error&) {
-    return false;
-  }
-  client.inbox.erase(0, client.inbox.size() - unread.size());
-  return true;
-}
-
-std::string StoreServer::answer(Client& client, std::string_view request) {
-  if (!std::exchange(client.has_greeted, true)) {
-    require(request == store_greeting, "not a greeting");
-    return std::string(store_greeting) + local_address(client.socket);
-  }
-  const bool inserts = request.starts_with('i');
-  require(inserts || request.starts_with('f'), "not a request");
-  request.remove_prefix(1);
-  const std::string key = take_frame(request).value_or("");
-  if (!inserts) return table_.contains(key) ? "1" + table_[key] : "0";
-  if (!table_.emplace(key, request).second) return "0";
-  client.keys.push_back(key);
-  return "1";
 }
 
 }  // namespace lockstep::dist::internal

@@ -1,7 +1,10 @@
 #include <optional>
+#include <utility>
 
 #include "rendezvous/frames.h"
+#include "rendezvous/store_protocol.h"
 #include "rendezvous/store_server.h"
+#include "rendezvous/token.h"
 
 namespace lockstep::dist::internal {
 
@@ -9,26 +12,24 @@ using lockstep::internal::fail;
 
 namespace {
 
-/// A client of StoreServer, which documents the protocol.
+/// A client of StoreServer.
 class TcpStore final : public Store {
  public:
-  TcpStore(const HostAndPort& address, bool serve, const Deadline& deadline,
-           const WaitNotice& notice)
-      : name_(to_string(address)), deadline_(deadline) {
-    if (serve) server_.emplace(address);
+  TcpStore(const HostAndPort& address, bool serve, const std::string& token,
+           const Deadline& deadline, WaitNotice notice)
+      : name_(to_string(address)), deadline_(deadline), notice_(std::move(notice)) {
+    if (serve) server_.emplace(address, token);
     const bool goes_round = serve && !is_loopback(address.host);
-    connect(goes_round ? HostAndPort{"127.0.0.1", address.port} : address, notice);
-    const std::string reply = ask(store_greeting);
-    if (!reply.starts_with(store_greeting)) reject_stranger();
-    server_address_ = reply.substr(store_greeting.size());
+    connect(goes_round ? HostAndPort{"127.0.0.1", address.port} : address);
+    shake_hands(token);
   }
 
   bool insert(const std::string& key, const std::string& value) override {
-    return ask("i" + make_frame(key) + value) == "1";
+    return ask("i" + pack({key, value})) == "1";
   }
 
   std::optional<std::string> find(const std::string& key) override {
-    const std::string reply = ask("f" + make_frame(key));
+    const std::string reply = ask("f" + pack({key}));
     return reply.starts_with('1') ? std::optional(reply.substr(1)) : std::nullopt;
   }
 
@@ -36,7 +37,7 @@ class TcpStore final : public Store {
   std::string server_address() const override { return server_address_; }
 
  private:
-  void connect(const HostAndPort& address, const WaitNotice& notice) {
+  void connect(const HostAndPort& address) {
     for (std::string cause;; pause_between_polls(deadline_)) {
       socket_ = try_to_connect(address, Deadline(std::min(deadline_.limit(), Seconds(5))), cause);
       if (socket_.is_open()) return;
@@ -44,7 +45,22 @@ class TcpStore final : public Store {
       if (deadline_.has_passed()) {
         fail("timed out after {:g} s waiting for {}", deadline_.limit().count(), awaited);
       }
-      notice(awaited);
+      notice_(awaited);
+    }
+  }
+
+  void shake_hands(const std::string& token) {
+    const std::string greeting = ask(store_greeting);
+    if (!version_in_greeting(greeting)) reject_stranger();
+    require_our_version(greeting, "rank 0 at " + name_);
+    const auto [challenge, address] = unpack<2>(greeting.substr(store_greeting.size()));
+    server_address_ = address;
+
+    const std::string own = make_challenge();
+    const std::string reply = ask(pack({prove(token, StoreSession::client_task(challenge)), own}));
+    if (!reply.starts_with('1') ||
+        !is_proof(reply.substr(1), token, StoreSession::server_task(own))) {
+      reject_token(token, "rank 0 at " + name_);
     }
   }
 
@@ -53,19 +69,26 @@ class TcpStore final : public Store {
     const Deadline patience(deadline_.remaining() + Seconds(1));
     std::string inbox;
     for (bool open = send_all(socket_, make_frame(request), patience); open;) {
-      if (!wait_until_readable(socket_, patience)) {
-        fail("timed out after {:g} s: rank 0 does not answer at {}", deadline_.limit().count(),
-             name_);
+      while (!wait_until_readable(socket_, Deadline(Seconds(1)))) {
+        const std::string awaited = fmt::format(
+            "rank 0 at {} (no answer: it is frozen, or another program has the port)", name_);
+        if (patience.has_passed()) {
+          fail("timed out after {:g} s waiting for {}", deadline_.limit().count(), awaited);
+        }
+        notice_(awaited);
       }
       open = receive_some(socket_, inbox);
-      std::string_view unread = inbox;
       try {
-        if (auto reply = take_frame(unread)) return *reply;
+        if (auto reply = pop_frame(inbox)) return *reply;
       } catch (const Error&) {
         reject_stranger();
       }
     }
-    fail("lost the connection to rank 0 at {} before all ranks had met", name_);
+    if (server_address_.empty()) {
+      fail("lost the connection to rank 0 at {} unanswered; another program may have the port",
+           name_);
+    }
+    throw StoreLost("lost the connection to rank 0 at " + name_ + " before all ranks had met");
   }
 
   [[noreturn]] void reject_stranger() const {
@@ -75,6 +98,7 @@ class TcpStore final : public Store {
 
   std::string name_;
   Deadline deadline_;
+  WaitNotice notice_;
   std::optional<StoreServer> server_;
   Socket socket_;
   std::string server_address_;
@@ -83,8 +107,9 @@ class TcpStore final : public Store {
 }  // namespace
 
 std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, bool serve,
-                                      const Deadline& deadline, const WaitNotice& notice) {
-  return std::make_unique<TcpStore>(address, serve, deadline, notice);
+                                      const std::string& token, const Deadline& deadline,
+                                      const WaitNotice& notice) {
+  return std::make_unique<TcpStore>(address, serve, token, deadline, notice);
 }
 
 }  // namespace lockstep::dist::internal

@@ -24,8 +24,8 @@ namespace {
 /// Our store, as Gloo's rendezvous wants to see it.
 class StoreAdapter final : public gloo::rendezvous::Store {
  public:
-  StoreAdapter(internal::Store& store, const Deadline& deadline)
-      : store_(store), deadline_(deadline) {}
+  StoreAdapter(internal::Store& store, const Deadline& deadline, std::stop_token failure)
+      : store_(store), deadline_(deadline), failure_(std::move(failure)) {}
 
   void set(const std::string& key, const std::vector<char>& data) override {
     store_.insert("gloo/" + key, {data.begin(), data.end()});
@@ -35,6 +35,7 @@ class StoreAdapter final : public gloo::rendezvous::Store {
     peer_ = key.substr(key.find_last_not_of("0123456789") + 1);
     for (;; pause_between_polls(deadline_)) {
       if (const auto value = store_.find("gloo/" + key)) return {value->begin(), value->end()};
+      if (failure_.stop_requested()) fail("the process group was closed");
       if (deadline_.has_passed()) {
         fail("timed out after {:g} s waiting for rank {} to connect", deadline_.limit().count(),
              peer_);
@@ -53,6 +54,7 @@ class StoreAdapter final : public gloo::rendezvous::Store {
  private:
   internal::Store& store_;
   const Deadline& deadline_;
+  std::stop_token failure_;
   std::string peer_;
 };
 
@@ -151,20 +153,19 @@ std::shared_ptr<gloo::transport::Device> open_device(const GlooEndpoint& endpoin
   try {
     return gloo::transport::tcp::CreateDevice(attributes);
   } catch (const std::exception& cause) {
-    if (endpoint.interface.empty()) fail("cannot listen at {}: {}", endpoint.address, cause.what());
-    lockstep::internal::reject("GLOO_SOCKET_IFNAME: there is no interface \"{}\" with an address",
-                               endpoint.interface);
+    fail("cannot listen at {}: {}", endpoint.address, cause.what());
   }
 }
 
 }  // namespace
 
 std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
-                                        Store& store, const Deadline& deadline) {
+                                        Store& store, const Deadline& deadline,
+                                        const std::stop_token& failure) {
   ignore_sigpipe();
   auto device = open_device(endpoint);
   auto mesh = std::make_shared<Mesh>(membership);
-  StoreAdapter adapter(store, deadline);
+  StoreAdapter adapter(store, deadline, failure);
   // Gloo waits five times its timeout for a connection. Its later waits get our own deadlines.
   mesh->context.setTimeout(std::max<std::chrono::milliseconds>(deadline.remaining(), 1s) / 5);
   try {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 
 #include "lockstep/dist/process_group.h"
@@ -17,7 +18,9 @@ struct GlooEndpoint {
 };
 
 /// Connects this rank to every other over TCP. They learn each other's ports from `store`.
+/// It stops waiting for that on `failure`.
 std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
-                                        Store& store, const Deadline& deadline);
+                                        Store& store, const Deadline& deadline,
+                                        const std::stop_token& failure);
 
 }  // namespace lockstep::dist::internal

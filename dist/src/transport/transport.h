@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -9,7 +10,8 @@
 namespace lockstep::dist::internal {
 
 /// Messages to a peer arrive in order within a channel. Channels do not wait for each other.
-enum class Channel { collective, point_to_point, farewell, probe };
+/// Any other number is a channel too.
+enum class Channel : uint64_t { collective, point_to_point, farewell };
 
 struct Message {
   int peer;
@@ -32,12 +34,6 @@ class Transport {
 
   virtual std::unique_ptr<Transfer> send(Channel channel, const Message& message) = 0;
   virtual std::unique_ptr<Transfer> receive(Channel channel, const Message& message) = 0;
-
-  /// From any thread: throws if the connection to `peer` has closed. It does not wait.
-  void check_connection(int peer) {
-    std::byte never_sent{};
-    receive(Channel::probe, {peer, {&never_sent, 1}});
-  }
 
   /// From any thread: makes every wait, now or later, throw.
   virtual void abort() = 0;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <future>
 #include <mutex>
 #include <queue>
@@ -13,6 +14,7 @@
 #include "lockstep/internal/layout.h"
 
 #include "operation_result.h"
+#include "transport/call_transport.h"
 #include "transport/collectives.h"
 
 namespace lockstep::dist::internal {
@@ -20,14 +22,23 @@ namespace {
 
 using Kind = Operation::Kind;
 
-/// Runs `action`, and puts the operation into the message of any failure.
+/// Runs `action`. A failure is only a symptom, so the watch is asked for its cause.
 template <typename Action>
-auto describing_failure(const Operation& operation, const Action& action) {
+auto explaining_failure(const std::weak_ptr<Watch>& watch, const std::string& call,
+                        const Deadline& deadline, const Action& action) {
   try {
     return action();
-  } catch (const Error& error) {
-    lockstep::internal::fail("{} during {}", error.what(), to_string(operation));
+  } catch (const std::exception& symptom) {
+    const std::shared_ptr<Watch> alive = watch.lock();
+    if (!alive) throw;
+    throw Error(alive->explain(symptom.what(), call, deadline));
   }
+}
+
+/// Whether no rank can finish it before all have begun. The check of a call rests on that.
+bool hears_from_everyone(const Operation& operation) {
+  if (operation.kind == Kind::barrier) return true;
+  return operation.kind != Kind::broadcast && operation.tensor.numel() > 0;
 }
 
 /// Lets autograd notice that a tensor which it saved is about to be overwritten.
@@ -36,45 +47,62 @@ void mark_result_written(const Operation& operation, int rank) {
   if (result.defined()) lockstep::internal::TensorAccess::mutable_bytes(result);
 }
 
-class TransportGroup final : public ProcessGroup {
+class TransportGroup final : public ProcessGroup, public Supervisor {
  public:
   TransportGroup(const Membership& membership, std::unique_ptr<Transport> transport,
-                 Seconds timeout)
+                 std::shared_ptr<Watch> watch, Seconds timeout)
       : ProcessGroup(membership),
         transport_(std::move(transport)),
+        watch_(std::move(watch)),
+        abort_on_failure_(watch_->failure(), [this] { transport_->abort(); }),
         timeout_(timeout),
         worker_([this](const std::stop_token& stop) { run_queue(stop); }) {}
   TransportGroup(const TransportGroup&) = delete;
   TransportGroup& operator=(const TransportGroup&) = delete;
 
   ~TransportGroup() override {
-    if (unfinished_ == 0 && !broken_ && std::uncaught_exceptions() == 0) linger();
+    watch_->leave();
+    if (unfinished_ == 0 && !broken_) linger();
     transport_->abort();
   }
 
   Work start(const Operation& operation) override {
     mark_result_written(operation, rank());
-    const bool is_message = operation.kind == Kind::send || operation.kind == Kind::receive;
-    const std::shared_future<void> done = is_message ? post(operation) : enqueue(operation);
-    return Work([done] { done.get(); });
+    if (operation.kind == Kind::send || operation.kind == Kind::receive) return post(operation);
+    return enqueue([this, operation] { run(operation, to_string(operation)); });
   }
 
+  Work check(const Operation& operation) override {
+    // The words keep it apart from the same call on a CPU tensor.
+    const std::string call = to_string(operation) + " on the GPU";
+    return enqueue([this, call] { run({.kind = Kind::barrier}, call); });
+  }
+
+  Watch& watch() override { return *watch_; }
+
  private:
+  static Work work_of(std::future<void> done) {
+    return Work([done = done.share()] { done.get(); });
+  }
+
   /// A message starts at once. In the queue, two ranks that both send first would wait for ever.
-  std::future<void> post(const Operation& operation) {
+  Work post(const Operation& operation) {
     const Message message{operation.peer, bytes_of(operation.tensor)};
-    auto transfer = describing_failure(operation, [&] {
+    const std::string call = to_string(operation);
+    auto transfer = explaining_failure(watch_, call, Deadline(timeout_), [&] {
       return operation.kind == Kind::send ? transport_->send(Channel::point_to_point, message)
                                           : transport_->receive(Channel::point_to_point, message);
     });
-    return std::async(std::launch::deferred,
-                      [operation, transfer = std::move(transfer), timeout = timeout_] {
-                        describing_failure(operation, [&] { transfer->wait(Deadline(timeout)); });
-                      });
+    return work_of(std::async(
+        std::launch::deferred, [held = operation.tensor, call, transfer = std::move(transfer),
+                                watch = std::weak_ptr(watch_), timeout = timeout_] {
+          const Deadline deadline(timeout);
+          explaining_failure(watch, call, deadline, [&] { transfer->wait(deadline); });
+        }));
   }
 
-  std::future<void> enqueue(const Operation& operation) {
-    std::packaged_task<void()> task([this, operation] { run(operation); });
+  Work enqueue(std::function<void()> collective) {
+    std::packaged_task<void()> task(std::move(collective));
     std::future<void> done = task.get_future();
     ++unfinished_;
     {
@@ -82,7 +110,7 @@ class TransportGroup final : public ProcessGroup {
       queue_.push(std::move(task));
     }
     has_work_.notify_one();
-    return done;
+    return work_of(std::move(done));
   }
 
   void run_queue(const std::stop_token& stop) {
@@ -97,12 +125,18 @@ class TransportGroup final : public ProcessGroup {
   }
 
   /// After a failure the ranks are out of step for good, so all later collectives fail alike.
-  void run(const Operation& operation) {
+  void run(const Operation& operation, const std::string& call) {
     if (!broken_) {
       try {
-        describing_failure(operation, [&] {
-          run_collective(operation, membership(), *transport_, Deadline(timeout_));
+        const Deadline deadline(timeout_);
+        CallTransport transport(*transport_, watch_->begin_collective(call), call);
+        explaining_failure(watch_, call, deadline, [&] {
+          run_collective(operation, membership(), transport, deadline);
+          if (!hears_from_everyone(operation)) {
+            meet_everyone(Channel::collective, membership(), transport, deadline);
+          }
         });
+        watch_->end_collective();
       } catch (...) {
         failure_ = std::current_exception();
         broken_ = true;
@@ -123,6 +157,8 @@ class TransportGroup final : public ProcessGroup {
   }
 
   std::unique_ptr<Transport> transport_;
+  std::shared_ptr<Watch> watch_;
+  std::stop_callback<std::function<void()>> abort_on_failure_;
   Seconds timeout_;
   std::mutex mutex_;
   std::condition_variable_any has_work_;
@@ -135,10 +171,13 @@ class TransportGroup final : public ProcessGroup {
 
 }  // namespace
 
-std::unique_ptr<ProcessGroup> make_transport_group(const Membership& membership,
-                                                   std::unique_ptr<Transport> transport,
-                                                   Seconds timeout) {
-  return std::make_unique<TransportGroup>(membership, std::move(transport), timeout);
+SupervisedGroup make_transport_group(const Membership& membership,
+                                     std::unique_ptr<Transport> transport,
+                                     std::shared_ptr<Watch> watch, Seconds timeout) {
+  auto group =
+      std::make_unique<TransportGroup>(membership, std::move(transport), std::move(watch), timeout);
+  Supervisor& supervisor = *group;
+  return {std::move(group), supervisor};
 }
 
 }  // namespace lockstep::dist::internal

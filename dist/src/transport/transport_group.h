@@ -5,12 +5,28 @@
 #include "lockstep/dist/process_group.h"
 
 #include "transport/transport.h"
+#include "watch/watch.h"
 
 namespace lockstep::dist::internal {
 
+/// What a group for CPU tensors offers to one for GPU tensors, which moves its data by other means.
+class Supervisor {
+ public:
+  virtual ~Supervisor() = default;
+
+  /// Counts as the next collective, and ends when all ranks have called the same. It moves no data.
+  virtual Work check(const Operation& operation) = 0;
+  virtual Watch& watch() = 0;
+};
+
+struct SupervisedGroup {
+  std::unique_ptr<ProcessGroup> group;
+  Supervisor& supervisor;  ///< Lives as long as the group.
+};
+
 /// A group whose collectives run, one after the other, on a thread of its own.
-std::unique_ptr<ProcessGroup> make_transport_group(const Membership& membership,
-                                                   std::unique_ptr<Transport> transport,
-                                                   Seconds timeout);
+SupervisedGroup make_transport_group(const Membership& membership,
+                                     std::unique_ptr<Transport> transport,
+                                     std::shared_ptr<Watch> watch, Seconds timeout);
 
 }  // namespace lockstep::dist::internal

@@ -17,7 +17,7 @@ enum class DeviceChoice {
 };
 
 struct InitOptions {
-  /// By default these come from the variables of `lockstep launch` (RANK, WORLD_SIZE,
+  /// By default these come from the variables of `lockstep launch` or torchrun (RANK, WORLD_SIZE,
   /// LOCAL_RANK), of Open MPI, or of Slurm. With none of them, the process is a group of one.
   std::optional<int> rank{};
   std::optional<int> world_size{};
@@ -28,7 +28,8 @@ struct InitOptions {
   std::string url = "env://";
   /// Bounds the rendezvous, and then each operation.
   std::chrono::duration<double> timeout = std::chrono::minutes(10);
-  /// Told every few seconds whom the rendezvous waits for. By default, standard error is.
+  /// Told now and then whom the rendezvous waits for, and later, on a thread of the group's, who
+  /// holds the group up. By default, standard error is. It must not throw.
   std::function<void(const std::string&)> on_waiting{};
   /// All ranks must end on the same kind. ProcessGroup::device() gives the result.
   DeviceChoice device = DeviceChoice::cpu;
@@ -36,6 +37,12 @@ struct InitOptions {
   std::optional<int> gpu{};
   /// By default NCCL if each rank has a GPU of its own, and else Gloo.
   std::optional<Backend> backend{};
+  /// A secret that all ranks must know to be let in. By default LOCKSTEP_TOKEN, and else none.
+  std::string token{};
+  /// Told once, on a thread of the group's, why the group has failed, as soon as that is known.
+  /// Calls on the group throw the same, but a rank may be computing and make none for a long time.
+  /// It must return soon, not throw, and leave the group alone.
+  std::function<void(const std::string&)> on_failure{};
 };
 
 /// Waits for all ranks, which may start in any order, and connects them. A group of one

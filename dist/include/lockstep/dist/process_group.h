@@ -40,7 +40,7 @@ struct Operation {
   int peer = 0;  ///< The root of a broadcast, or the other end of a message.
 };
 
-/// Such as "all_reduce(float32[2560])".
+/// Such as "all_reduce(float32[2560], max)". Ranks check their collectives by comparing this.
 std::string to_string(const Operation& operation);
 
 /// What carries the ranks' collectives. CPU tensors and messages always go by Gloo.

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <list>
+#include <vector>
+
+#include <poll.h>
+
+#include "lockstep/tensor/error.h"
+
+#include "rendezvous/socket.h"
+
+namespace lockstep::dist::internal {
+
+/// Beyond this many connections that have not proved themselves, the oldest one is dropped.
+constexpr int most_strangers = 256;
+
+/// One round of a server that no client can hold up. It waits a moment for news, calls
+/// serve(client) for each client that has some, and drops those for which that returns false or
+/// throws. Returns a new connection, if there is one. A Client has a `socket` and is_trusted().
+template <typename Client, typename Serve>
+Socket serve_once(const Socket& listener, std::list<Client>& clients, const Serve& serve) {
+  std::vector<pollfd> sockets = {{listener.get(), POLLIN, 0}};
+  for (const Client& client : clients) sockets.push_back({client.socket.get(), POLLIN, 0});
+  poll(sockets.data(), sockets.size(), 100);
+
+  const auto stays = [&](Client& client) {
+    try {
+      return serve(client);
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  auto polled = sockets.begin() + 1;
+  for (auto client = clients.begin(); client != clients.end(); ++polled) {
+    client = polled->revents == 0 || stays(*client) ? std::next(client) : clients.erase(client);
+  }
+  if (sockets.front().revents == 0) return {};
+
+  Socket newcomer = accept_from(listener);
+  const bool lacks_descriptors = !newcomer.is_open() && (errno == EMFILE || errno == ENFILE);
+  const auto is_stranger = [](const Client& client) { return !client.is_trusted(); };
+  if (std::ranges::count_if(clients, is_stranger) >= (lacks_descriptors ? 1 : most_strangers)) {
+    clients.erase(std::ranges::find_if(clients, is_stranger));
+  } else if (lacks_descriptors) {
+    poll(nullptr, 0, 100);
+  }
+  return newcomer;
+}
+
+}  // namespace lockstep::dist::internal

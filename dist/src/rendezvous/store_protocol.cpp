@@ -1,0 +1,75 @@
+#include "rendezvous/store_protocol.h"
+
+#include <utility>
+
+#include "rendezvous/frames.h"
+#include "rendezvous/token.h"
+
+namespace lockstep::dist::internal {
+
+using lockstep::internal::require;
+
+namespace {
+
+constexpr size_t most_keys_per_client = 16;
+
+}  // namespace
+
+StoreSession::StoreSession(Table& table, std::string token, std::string challenge,
+                           std::string address)
+    : table_(table),
+      token_(std::move(token)),
+      challenge_(std::move(challenge)),
+      address_(std::move(address)) {}
+
+StoreSession::~StoreSession() {
+  for (const std::string& key : keys_) table_.erase(key);
+}
+
+std::string StoreSession::client_task(std::string_view challenge) {
+  return pack({"client", challenge});
+}
+
+std::string StoreSession::server_task(std::string_view challenge) {
+  return pack({"server", challenge});
+}
+
+std::string StoreSession::receive(std::string_view bytes) {
+  inbox_ += bytes;
+  std::string replies;
+  while (const auto request =
+             pop_frame(inbox_, is_trusted() ? max_frame_bytes : max_stranger_frame_bytes)) {
+    require(replies.size() <= max_frame_bytes, "the client does not wait for its replies");
+    replies += make_frame(answer(*request));
+  }
+  return replies;
+}
+
+std::string StoreSession::answer(std::string_view request) {
+  if (stage_ == Stage::trusted) return use_table(request);
+  if (stage_ == Stage::greeting) {
+    // Another version gets our greeting too, and can then say what is wrong.
+    require(version_in_greeting(request).has_value(), "not a greeting");
+    stage_ = request == store_greeting ? Stage::proof : Stage::refused;
+    return std::string(store_greeting) + pack({challenge_, address_});
+  }
+  require(stage_ == Stage::proof, "the client was refused");
+  const auto [proof, challenge] = unpack<2>(request);
+  stage_ = is_proof(proof, token_, client_task(challenge_)) ? Stage::trusted : Stage::refused;
+  return is_trusted() ? "1" + prove(token_, server_task(challenge)) : "0";
+}
+
+std::string StoreSession::use_table(std::string_view request) {
+  if (request.starts_with('f')) {
+    const auto entry = table_.find(unpack<1>(request.substr(1))[0]);
+    return entry == table_.end() ? "0" : "1" + entry->second;
+  }
+  require(request.starts_with('i'), "not a request");
+  require(keys_.size() < most_keys_per_client, "too many keys");
+  const auto [key, value] = unpack<2>(request.substr(1));
+  if (!table_.emplace(key, value).second) return "0";
+  keys_.push_back(key);
+  return "1";
+}
+
+}  // namespace lockstep::dist::internal
