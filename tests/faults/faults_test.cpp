@@ -1,6 +1,8 @@
+#include <array>
 #include <chrono>
 #include <deque>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -87,15 +89,18 @@ FileDescriptor open_socket(int port, bool listens) {
 }
 
 TEST(Collectives, ACallThatDiffersIsNamedOnEveryRankAndEndsOnNone) {
-  for (const auto& [deeds, calls] : std::vector<std::pair<Deeds, std::string>>{
-           {{"", "", "barrier"}, "all_reduce(float32[2560]), rank 2 called barrier()"},
-           {{"", "larger", ""}, "[2560]), rank 1 called all_reduce(float32[100000])"},
-           {{"empty", ""}, "rank 0 called all_reduce(float32[0]), rank 1 called all_reduce("},
-           {{"", "int64"}, "[2560]), rank 1 called all_reduce(int64[2560])"},
-           {{"", "max"}, "[2560]), rank 1 called all_reduce(float32[2560], max)"},
-           {{"root 0", "root 0", "root 1"},
-            "from rank 0), rank 2 called broadcast(float32[2560], from rank 1)"}}) {
-    Job job(deeds);
+  const std::vector<std::pair<Deeds, std::string>> cases = {
+      {{"", "", "barrier"}, "all_reduce(float32[2560]), rank 2 called barrier()"},
+      {{"", "larger", ""}, "[2560]), rank 1 called all_reduce(float32[100000])"},
+      {{"empty", ""}, "rank 0 called all_reduce(float32[0]), rank 1 called all_reduce("},
+      {{"", "int64"}, "[2560]), rank 1 called all_reduce(int64[2560])"},
+      {{"", "max"}, "[2560]), rank 1 called all_reduce(float32[2560], max)"},
+      {{"root 0", "root 0", "root 1"},
+       "from rank 0), rank 2 called broadcast(float32[2560], from rank 1)"}};
+  std::deque<Job> jobs;
+  for (const auto& [deeds, calls] : cases) jobs.emplace_back(deeds);
+  for (size_t index = 0; const auto& [deeds, calls] : cases) {
+    Job& job = jobs[index++];
     for (size_t rank = 0; rank < deeds.size(); ++rank) {
       const Finished finished =
           expect_end(job.ranks[rank], 1,
@@ -106,23 +111,22 @@ TEST(Collectives, ACallThatDiffersIsNamedOnEveryRankAndEndsOnNone) {
   }
 }
 
-/// Rank 0, which the others report to, or another. Over TCP, or a file.
-class Culprit : public ::testing::TestWithParam<std::pair<size_t, Meeting>> {
- protected:
-  static size_t culprit() { return GetParam().first; }
-  static std::string name() { return "rank " + std::to_string(culprit()); }
+/// The culprit is rank 0, which the others report to, in a job that met in a file. Or it is rank 2.
+Job job_with(size_t culprit, const std::string& deed, Deeds others = Deeds(3), int timeout = 60) {
+  others[culprit] = deed;
+  return Job(others, culprit == 0 ? Meeting::file : Meeting::tcp, timeout);
+}
 
-  static Job start(const std::string& deed, Deeds others = Deeds(3), int timeout = 60) {
-    others[culprit()] = deed;
-    return Job(others, GetParam().second, timeout);
-  }
+class Culprit : public ::testing::TestWithParam<int> {
+ protected:
+  static size_t culprit() { return GetParam(); }
+  static std::string name() { return "rank " + std::to_string(culprit()); }
 };
-INSTANTIATE_TEST_SUITE_P(Rank, Culprit,
-                         ::testing::Values(std::pair(0, Meeting::file), std::pair(2, Meeting::tcp)),
-                         [](const auto& test) { return std::to_string(test.param.first); });
+INSTANTIATE_TEST_SUITE_P(Rank, Culprit, ::testing::Values(0, 2),
+                         ::testing::PrintToStringParamName());
 
 TEST_P(Culprit, ThatRunsOutOfBatchesIsNamed) {
-  Job job = start("leave");
+  Job job = job_with(culprit(), "leave");
   const auto message = HasSubstr("called all_reduce(float32[2560]), " + name() + " left the group");
   expect_others_to_fail(job, culprit(), message);
   expect_end(job.ranks[culprit()], 0, message);
@@ -131,7 +135,7 @@ TEST_P(Culprit, ThatRunsOutOfBatchesIsNamed) {
 TEST_P(Culprit, ThatIsKilledIsNamedWithinFiveSecondsAlsoByThoseWhoCompute) {
   Deeds others(culprit() == 0 ? 4 : 32);
   others[1] = "compute";
-  Job job = start("die", others);
+  Job job = job_with(culprit(), "die", others);
   job.ranks[culprit()].wait();
   const auto death = std::chrono::steady_clock::now();
   expect_others_to_fail(job, culprit(), HasSubstr("lost the connection to " + name() + " (killed"));
@@ -139,30 +143,30 @@ TEST_P(Culprit, ThatIsKilledIsNamedWithinFiveSecondsAlsoByThoseWhoCompute) {
 }
 
 TEST_P(Culprit, ThatFailsIsNamedAndKeepsItsOwnError) {
-  Job job = start("throw", {"compute", "compute", "compute"});
+  Job job = job_with(culprit(), "throw", {"compute", "compute", "compute"});
   expect_others_to_fail(job, culprit(),
                         HasSubstr(name() + " (it failed with an error of its own)"));
   expect_end(job.ranks[culprit()], 2, "error: a bad picture");
 }
 
-TEST_P(Culprit, ThatIsFrozenOrStuckIsNamedInAWarningAndAtTheTimeout) {
-  Job frozen = start("freeze", Deeds(3), 4);
-  Job stuck = start("compute", Deeds(3), 4);
-  for (const auto& [job, why] : {std::pair(&frozen, " (silent: frozen or cut off)"),
-                                 std::pair(&stuck, " (yet to call collective ")}) {
-    expect_others_to_fail(*job, culprit(),
-                          HasSubstr("timed out after 4 s waiting for " + name() + why));
-    EXPECT_THAT(job->ranks[1].err(), HasSubstr("warning: the group is held up by " + name() + why));
+TEST(Culprits, ThatAreFrozenOrStuckAreNamedInAWarningAndAtTheTimeout) {
+  std::array jobs = {job_with(0, "freeze", Deeds(3), 4), job_with(2, "freeze", Deeds(3), 4),
+                     job_with(0, "compute", Deeds(3), 4), job_with(2, "compute", Deeds(3), 4)};
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    const size_t culprit = index % 2 * 2;
+    const std::string holdup =
+        "rank " + std::to_string(culprit) +
+        (index < 2 ? " (silent: frozen or cut off)" : " (yet to call collective ");
+    expect_others_to_fail(jobs[index], culprit,
+                          HasSubstr("timed out after 4 s waiting for " + holdup));
+    EXPECT_THAT(jobs[index].ranks[1].err(),
+                HasSubstr("warning: the group is held up by " + holdup));
   }
 }
 
-class Start : public ::testing::TestWithParam<Meeting> {};
-INSTANTIATE_TEST_SUITE_P(By, Start, ::testing::Values(Meeting::tcp, Meeting::file),
-                         [](const auto& test) { return test.index == 0 ? "Tcp" : "File"; });
-
-TEST_P(Start, TurnsAwayWhoDoesNotBelongAndGoesOn) {
+void turn_away_strangers(Meeting meeting) {
   const Environment ours = {{"LOCKSTEP_JOB", "ours"}, {"LOCKSTEP_TOKEN", "sesame"}};
-  Job job(GetParam());
+  Job job(meeting);
   Subprocess& first = job.start(0, 3, ours);
   Subprocess& stopped = job.start(1, 3, ours);
   await_notice(first, "rank 0 is waiting for rank 2\n");
@@ -177,7 +181,7 @@ TEST_P(Start, TurnsAwayWhoDoesNotBelongAndGoesOn) {
              AllOf(HasSubstr("does not have this rank's token"), Not(HasSubstr("barley"))));
 
   std::vector<FileDescriptor> strays;
-  if (GetParam() == Meeting::file) {
+  if (meeting == Meeting::file) {
     EXPECT_THAT(read_file(job.folder / "sync"), Not(HasSubstr("sesame")));
   } else {
     expect_end(job.start(0, 3, ours), 2, HasSubstr("the port is in use"));
@@ -192,11 +196,21 @@ TEST_P(Start, TurnsAwayWhoDoesNotBelongAndGoesOn) {
   for (Subprocess* rank : {&first, &restarted, &last}) expect_success(*rank, "sum 9");
 }
 
-TEST_P(Start, TellsEveryRankWhoNeverCame) {
-  Job job(GetParam());
-  job.timeout = 2;
-  for (const int rank : {0, 2}) job.start(rank, 3);
-  expect_others_to_fail(job, 2, ContainsRegex("waiting for rank 1( to join)?$"));
+TEST(Start, TurnsAwayWhoDoesNotBelongAndGoesOn) {
+  const std::jthread by_file(turn_away_strangers, Meeting::file);
+  turn_away_strangers(Meeting::tcp);
+}
+
+TEST(Start, TellsEveryRankWhoNeverCame) {
+  std::array jobs = {Job(Meeting::tcp), Job(Meeting::file)};
+  for (Job& job : jobs) {
+    job.timeout = 2;
+    for (const int rank : {0, 2}) job.start(rank, 3);
+  }
+  for (Job& job : jobs) {
+    for (Subprocess& rank : job.ranks)
+      expect_end(rank, 1, ContainsRegex("waiting for rank 1( to join)?$"));
+  }
 }
 
 TEST(Start, NamesAStaleFileAndAFileOfAnotherVersion) {
