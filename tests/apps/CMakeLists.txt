@@ -1,8 +1,9 @@
 find_package(nlohmann_json 3.9 REQUIRED)
 
-lockstep_add_tests(
-  apps
-  SOURCES flags_test.cpp ranks_test.cpp training_test.cpp workspace.cpp
-  LIBRARIES lockstep::tensor nlohmann_json::nlohmann_json)
-target_compile_definitions(apps_tests PRIVATE APPS_FOLDER="$<TARGET_FILE_DIR:train_mnist>")
+add_library(test_workspace STATIC job.cpp workspace.cpp)
+lockstep_set_up_test_code(test_workspace lockstep::tensor nlohmann_json::nlohmann_json)
+target_compile_definitions(test_workspace PRIVATE APPS_FOLDER="$<TARGET_FILE_DIR:train_mnist>")
+
+lockstep_add_tests(apps SOURCES flags_test.cpp ranks_test.cpp training_test.cpp
+                   LIBRARIES test_workspace)
 add_dependencies(apps_tests train_mnist train_cifar lockstep_cli)

@@ -1,10 +1,8 @@
 #include <chrono>
-#include <deque>
-#include <thread>
 
 #include <gmock/gmock.h>
 
-#include "apps/workspace.h"
+#include "apps/job.h"
 
 namespace lockstep::testing {
 namespace {
@@ -12,38 +10,6 @@ namespace {
 using namespace std::chrono_literals;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
-
-/// Ranks that were started by hand, last first, with --rank and --world-size.
-class Job {
- public:
-  Job(const Workspace& workspace, const std::vector<std::string>& flags_by_rank) {
-    const std::string common = " --world-size " + std::to_string(flags_by_rank.size()) +
-                               " --dist-url tcp://127.0.0.1:" + std::to_string(free_port()) + " ";
-    for (size_t rank = flags_by_rank.size(); rank-- > 0;) {
-      ranks_.emplace_front(
-          workspace.command("--rank " + std::to_string(rank) + common + flags_by_rank[rank]));
-    }
-  }
-
-  Subprocess& operator[](size_t rank) { return ranks_[rank]; }
-
-  void wait_until_training() {
-    for (int i = 0; i < 6000 && ranks_[0].out().find("  step ") == std::string::npos; ++i) {
-      std::this_thread::sleep_for(10ms);
-    }
-  }
-
-  void expect_all_to_end(int status, const ::testing::Matcher<std::string>& last_error_line) {
-    for (Subprocess& rank : ranks_) {
-      const Finished finished = rank.wait();
-      EXPECT_EQ(finished.status, status);
-      EXPECT_THAT(finished.last_error_line(), last_error_line);
-    }
-  }
-
- private:
-  std::deque<Subprocess> ranks_;
-};
 
 TEST(Ranks, EveryWayOfMeetingGivesTheSameRun) {
   Workspace workspace;

@@ -93,13 +93,13 @@ Results Workspace::train(int ranks, const std::string& flags, const std::string&
     arguments.insert(arguments.begin(),
                      {program("lockstep"), "launch", "-n", std::to_string(ranks), "--"});
   }
-  const Finished finished = run(arguments);
+  const Finished finished = run(arguments, environment);
   EXPECT_EQ(finished.status, 0) << flags << "\n" << finished.err;
   return {folder, finished.out};
 }
 
-std::string Workspace::refusal(const std::string& flags, const Environment& environment) const {
-  const Finished finished = run(command(flags), environment);
+std::string Workspace::refusal(const std::string& flags, const Environment& variables) const {
+  const Finished finished = run(command(flags), variables);
   EXPECT_EQ(finished.status, 2) << flags << "\n" << finished.err;
   return finished.last_error_line();
 }

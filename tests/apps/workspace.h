@@ -30,14 +30,17 @@ class Workspace {
 
   std::filesystem::path operator/(const std::string& name) const { return folder_ / name; }
 
-  /// The program, the data, and `flags` split at its spaces.
+  /// The program, the data, and `flags` split at its spaces. `app` is a name, or a whole path.
   Arguments command(const std::string& flags, const std::string& app = "train_mnist") const;
 
   /// Runs to the end in a new folder, under `lockstep launch` if there are several ranks.
   Results train(int ranks, const std::string& flags, const std::string& app = "train_mnist");
 
   /// The last line of standard error, after checking the exit status.
-  std::string refusal(const std::string& flags, const Environment& environment = {}) const;
+  std::string refusal(const std::string& flags, const Environment& variables = {}) const;
+
+  /// For the processes of train() and of a Job.
+  Environment environment;
 
  private:
   TempFolder folder_;

@@ -2,11 +2,22 @@ add_subdirectory(stand_in)
 include(BackendOnHost.cmake)
 
 # Tests that hold on any GPU. They are linked twice: to the stand-in, and to the real thing.
-add_library(device_suite OBJECT cuda_device.cpp)
-lockstep_set_up_test_code(device_suite lockstep::lockstep)
+add_library(
+  device_suite OBJECT portable/cuda_device.cpp portable/helpers.cpp portable/ranks_test.cpp
+                      portable/tensors_test.cpp portable/training_test.cpp)
+lockstep_set_up_test_code(device_suite lockstep::lockstep test_ranks)
 
-lockstep_add_tests(cuda_host LABEL cuda-host SOURCES LIBRARIES conformance_suite device_suite)
+lockstep_add_tests(
+  cuda_host LABEL cuda-host
+  SOURCES on_host/plans_test.cpp on_host/stream_orders.cpp on_host/trainer_test.cpp
+          on_host/warm_step_test.cpp
+  LIBRARIES conformance_suite device_suite test_workspace)
 run_on_stand_in(cuda_host_tests)
+target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps")
+add_dependencies(cuda_host_tests train_mnist_on_stand_in train_cifar_on_stand_in train_mnist
+                 lockstep_cli)
+
+lockstep_add_tests(cuda SOURCES real_libraries_test.cpp LIBRARIES test_workspace)
 
 # One test for CTest, because a process takes seconds to open a GPU.
 add_executable(gpu_tests gpu_main.cpp)

@@ -5,6 +5,12 @@
 
 #include "lockstep/tensor/cuda.h"
 
+#include "cuda/portable/helpers.h"
+
+void lockstep::testing::in_each_stream_order(const std::function<void()>& check) {
+  check();
+}
+
 int main(int argc, char** argv) {
   constexpr int status_skipped = 77;
   testing::InitGoogleTest(&argc, argv);

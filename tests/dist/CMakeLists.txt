@@ -1,4 +1,7 @@
+add_library(test_ranks STATIC ranks.cpp)
+lockstep_set_up_test_code(test_ranks lockstep::dist)
+
 lockstep_add_tests(
   dist
-  SOURCES ddp_test.cpp process_group_test.cpp ranks.cpp rendezvous_test.cpp validation_test.cpp
-  LIBRARIES lockstep::dist)
+  SOURCES ddp_test.cpp process_group_test.cpp rendezvous_test.cpp validation_test.cpp
+  LIBRARIES test_ranks)

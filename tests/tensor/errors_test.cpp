@@ -1,9 +1,5 @@
 #include "support/errors.h"
 
-#include <functional>
-#include <string>
-#include <string_view>
-
 #include <gtest/gtest.h>
 
 #include "lockstep/tensor/image_ops.h"
@@ -12,22 +8,6 @@
 
 namespace lockstep {
 namespace {
-
-::testing::AssertionResult is_one_line_with(const std::string& message,
-                                            std::initializer_list<std::string_view> parts) {
-  for (const std::string_view part : parts) {
-    if (message.find(part) == std::string::npos || message.find('\n') != std::string::npos) {
-      return ::testing::AssertionFailure()
-             << "expected one line with '" << part << "': " << message;
-    }
-  }
-  return ::testing::AssertionSuccess();
-}
-
-#define EXPECT_REFUSED(expression, ...)                                               \
-  EXPECT_TRUE(is_one_line_with(                                                       \
-      testing::error_from<Error, std::function<void()>>([&] { (void)(expression); }), \
-      {__VA_ARGS__}))
 
 Tensor floats(const Shape& shape) {
   return Tensor::zeros(shape);

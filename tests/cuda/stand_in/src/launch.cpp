@@ -54,6 +54,7 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const KernelCall& ca
   check_limits(config, call.signature);
   for (const void* pointer : pointer_arguments) check_pointer(pointer, stream.gpu, call.signature);
   ++process_counters().kernel_launches;
+  if (current_settings().skip_kernels) return cudaSuccess;
 
   std::vector<Chunk> copy(call.closure_bytes / sizeof(Chunk) + 1);
   std::memcpy(copy.data(), call.closure, call.closure_bytes);

@@ -50,6 +50,7 @@ struct Settings {
   std::string missing_library = {};  ///< STAND_IN_MISSING: a soname that fails to load.
   /// STAND_IN_SKIP_ARITHMETIC: convolutions and GEMMs are planned and checked, but write nothing.
   bool skip_arithmetic = false;
+  bool skip_kernels = false;  ///< Launches are checked, but do not run. It has no variable.
   /// STAND_IN_REPORT: at exit, print `stand-in counters: name=value ...` to standard error.
   bool report = false;
 };

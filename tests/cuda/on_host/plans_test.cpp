@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include <gtest/gtest.h>
+
+#include "lockstep/autograd/autocast.h"
+#include "lockstep/nn/models.h"
+#include "lockstep/tensor/cuda.h"
+
+#include "stand_in/control.h"
+#include "support/errors.h"
+
+namespace lockstep::testing {
+namespace {
+
+struct Precision {
+  const char* name;
+  DType dtype;
+  bool tf32;
+  int oldest_architecture;
+};
+
+constexpr std::array precisions = {
+    Precision{"fp32", DType::float32, false, 750}, Precision{"tf32", DType::float32, true, 800},
+    Precision{"fp16", DType::float16, false, 750}, Precision{"bf16", DType::bfloat16, false, 800}};
+
+struct Model {
+  nn::Sequential network;
+  Shape batch;
+};
+
+/// The models that ship, at their usual batch sizes.
+std::vector<Model> models_on(Device gpu) {
+  Rng rng;
+  std::vector<Model> models;
+  models.push_back({nn::lenet({}, rng), {64, 1, 28, 28}});
+  models.push_back({nn::lenet({.input = nn::LenetInput::cifar}, rng), {128, 3, 32, 32}});
+  models.push_back({nn::resnet20({}, rng), {128, 3, 32, 32}});
+  models.push_back({nn::resnet18({.classes = 10, .stem = nn::Stem::cifar}, rng), {128, 3, 32, 32}});
+  models.push_back({nn::resnet18({}, rng), {32, 3, 224, 224}});
+  for (Model& model : models) model.network.to(gpu);
+  return models;
+}
+
+constexpr std::array architectures = {750, 800, 860, 890, 900, 1000, 1200};
+
+/// The parameter is a GPU's number. The real cuDNN makes the plans, and nothing is computed.
+class Plans : public ::testing::TestWithParam<int> {
+  stand_in::ScopedSettings scope_{[](stand_in::Settings& settings) {
+    settings.architectures.assign(architectures.begin(), architectures.end());
+    settings.gpus = architectures.size();
+    settings.skip_arithmetic = settings.skip_kernels = true;
+  }};
+};
+
+TEST_P(Plans, ExistForEachModelAndPrecision) {
+  const Device gpu = Device::cuda(GetParam());
+  std::vector<Model> models = models_on(gpu);
+  for (const auto& [name, dtype, tf32, oldest_architecture] : precisions) {
+    if (architectures[GetParam()] < oldest_architecture) continue;
+    SCOPED_TRACE(name);
+    cuda::set_tf32(tf32);
+    const Autocast autocast(dtype);
+    stand_in::reset_counters();
+    for (auto& [network, batch] : models) {
+      sum(network(Tensor::empty(batch, {.device = gpu, .layout = Layout::channels_last})))
+          .backward();
+    }
+    const std::vector<stand_in::ExecutedPlan> plans = stand_in::executed_plans();
+    EXPECT_GT(plans.size(), 90U);
+    for (const stand_in::ExecutedPlan& plan : plans) {
+      EXPECT_EQ(plan.architecture, architectures[GetParam()]);
+      EXPECT_FALSE(plan.nondeterministic || plan.runtime_compilation ||
+                   plan.reduced_precision_reduction || plan.down_converts_inputs);
+    }
+    EXPECT_EQ(std::ranges::any_of(plans, &stand_in::ExecutedPlan::tensor_core),
+              tf32 || dtype != DType::float32);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(For, Plans, ::testing::Range(0, int{architectures.size()}),
+                         [](const auto& test) {
+                           return std::to_string(architectures[test.param]);
+                         });
+
+}  // namespace
+}  // namespace lockstep::testing

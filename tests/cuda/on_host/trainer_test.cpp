@@ -1,0 +1,151 @@
+#include <chrono>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/tensor/ops.h"
+#include "lockstep/tensor/safetensors.h"
+
+#include "apps/job.h"
+#include "stand_in/control.h"
+
+namespace lockstep::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+const std::string train_mnist = STAND_IN_APPS "/train_mnist";
+const std::string train_cifar = STAND_IN_APPS "/train_cifar";
+
+/// How far a run on the GPU ends from the CPU's, as a share of the way that the CPU's went.
+class Comparison {
+ public:
+  Comparison(int ranks, std::string flags, std::string app)
+      : ranks_(ranks),
+        flags_(std::move(flags) + " "),
+        app_(std::move(app)),
+        on_cpu_(workspace.train(ranks, flags_ + "--device cpu", app_)),
+        way_(distance(workspace.train(1, flags_ + "--device cpu --max-steps 0", app_), on_cpu_)) {}
+
+  Results on_gpu(const std::string& flags = "") {
+    return workspace.train(ranks_, flags_ + flags, app_);
+  }
+  double error_of(const Results& run) const { return distance(run, on_cpu_) / way_; }
+  const Results& on_cpu() const { return on_cpu_; }
+
+  Workspace workspace{36, 10};
+
+ private:
+  int ranks_;
+  std::string flags_;
+  std::string app_;
+  Results on_cpu_;
+  double way_;
+};
+
+TEST(GpuTrainer, LenetOnThreeNcclRanksHasOneResultInAnyStreamOrder) {
+  Comparison lenet(3, "--epochs 1 -b 4 --bucket-mb 0.05", train_mnist);
+  const Results first = lenet.on_gpu();
+  EXPECT_LT(lenet.error_of(first), 1e-4);
+  EXPECT_THAT(first.out, AllOf(HasSubstr("--device auto chose the GPU"), HasSubstr("over NCCL"),
+                               HasSubstr("rank 2 of 3 (local rank 2): cuda:2")));
+  EXPECT_EQ(first.summary()["environment"]["backend"], "nccl");
+  EXPECT_EQ(first.summary()["validation"]["correct_top1"],
+            lenet.on_cpu().summary()["validation"]["correct_top1"]);
+
+  for (const stand_in::Drain drain : stand_in::all_drains) {
+    if (drain == stand_in::Settings().drain) continue;
+    lenet.workspace.environment = {{"STAND_IN_DRAIN", stand_in::name_of(drain)},
+                                   {"STAND_IN_THREAD_ORDER", "descending"}};
+    EXPECT_TRUE(lenet.on_gpu().model() == first.model()) << stand_in::name_of(drain);
+  }
+
+  lenet.workspace.environment = {{"STAND_IN_GPUS", "1"}};
+  const Results shared = lenet.on_gpu();
+  EXPECT_THAT(shared.out, HasSubstr("over Gloo, by way of host memory: rank 0 and rank 1 share"));
+  EXPECT_TRUE(shared.model() == first.model());
+}
+
+TEST(GpuTrainer, AResnetOnThreeNcclRanksEndsWhereTheCpusDoes) {
+  Comparison resnet(3, "-a resnet20 -b 2 --max-steps 1 --sync-bn --no-validate", train_cifar);
+  resnet.workspace.environment = {{"STAND_IN_DRAIN", "shuffled"}, {"LOCKSTEP_CUDA_CACHE", "0"}};
+  EXPECT_LT(resnet.error_of(resnet.on_gpu()), 2e-2);
+}
+
+TEST(GpuTrainer, EachPrecisionRoundsInItsOwnWay) {
+  Comparison lenet(1, "--epochs 1 -b 12", train_mnist);
+  const double exact = lenet.error_of(lenet.on_gpu("--no-deterministic --gpu 1"));
+  EXPECT_LT(exact, 1e-4);
+  for (const auto& [flag, most] :
+       {std::pair("--precision tf32", 0.1), {"--fp16", 0.1}, {"--precision bf16", 0.3}}) {
+    const double error = lenet.error_of(lenet.on_gpu(flag));
+    EXPECT_GT(error, 5 * exact) << flag;
+    EXPECT_LT(error, most) << flag;
+  }
+}
+
+TEST(GpuTrainer, AnOverflowInFloat16IsASkippedStep) {
+  Workspace workspace(12, 0);
+  Safetensors weights =
+      load_safetensors(workspace.train(1, "--max-steps 0").folder / "model.safetensors");
+  weights.tensors.at("fc3.weight") *= 300;
+  save_safetensors(workspace / "steep.safetensors", weights);
+  const std::string flags =
+      "--fp16 -b 2 -p 1 --init-from " + (workspace / "steep.safetensors").string();
+
+  const Results run = workspace.train(3, flags + " --max-steps 2", train_mnist);
+  EXPECT_THAT(run.out, HasSubstr("loss scale 16384, 2 skipped"));
+  EXPECT_TRUE(run.model() == read_file(workspace / "steep.safetensors"));
+}
+
+TEST(GpuTrainer, ALostOrFrozenPeerEndsTheRunWithAMessage) {
+  Workspace workspace(12, 0);
+  const std::string flags = "--epochs 100000 -b 1 -p 1 --lr 0.001 --overwrite ";
+  for (const char* nccl_reaction : {"hang", "error"}) {
+    workspace.environment = {{"STAND_IN_LOST_PEER", nccl_reaction}};
+    Job job(workspace, {flags, flags, flags}, train_mnist);
+    job.wait_until_training();
+    job[2].signal(SIGKILL);
+    for (const int rank : {0, 1}) {
+      const Finished survivor = job[rank].wait(20s);
+      EXPECT_EQ(survivor.status, 1);
+      EXPECT_THAT(survivor.last_error_line(), HasSubstr("lost the connection to rank"));
+    }
+  }
+  Job job(workspace, {flags + "--dist-timeout 5", flags}, train_mnist);
+  job.wait_until_training();
+  job[1].signal(SIGSTOP);
+  const Finished survivor = job[0].wait(30s);
+  EXPECT_EQ(survivor.status, 1);
+  EXPECT_THAT(survivor.last_error_line(), HasSubstr("timed out after 5 s"));
+}
+
+TEST(GpuTrainer, SaysWhyItCannotDoAsAsked) {
+  struct Case {
+    Environment machine;
+    std::vector<std::string> flags_by_rank;
+    const char* message;
+  };
+  const std::string nccl = "--dist-backend nccl";
+  Workspace workspace(4, 0);
+  for (const auto& [machine, flags_by_rank, message] : std::vector<Case>{
+           {{{"STAND_IN_GPUS", "no-driver"}}, {"--device cuda"}, "no NVIDIA driver"},
+           {{{"STAND_IN_GPUS", "0"}}, {nccl}, "finds no GPU"},
+           {{}, {"--gpu 9"}, "there is no GPU 9"},
+           {{}, {"--device cpu --gpu 0"}, "the device is the CPU"},
+           {{{"STAND_IN_MISSING", "libcudnn.so.9"}}, {"--device cuda"}, "libcudnn.so.9"},
+           {{{"STAND_IN_ARCH", "750"}}, {"--precision bf16"}, "bf16 needs compute capability 8.0"},
+           {{{"STAND_IN_GPUS", "1"}}, {nccl, nccl}, "share a GPU, and NCCL needs one for each"},
+           {{{"STAND_IN_MISSING", "libnccl.so.2"}}, {nccl, nccl}, "rank 0 has no NCCL"},
+           {{}, {"", "--device cpu"}, "rank 0 computes on a GPU, but rank 1 on the CPU"},
+           {{}, {"", nccl}, "rank 0 leaves the backend open, but rank 1 asks for nccl"}}) {
+    workspace.environment = machine;
+    Job(workspace, flags_by_rank, train_mnist).expect_all_to_end(2, HasSubstr(message));
+  }
+  workspace.environment = {{"STAND_IN_MEMORY_MB", "64"}};
+  Job(workspace, {"-b 20"}, train_cifar).expect_all_to_end(1, HasSubstr("a smaller batch"));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
