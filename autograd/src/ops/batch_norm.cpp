@@ -28,7 +28,7 @@ BatchStatistics merged_statistics(const Tensor& input, int64_t local_count, Batc
     local.select(0, 2).copy_from(moments.variance);
   }
   const Tensor all = peers.gather(local);
-  const Tensor count = sum(all.select(1, 0), {0});
+  const Tensor count = sum(all.select(1, 0).select(1, 0));
   const Tensor shares = all.select(1, 0) / count;
   const Tensor mean = sum(shares * all.select(1, 1), {0});
   const Tensor shifts = all.select(1, 1) - mean;

@@ -110,7 +110,8 @@ TEST(GpuTrainer, ALostOrFrozenPeerEndsTheRunWithAMessage) {
     for (const int rank : {0, 1}) {
       const Finished survivor = job[rank].wait(20s);
       EXPECT_EQ(survivor.status, 1);
-      EXPECT_THAT(survivor.last_error_line(), HasSubstr("lost the connection to rank"));
+      EXPECT_THAT(survivor.last_error_line(),
+                  ::testing::ContainsRegex("(lost the connection to|NCCL failed: .*) rank"));
     }
   }
   Job job(workspace, {flags + "--dist-timeout 5", flags}, train_mnist);

@@ -19,17 +19,18 @@ using dist::ProcessGroup;
 using dist::ReduceOp;
 
 /// Three ranks: on one GPU over Gloo, and over NCCL if there are GPUs enough.
-class GpuRanks : public ::testing::TestWithParam<Backend> {
+class GpuRanks : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == Backend::nccl && cuda::device_count() < 2) GTEST_SKIP() << "needs two GPUs";
+    if (GetParam() == "nccl" && cuda::device_count() < 2) GTEST_SKIP() << "needs two GPUs";
   }
 
-  static int ranks() { return GetParam() == Backend::nccl ? std::min(cuda::device_count(), 3) : 3; }
+  static int ranks() { return GetParam() == "nccl" ? std::min(cuda::device_count(), 3) : 3; }
 
   static void on_gpus(const std::function<void(ProcessGroup&)>& body) {
-    dist::InitOptions options{.device = dist::DeviceChoice::cuda, .backend = GetParam()};
-    if (GetParam() == Backend::gloo) options.gpu = 0;
+    dist::InitOptions options{.device = dist::DeviceChoice::cuda, .backend = Backend::nccl};
+    if (GetParam() == "gloo")
+      options = {.device = options.device, .gpu = 0, .backend = Backend::gloo};
     on_ranks(ranks(), body, options);
   }
 };
@@ -111,8 +112,7 @@ TEST_P(GpuRanks, TrainAsOnTheCpu) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Over, GpuRanks, ::testing::Values(Backend::gloo, Backend::nccl),
-                         [](const auto& test) { return test.index == 0 ? "Gloo" : "Nccl"; });
+INSTANTIATE_TEST_SUITE_P(Over, GpuRanks, ::testing::Values("gloo", "nccl"));
 
 }  // namespace
 }  // namespace lockstep::testing

@@ -18,12 +18,14 @@ struct Moments {
     mean += shift * share;
     squares += other.squares + shift * (shift * count) * share;
     count += other.count;
+    base = other.base;
   }
-  __device__ float first() const { return mean; }
+  __device__ float first() const { return base + mean; }
   __device__ float second() const { return squares / count; }
 
   float count;
-  float mean;
+  float base;     ///< The channel's first value.
+  float mean;     ///< Less the base, so that a large mean does not cost the shifts their digits.
   float squares;  ///< Of the deviations from the mean.
 };
 
@@ -73,9 +75,10 @@ __global__ void sum_moments(Moments* out, BatchSize size, const T* input) {
       }
       ++count;
     });
+    const Floats<Width> base = load<Width>(input + channel);
     for (int i = 0; i < Width; ++i) {
       const float shift = sums[i] / count;
-      own.parts[i] = {count, origin[i] + shift, squares[i] - shift * sums[i]};
+      own.parts[i] = {count, base[i], origin[i] - base[i] + shift, squares[i] - shift * sums[i]};
     }
   }
   own.hand_in(out, channel, size.channels);
