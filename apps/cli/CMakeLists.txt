@@ -1,8 +1,16 @@
 find_package(CLI11 2.1 REQUIRED)
 
-add_executable(
-  lockstep_cli
+# The tests link these objects again, to a stand-in for a GPU.
+add_library(
+  lockstep_cli_objects OBJECT
+  affinity.cpp
   main.cpp
+  doctor/collective_rank.cpp
+  doctor/collectives.cpp
+  doctor/compare_ops.cpp
+  doctor/doctor.cpp
+  doctor/findings.cpp
+  doctor/op_cases.cpp
   launch/blame.cpp
   launch/console.cpp
   launch/job.cpp
@@ -11,12 +19,16 @@ add_executable(
   launch/process.cpp
   launch/relay.cpp
   launch/signals.cpp)
+target_include_directories(lockstep_cli_objects PRIVATE .)
+target_link_libraries(lockstep_cli_objects PRIVATE lockstep::dist lockstep_internal CLI11::CLI11)
+# These are slow to optimise, and run once.
+set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp
+                    doctor/doctor.cpp doctor/op_cases.cpp PROPERTY COMPILE_OPTIONS -O0)
+
+add_executable(lockstep_cli)
+target_link_libraries(lockstep_cli PRIVATE lockstep_cli_objects)
 set_target_properties(lockstep_cli PROPERTIES OUTPUT_NAME lockstep RUNTIME_OUTPUT_DIRECTORY
                                                                    ${PROJECT_BINARY_DIR}/apps)
-target_include_directories(lockstep_cli PRIVATE .)
-target_link_libraries(lockstep_cli PRIVATE lockstep::tensor lockstep_internal CLI11::CLI11)
-# The parser is slow to optimise, and runs once.
-set_property(SOURCE main.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 if(LOCKSTEP_INSTALL)
   install(TARGETS lockstep_cli)

@@ -10,6 +10,9 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/version.h"
 
+#include "affinity.h"
+#include "doctor/collective_rank.h"
+#include "doctor/doctor.h"
 #include "launch/launch.h"
 #include "outcome.h"
 
@@ -58,12 +61,28 @@ void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
   });
 }
 
+void add_doctor(CLI::App& app, Outcome& outcome) {
+  const auto options = std::make_shared<DoctorOptions>();
+  CLI::App* parser = app.add_subcommand("doctor", "Check this machine's CPU, GPUs and libraries");
+  parser->add_flag("--skip-collectives", options->skip_collectives, "Start no other process");
+  parser->callback([&outcome, options] { outcome = doctor(*options); });
+
+  // The doctor starts its ranks with this. The empty group keeps it out of the help.
+  const auto trial = std::make_shared<TrialRank>();
+  CLI::App* rank = app.add_subcommand("doctor-rank")->group("");
+  rank->add_option("folder", trial->folder)->required();
+  rank->add_flag("--gpu", trial->on_gpu);
+  rank->add_flag("--nccl", trial->over_nccl);
+  rank->callback([trial] { run_trial_rank(*trial); });
+}
+
 Outcome run(const Arguments& arguments) {
   Outcome outcome;
   CLI::App app("Tools for data-parallel training with Lockstep", "lockstep");
   app.set_version_flag("--version", "lockstep " + version(), "Print the version and exit");
   app.require_subcommand(0, 1);
   add_launch(app, arguments, outcome);
+  add_doctor(app, outcome);
 
   Arguments stack = own_arguments(arguments);
   std::ranges::reverse(stack);  // CLI11 takes them from the back.
@@ -83,6 +102,7 @@ Outcome run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   namespace cli = lockstep::cli;
+  cli::restore_affinity();
   cli::Outcome outcome;
   try {
     outcome = cli::run({argv + 1, argv + argc});

@@ -22,6 +22,7 @@ STD = {"mnist": [0.3081], "cifar10": [0.2023, 0.1994, 0.2010]}
 LR = {"mnist": 0.05, "cifar10": 0.1}
 WEIGHT_DECAY = {"mnist": 0.0, "cifar10": 5e-4}
 EPOCHS = {"mnist": 5, "cifar10": 100}
+AUTOCAST = {"fp32": None, "tf32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def read_below(root: Path, pattern: str) -> bytes:
@@ -56,19 +57,37 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--init-from", type=Path)
     parser.add_argument("--channels-last", action="store_true")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=list(AUTOCAST), default="fp32")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--save-dir", type=Path, required=True)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.precision == "tf32" and args.device == "cpu":
+        parser.error("--precision tf32 needs --device cuda")
+    return args
+
+
+def choose_device(args: argparse.Namespace, rank: int) -> torch.device:
+    if args.device == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        sys.exit("PyTorch sees no GPU")
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = args.precision == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = args.precision == "tf32"
+    torch.cuda.set_device(rank % torch.cuda.device_count())
+    return torch.device("cuda")
 
 
 def main() -> None:
     args = parse_arguments()
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     layout = torch.channels_last if args.channels_last else torch.contiguous_format
-    pictures, labels = load_training_set(args.dataset, args.data)
-    mean, std = (torch.tensor(table[args.dataset]).view(-1, 1, 1) for table in (MEAN, STD))
+    device = choose_device(args, rank)
+    pictures, labels = (part.to(device) for part in load_training_set(args.dataset, args.data))
+    mean, std = (torch.tensor(of[args.dataset], device=device).view(-1, 1, 1) for of in (MEAN, STD))
 
-    model = make_model(args.arch, pictures.shape[1], args.seed).to(memory_format=layout)
+    model = make_model(args.arch, pictures.shape[1], args.seed).to(device, memory_format=layout)
     if args.init_from:
         model.load_state_dict(load_file(args.init_from), strict=True)
     forward = model
@@ -79,7 +98,7 @@ def main() -> None:
         forward = torch.compile(forward)
 
     sampler = DistributedSampler(labels, ranks, rank, seed=args.seed * 1_000_003 % 2**32)
-    batches = torch.tensor(list(sampler)).split(args.global_batch_size // ranks)
+    batches = torch.tensor(list(sampler), device=device).split(args.global_batch_size // ranks)
     sgd = torch.optim.SGD(
         model.parameters(), LR[args.dataset], momentum=0.9, weight_decay=WEIGHT_DECAY[args.dataset]
     )
@@ -88,15 +107,22 @@ def main() -> None:
         sgd, lambda step: (1 + math.cos(math.pi * step / all_steps)) / 2
     )
 
+    narrow_type = AUTOCAST[args.precision]
+    scaler = torch.amp.GradScaler(device.type, enabled=args.precision == "fp16")
+
     records = []
     start = time.perf_counter()
     for step, indices in enumerate(batches[: args.max_steps], start=1):
         images = ((pictures[indices] / 255 - mean) / std).contiguous(memory_format=layout)
         sgd.zero_grad()
-        cross_entropy(forward(images), labels[indices]).backward()
-        sgd.step()
+        with torch.autocast(device.type, narrow_type, enabled=narrow_type is not None):
+            loss = cross_entropy(forward(images), labels[indices])
+        scaler.scale(loss).backward()
+        scaler.step(sgd)
+        scaler.update()
         schedule.step()
         if step % args.print_freq == 0:
+            loss.item()  # Waits for a GPU.
             speed = args.print_freq * args.global_batch_size / (time.perf_counter() - start)
             records.append({"kind": "step", "step": step, "images_per_second": speed})
             start = time.perf_counter()

@@ -1,0 +1,96 @@
+#include "doctor/doctor.h"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/cpu.h"
+#include "lockstep/tensor/cuda.h"
+#include "lockstep/tensor/version.h"
+
+#include "doctor/collectives.h"
+#include "doctor/compare_ops.h"
+
+namespace lockstep::cli {
+namespace {
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown";
+}
+
+void check_cpu(Findings& findings) {
+  Findings::heading("CPU");
+  Findings::fact("model", processor_name());
+  Findings::fact("cores",
+                 fmt::format("{} available, {} used, with {} kernels", cpu::available_cores(),
+                             cpu::threads(), cpu::instruction_set()));
+  compare_cpu_ops(findings);
+}
+
+/// Returns whether NCCL can be used. What is missing matters only if the GPUs would need it.
+bool check_components(int gpus, Findings& findings) {
+  const std::vector<cuda::Component> components = cuda::components();
+  if (!components.empty()) Findings::heading("Driver and libraries");
+  bool has_nccl = false;
+  for (const auto& [name, number, problem] : components) {
+    if (name == "NCCL") has_nccl = problem.empty();
+    const std::string advice = fmt::format(
+        "Install {}, or add its folder to LD_LIBRARY_PATH. The copy in PyTorch's wheels serves, "
+        "from site-packages/nvidia/*/lib.",
+        name);
+    if (problem.empty() || gpus == 0) {
+      Findings::fact(name, problem.empty() ? number : problem);
+    } else if (name == "NCCL" && gpus == 1) {
+      findings.warn(name, problem + "; one GPU can do without", advice);
+    } else {
+      findings.fail(name, problem, advice);
+    }
+  }
+  return has_nccl;
+}
+
+/// Returns whether all can be used.
+bool check_gpus(int gpus, Findings& findings) {
+  if (gpus == 0) Findings::heading("No GPU: " + cuda::why_unusable() + ". Training uses the CPU.");
+  bool all_are_usable = true;
+  std::set<std::string> compared;
+  for (int index = 0; index < gpus; ++index) {
+    const cuda::DeviceInfo gpu = cuda::device_info(index);
+    Findings::heading(fmt::format("GPU {}: {}, compute capability {}.{}, {} MiB", index, gpu.name,
+                                  gpu.major, gpu.minor, gpu.memory_bytes >> 20));
+    if (const std::string cause = cuda::why_unusable(index); !cause.empty()) {
+      all_are_usable = false;
+      findings.fail("unusable", cause,
+                    "Mend what makes a GPU unusable, or hide that GPU with CUDA_VISIBLE_DEVICES.");
+    } else if (compared.insert(gpu.name).second) {
+      compare_gpu_ops(index, findings);
+    } else {
+      Findings::fact("", "of the same kind as one above");
+    }
+  }
+  return all_are_usable;
+}
+
+}  // namespace
+
+Outcome doctor(const DoctorOptions& options) {
+  fmt::print("Lockstep {}\n", version());
+  Findings findings;
+  check_cpu(findings);
+  const int gpus = cuda::device_count();
+  const bool has_nccl = check_components(gpus, findings);
+  const bool gpus_are_usable = check_gpus(gpus, findings);
+  if (!options.skip_collectives) {
+    Findings::heading("Collectives");
+    check_collectives(gpus_are_usable ? gpus : 0, has_nccl, findings);
+  }
+  return findings.conclude();
+}
+
+}  // namespace lockstep::cli

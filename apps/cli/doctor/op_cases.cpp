@@ -1,0 +1,220 @@
+#include "doctor/op_cases.h"
+
+#include <array>
+
+#include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/training_ops.h"
+#include "lockstep/tensor/ops.h"
+
+namespace lockstep::cli {
+
+Tensor Operands::placed(const Tensor& values) const {
+  const Layout layout = values.ndim() == 4 ? Layout::channels_last : Layout::row_major;
+  return values.to(rounding_).to(options_.dtype).to(options_.device).contiguous(layout);
+}
+
+Tensor Operands::normal(const Shape& shape) {
+  return placed(randn(shape, rng_));
+}
+
+Tensor Operands::positive(const Shape& shape) {
+  return placed(rand(shape, rng_) + 0.5);
+}
+
+Tensor Operands::wide(const Shape& shape) {
+  return (rand(shape, rng_) + 0.5).to(options_.device);
+}
+
+namespace {
+
+using Results = std::vector<Tensor>;
+
+/// Kernels take 16 bytes at a time where the channels allow it, and else single elements.
+constexpr std::array<int64_t, 2> channel_counts = {16, 3};
+
+Results copies(Operands& in) {
+  const Tensor x = in.normal({5, 37});
+  return {x.transpose(0, 1).contiguous(), x.to(DType::float32), x.to(DType::int32),
+          cat({x, x.slice(1, 1, 30, 2)}, 1), Tensor::full({67}, 1.5, in.options())};
+}
+
+Results unary(Operands& in) {
+  const Tensor x = in.normal({301});
+  const Tensor above_zero = in.positive({301});
+  return {-x,      abs(x),     sign(x),         relu(x),         exp(x),
+          tanh(x), sigmoid(x), log(above_zero), sqrt(above_zero)};
+}
+
+Results binary(Operands& in) {
+  const Tensor a = in.normal({7, 40});
+  const Tensor b = in.positive({7, 40});
+  return {a + b,
+          a - b,
+          a * in.normal({40}),
+          a / b,
+          pow(b, 1.5),
+          maximum(a, b),
+          minimum(a, b),
+          equal(a, abs(a)),
+          not_equal(a, abs(a)),
+          less(a, b),
+          less_equal(a, b),
+          internal::relu_backward(b, a),
+          where(less(a, 0), a, b)};
+}
+
+Results random_numbers(Operands& in) {
+  Rng rng(1);
+  return {rand({301}, rng, in.options()), randn({301}, rng, in.options())};
+}
+
+Results reductions(Operands& in) {
+  const Tensor x = in.normal({3, 70, 5});
+  return {
+      sum(x, {1}), sum(in.positive({9000})), internal::sum_of_squares(x), max(x, {1}), min(x, {2}),
+      argmax(x, 1)};
+}
+
+/// The products of a linear layer's forward and backward passes, and a batch.
+Results products(Operands& in) {
+  const Tensor x = in.normal({16, 64});
+  const Tensor weight = in.normal({24, 64});
+  const Tensor grad = in.normal({16, 24});
+  return {internal::matmul_with_bias(x, weight.transpose(0, 1), in.normal({24})),
+          matmul(grad, weight), matmul(grad.transpose(0, 1), x),
+          matmul(in.normal({3, 5, 7}), in.normal({3, 7, 9}))};
+}
+
+/// Calls `pass(input, weight, grad, options)` for a layer inside a network, and for a first one.
+template <typename Pass>
+Results for_two_layers(Operands& in, Pass pass) {
+  return {pass(in.normal({2, 16, 8, 8}), in.normal({16, 16, 3, 3}), in.normal({2, 16, 8, 8}),
+               Conv2dOptions{.padding = 1}),
+          pass(in.normal({2, 3, 11, 9}), in.normal({6, 3, 5, 5}), in.normal({2, 6, 4, 3}),
+               Conv2dOptions{.stride = 2})};
+}
+
+Results convolution(Operands& in) {
+  return for_two_layers(in, [&](auto input, auto weight, auto /*grad*/, auto options) {
+    return conv2d(input, weight, in.normal({weight.size(0)}), options);
+  });
+}
+
+Results convolution_backward_input(Operands& in) {
+  return for_two_layers(in, [](auto input, auto weight, auto grad, auto options) {
+    return internal::conv2d_backward_input(grad, weight, input.shape(), options);
+  });
+}
+
+Results convolution_backward_weight(Operands& in) {
+  return for_two_layers(in, [](auto input, auto weight, auto grad, auto options) {
+    return internal::conv2d_backward_weight(grad, input, weight.shape(), options);
+  });
+}
+
+template <Results (*Run)(Operands&, const Tensor&)>
+Results on_images(Operands& in) {
+  Results all;
+  for (const int64_t channels : channel_counts) {
+    for (const Tensor& result : Run(in, in.normal({2, channels, 7, 6}))) all.push_back(result);
+  }
+  return all;
+}
+
+constexpr Pool2dOptions overlapping{.kernel = 3, .stride = 2, .padding = 1};
+
+Results max_pooling(Operands& in, const Tensor& x) {
+  const auto [values, positions] = internal::max_pool2d_with_positions(x, overlapping);
+  const Tensor grad = in.normal(values.shape());
+  return {values, positions,
+          internal::max_pool2d_backward(grad, positions, x.shape(), overlapping)};
+}
+
+Results average_pooling(Operands& in, const Tensor& x) {
+  const Tensor fixed = avg_pool2d(x, overlapping);
+  const Tensor adaptive = adaptive_avg_pool2d(x, 2);
+  return {fixed, internal::avg_pool2d_backward(in.normal(fixed.shape()), x.shape(), overlapping),
+          adaptive, internal::adaptive_avg_pool2d_backward(in.normal(adaptive.shape()), x.shape())};
+}
+
+internal::Normalization normalization_for(Operands& in, const Tensor& x) {
+  const Shape channels = {x.size(1)};
+  return {{in.wide(channels), in.wide(channels)}, in.wide(channels), in.wide(channels), 1e-5};
+}
+
+Results normalization(Operands& in, const Tensor& x) {
+  const auto [mean, variance] = channel_moments(x);
+  const Tensor running = in.wide(mean.shape());
+  internal::update_running_moment(running, variance, in.wide({}) + 2, 0.1);
+  const internal::Normalization given = normalization_for(in, x);
+  return {mean, variance, running, internal::fused_batch_norm(x, given, {}, false),
+          internal::fused_batch_norm(x, given, in.normal(x.shape()), true)};
+}
+
+Results normalization_backward(Operands& in, const Tensor& x) {
+  const internal::BatchNormBackward pass{in.normal(x.shape()), x, relu(in.normal(x.shape())),
+                                         normalization_for(in, x)};
+  const auto grads = internal::batch_norm_input_grads(pass, in.wide({2, x.size(1)}), true);
+  return {internal::batch_norm_grad_sums(pass), grads.input, grads.residual};
+}
+
+Results cross_entropy(Operands& in) {
+  const Tensor labels = Tensor::arange(9).to(in.options().device);
+  const auto [losses, grads] = internal::cross_entropy_rows(in.normal({9, 100}), labels, 0.1);
+  return {losses, grads};
+}
+
+Results sgd(Operands& in) {
+  internal::ParameterUpdate update{in.normal({301}), in.normal({301}), in.normal({301})};
+  internal::sgd_update({&update, 1}, {.momentum = 0.9, .weight_decay = 0.1, .nesterov = true},
+                       {.lr = in.wide({}), .skip = {}});
+  return {update.value, update.first_moment};
+}
+
+Results adam(Operands& in) {
+  internal::ParameterUpdate update{in.normal({301}), in.normal({301}), in.normal({301}),
+                                   in.positive({301}),
+                                   Tensor::full({}, 3, {DType::int64, in.options().device})};
+  const internal::AdamRule rule{
+      .beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-8, .weight_decay = 0.1, .decoupled_decay = true};
+  internal::adam_update({&update, 1}, rule, {.lr = in.wide({}), .skip = {}});
+  return {update.value, update.first_moment, update.second_moment, update.steps};
+}
+
+Results loss_scaling(Operands& in) {
+  Results finite = {in.normal({301})};
+  Results infinite = {in.normal({5}), in.positive({67}) / 0};
+  const Tensor no = internal::unscale(finite, in.wide({}));
+  const Tensor yes = internal::unscale(infinite, in.wide({}));
+  Results kept = {in.normal({301})};
+  Results replaced = {in.normal({301})};
+  internal::copy_each(kept, finite, no);
+  internal::copy_each(replaced, finite, yes);
+  return {finite[0], no, yes, kept[0], replaced[0]};
+}
+
+}  // namespace
+
+std::span<const OpCase> op_cases() {
+  static const std::vector<OpCase> cases = {
+      {"copy, cast and fill", copies},
+      {"unary functions", unary},
+      {"binary functions and where", binary},
+      {"random numbers", random_numbers},
+      {"reductions", reductions},
+      {"matmul", products, Provider::cublas},
+      {"conv2d", convolution, Provider::cudnn},
+      {"conv2d backward to the input", convolution_backward_input, Provider::cudnn},
+      {"conv2d backward to the weight", convolution_backward_weight, Provider::cudnn},
+      {"max pooling and its backward", on_images<max_pooling>},
+      {"average pooling and its backward", on_images<average_pooling>},
+      {"batch norm", on_images<normalization>},
+      {"batch norm backward", on_images<normalization_backward>},
+      {"cross entropy and its backward", cross_entropy},
+      {.name = "SGD", .run = sgd, .is_float32_only = true},
+      {.name = "Adam", .run = adam, .is_float32_only = true},
+      {.name = "loss scaling", .run = loss_scaling, .is_float32_only = true}};
+  return cases;
+}
+
+}  // namespace lockstep::cli
