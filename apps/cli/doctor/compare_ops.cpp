@@ -112,7 +112,8 @@ void compare_cpu_ops(Findings& findings) {
 void compare_gpu_ops(int index, Findings& findings) {
   const bool has_all = cuda::device_info(index).has_bfloat16_and_tf32();
   for (const Precision& precision : precisions) {
-    if (has_all || !(precision.is_tf32 || precision.dtype == DType::bfloat16)) {
+    const bool needs_ampere = precision.is_tf32 || precision.dtype == DType::bfloat16;
+    if (has_all || !needs_ampere) {
       compare(Device::cuda(index), precision, findings);
     } else {
       Findings::fact(precision.name, "needs compute capability 8.0");

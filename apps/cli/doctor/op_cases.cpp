@@ -85,30 +85,41 @@ Results products(Operands& in) {
           matmul(in.normal({3, 5, 7}), in.normal({3, 7, 9}))};
 }
 
-/// Calls `pass(input, weight, grad, options)` for a layer inside a network, and for a first one.
-template <typename Pass>
-Results for_two_layers(Operands& in, Pass pass) {
-  return {pass(in.normal({2, 16, 8, 8}), in.normal({16, 16, 3, 3}), in.normal({2, 16, 8, 8}),
-               Conv2dOptions{.padding = 1}),
-          pass(in.normal({2, 3, 11, 9}), in.normal({6, 3, 5, 5}), in.normal({2, 6, 4, 3}),
-               Conv2dOptions{.stride = 2})};
+struct Layer {
+  Tensor input;
+  Tensor weight;
+  Tensor grad;
+  Conv2dOptions options;
+};
+
+/// Runs `pass` on a layer from inside a network, and on a first one.
+Results on_layers(Operands& in, Tensor (*pass)(Operands&, const Layer&)) {
+  const Layer inner{in.normal({2, 16, 8, 8}),
+                    in.normal({16, 16, 3, 3}),
+                    in.normal({2, 16, 8, 8}),
+                    {.padding = 1}};
+  const Layer first{
+      in.normal({2, 3, 11, 9}), in.normal({6, 3, 5, 5}), in.normal({2, 6, 4, 3}), {.stride = 2}};
+  return {pass(in, inner), pass(in, first)};
 }
 
 Results convolution(Operands& in) {
-  return for_two_layers(in, [&](auto input, auto weight, auto /*grad*/, auto options) {
-    return conv2d(input, weight, in.normal({weight.size(0)}), options);
+  return on_layers(in, [](Operands& more, const Layer& layer) {
+    return conv2d(layer.input, layer.weight, more.normal({layer.weight.size(0)}), layer.options);
   });
 }
 
 Results convolution_backward_input(Operands& in) {
-  return for_two_layers(in, [](auto input, auto weight, auto grad, auto options) {
-    return internal::conv2d_backward_input(grad, weight, input.shape(), options);
+  return on_layers(in, [](Operands& /*more*/, const Layer& layer) {
+    return internal::conv2d_backward_input(layer.grad, layer.weight, layer.input.shape(),
+                                           layer.options);
   });
 }
 
 Results convolution_backward_weight(Operands& in) {
-  return for_two_layers(in, [](auto input, auto weight, auto grad, auto options) {
-    return internal::conv2d_backward_weight(grad, input, weight.shape(), options);
+  return on_layers(in, [](Operands& /*more*/, const Layer& layer) {
+    return internal::conv2d_backward_weight(layer.grad, layer.input, layer.weight.shape(),
+                                            layer.options);
   });
 }
 
