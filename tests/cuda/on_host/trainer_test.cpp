@@ -110,8 +110,7 @@ TEST(GpuTrainer, ALostOrFrozenPeerEndsTheRunWithAMessage) {
     for (const int rank : {0, 1}) {
       const Finished survivor = job[rank].wait(20s);
       EXPECT_EQ(survivor.status, 1);
-      EXPECT_THAT(survivor.last_error_line(),
-                  ::testing::ContainsRegex("(lost the connection to|NCCL failed: .*) rank"));
+      EXPECT_THAT(survivor.last_error_line(), HasSubstr("lost the connection to rank 2 (killed"));
     }
   }
   Job job(workspace, {flags + "--dist-timeout 5", flags}, train_mnist);
@@ -119,7 +118,8 @@ TEST(GpuTrainer, ALostOrFrozenPeerEndsTheRunWithAMessage) {
   job[1].signal(SIGSTOP);
   const Finished survivor = job[0].wait(30s);
   EXPECT_EQ(survivor.status, 1);
-  EXPECT_THAT(survivor.last_error_line(), HasSubstr("timed out after 5 s"));
+  EXPECT_THAT(survivor.last_error_line(),
+              HasSubstr("timed out after 5 s waiting for rank 1 (silent"));
 }
 
 TEST(GpuTrainer, SaysWhyItCannotDoAsAsked) {

@@ -10,6 +10,7 @@
 #include "lockstep/tensor/ops.h"
 
 #include "cuda/portable/helpers.h"
+#include "support/errors.h"
 
 namespace lockstep::testing {
 namespace {
@@ -81,6 +82,22 @@ TEST_P(GpuRanks, WithoutDeterminismTheAverageIsStillRight) {
     EXPECT_TRUE(is_near(mean, Tensor::full({300}, (group.size() - 1) / 2.0), 0));
   });
   cuda::set_deterministic(true);
+}
+
+TEST_P(GpuRanks, ACallThatDiffersIsNamedOnEveryRank) {
+  // NCCL would end the first with a wrong result, and might wait for ever in the second.
+  for (const auto& odd_call : {std::pair(300, ReduceOp::max), std::pair(3000, ReduceOp::sum)}) {
+    on_gpus([&](ProcessGroup& group) {
+      const auto step = [&] {
+        const auto [count, op] = group.rank() == 1 ? odd_call : std::pair(300, ReduceOp::sum);
+        const Tensor values = Tensor::ones({count}, {.device = group.device()});
+        group.all_reduce(values, op).wait();
+        group.barrier().wait();
+      };
+      EXPECT_THAT(error_from(step),
+                  ::testing::ContainsRegex("differs: rank 0 called all_reduce.*rank 1 called all"));
+    });
+  }
 }
 
 StateDict after_training(ProcessGroup& group, bool sync_batch_norm) {
