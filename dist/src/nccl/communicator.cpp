@@ -52,13 +52,26 @@ Communicator::Communicator(ProcessGroup& host, Supervisor& supervisor, Seconds t
 
 Communicator::~Communicator() {
   try {
-    if (std::uncaught_exceptions() == 0) latest_check_.wait();
+    if (std::uncaught_exceptions() == 0) latest_launch_.wait();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the Watch has told on_failure.
+  }
+  {
+    const std::scoped_lock lock(gate_->mutex);
+    gate_->is_open = false;
   }
   std::unique_lock lock(mutex_);
   if (std::uncaught_exceptions() == 0) changed_.wait(lock, [this] { return watched_.empty(); });
   watched_.clear();
   shut_down();
+}
+
+Work Communicator::launch_if_agreed(const Operation& operation, std::function<void()> launch) {
+  latest_launch_ = supervisor_.check(operation, [gate = gate_, launch = std::move(launch)] {
+    const std::scoped_lock lock(gate->mutex);
+    lockstep::internal::require(gate->is_open, "the process group was closed");
+    launch();
+  });
+  return latest_launch_;
 }
 
 void Communicator::enqueue(const std::string& operation,
@@ -112,8 +125,6 @@ void Communicator::run_watchdog(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     try {
       check_oldest();
-      // Also with nothing under way: calls that differ may have ended, with wrong results.
-      if (const std::string cause = supervisor_.watch().verdict(); !cause.empty()) abort(cause);
     } catch (const std::exception& error) {
       abort(error.what());
     }

@@ -32,9 +32,10 @@ class Communicator {
   /// Lets the collectives under way finish, unless an exception is ending the run.
   ~Communicator();
 
-  /// Has the hosts compare their calls, in the background: NCCL does not, and the caller must not
-  /// wait. A difference aborts the communicator, and fails every later collective on the host.
-  void check(const Operation& operation) { latest_check_ = supervisor_.check(operation); }
+  /// What NCCL does with calls that differ is undefined. So the hosts compare theirs first, in the
+  /// background, and then `launch` runs on another thread. The result waits for that, and for no
+  /// GPU.
+  Work launch_if_agreed(const Operation& operation, std::function<void()> launch);
 
   /// Makes calls to NCCL for `operation`, and returns once their kernels are in their stream.
   void enqueue(const std::string& operation, const std::function<ncclResult_t(ncclComm_t)>& calls);
@@ -45,6 +46,12 @@ class Communicator {
   void throw_if_failed();
 
  private:
+  /// Keeps launches that are still queued from running once the communicator is gone.
+  struct Gate {
+    std::mutex mutex;
+    bool is_open = true;
+  };
+
   struct Watched {
     std::string operation;
     std::shared_ptr<const cuda::Event> done;
@@ -64,7 +71,8 @@ class Communicator {
   Membership membership_;
   Supervisor& supervisor_;
   Seconds timeout_;
-  Work latest_check_;
+  std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
+  Work latest_launch_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

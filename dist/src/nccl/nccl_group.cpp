@@ -67,8 +67,7 @@ class NcclGroup final : public ProcessGroup {
     const bool is_message = operation.kind == Kind::send || operation.kind == Kind::receive;
     if (is_message || !operation.tensor.defined() || operation.tensor.device() != device())
       return host_->start(operation);
-    communicator_.check(operation);
-    if (operation.tensor.numel() == 0) return {};
+    if (operation.tensor.numel() == 0) return communicator_.launch_if_agreed(operation, [] {});
 
     Tensor result = result_of(operation, rank());
     cuda::mutable_address_of(result);  // Autograd must notice the write.
@@ -76,11 +75,18 @@ class NcclGroup final : public ProcessGroup {
     const auto flight = std::make_shared<InFlight>(
         device(), std::vector{operation.tensor, operation.gathered, inbox});
 
-    stream_.wait_for(cuda::compute_stream(device()));
-    run(operation, inbox);
-    flight->done()->record(stream_);
-    communicator_.watch(to_string(operation), flight->done());
-    return Work([flight] { flight->join(); });
+    const auto ready = std::make_shared<cuda::Event>(device());
+    ready->record(cuda::compute_stream(device()));
+    const Work launched = communicator_.launch_if_agreed(operation, [=, this] {
+      stream_.wait_for(*ready);
+      run(operation, inbox);
+      flight->done()->record(stream_);
+      communicator_.watch(to_string(operation), flight->done());
+    });
+    return Work([launched, flight] {
+      launched.wait();
+      flight->join();
+    });
   }
 
  private:

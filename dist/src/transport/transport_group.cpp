@@ -72,10 +72,14 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
     return enqueue([this, operation] { run(operation, to_string(operation)); });
   }
 
-  Work check(const Operation& operation) override {
+  Work check(const Operation& operation, std::function<void()> launch) override {
     // The words keep it apart from the same call on a CPU tensor.
     const std::string call = to_string(operation) + " on the GPU";
-    return enqueue([this, call] { run({.kind = Kind::barrier}, call); });
+    return enqueue([this, call, launch = std::move(launch)]() mutable {
+      const auto once = std::exchange(launch, nullptr);  // The Work must not keep its tensors.
+      run({.kind = Kind::barrier}, call);
+      once();
+    });
   }
 
   Watch& watch() override { return *watch_; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "lockstep/dist/process_group.h"
@@ -14,8 +15,9 @@ class Supervisor {
  public:
   virtual ~Supervisor() = default;
 
-  /// Counts as the next collective, and ends when all ranks have called the same. It moves no data.
-  virtual Work check(const Operation& operation) = 0;
+  /// Counts as the next collective, but moves no data. Once all ranks have called the same, it runs
+  /// `launch` on the group's thread.
+  virtual Work check(const Operation& operation, std::function<void()> launch) = 0;
   virtual Watch& watch() = 0;
 };
 

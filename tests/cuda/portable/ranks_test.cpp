@@ -92,7 +92,6 @@ TEST_P(GpuRanks, ACallThatDiffersIsNamedOnEveryRank) {
         const auto [count, op] = group.rank() == 1 ? odd_call : std::pair(300, ReduceOp::sum);
         const Tensor values = Tensor::ones({count}, {.device = group.device()});
         group.all_reduce(values, op).wait();
-        group.barrier().wait();
       };
       EXPECT_THAT(error_from(step),
                   ::testing::ContainsRegex("differs: rank 0 called all_reduce.*rank 1 called all"));

@@ -17,8 +17,9 @@ class [[nodiscard]] Work {
   Work() = default;
   explicit Work(std::function<void()> wait) : wait_(std::move(wait)) {}
 
-  /// Throws if a peer was lost, or the group's timeout passed. Under NCCL it is the GPU that waits,
-  /// not the host, and a failure may come later: from the next call, or the next read of a tensor.
+  /// Throws if a peer was lost, or the group's timeout passed. Under NCCL the host waits only until
+  /// all ranks have made the call. The GPU waits for the data, so a failure may come later: from
+  /// the next call, or the next read of a tensor.
   void wait() const {
     if (wait_) wait_();
   }
