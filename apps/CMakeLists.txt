@@ -2,29 +2,27 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(tomlplusplus 3 REQUIRED)
 
-add_library(
-  lockstep_train STATIC
-  train/agreement.cpp
-  train/command_line.cpp
-  train/config_file.cpp
-  train/console.cpp
-  train/device.cpp
-  train/flags.cpp
-  train/plan.cpp
-  train/recipe.cpp
-  train/reporter.cpp
-  train/run.cpp
-  train/run_folder.cpp
-  train/trainer.cpp)
+set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/source_commit.cpp)
+add_custom_target(
+  lockstep_commit BYPRODUCTS ${commit_source}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_source} -P
+          ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake VERBATIM)
+
+set(sources
+    agreement.cpp checkpoint.cpp command_line.cpp config_file.cpp console.cpp device.cpp flags.cpp
+    loss_log.cpp plan.cpp provenance.cpp rank.cpp recipe.cpp reporter.cpp resume.cpp run.cpp
+    run_files.cpp run_folder.cpp shard.cpp stop_signal.cpp trainer.cpp training.cpp validate.cpp)
+list(TRANSFORM sources PREPEND train/)
+add_library(lockstep_train STATIC ${sources} ${commit_source})
+add_dependencies(lockstep_train lockstep_commit)
 target_include_directories(lockstep_train PUBLIC .)
 target_link_libraries(
   lockstep_train
   PUBLIC lockstep::lockstep
-  PRIVATE lockstep_internal CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-          OpenSSL::Crypto)
-# These are slow to optimise, and run once.
-set_property(SOURCE train/command_line.cpp train/config_file.cpp train/flags.cpp
-             PROPERTY COMPILE_OPTIONS -O0)
+  PRIVATE lockstep_internal CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+# These are slow to optimise, and seldom run.
+set_property(SOURCE train/checkpoint.cpp train/command_line.cpp train/config_file.cpp train/flags.cpp
+                    train/run_files.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 foreach(app train_mnist train_cifar)
   add_executable(${app} ${app}.cpp)

@@ -8,7 +8,6 @@ lockstep_add_module(
           download/download.cpp
           download/fetch.cpp
           download/file_lock.cpp
-          download/md5.cpp
           formats/archive.cpp
           formats/cifar_batch.cpp
           formats/idx.cpp
@@ -24,4 +23,4 @@ lockstep_add_module(
           sets/cifar.cpp
           sets/mnist.cpp
           sets/search.cpp
-  LIBRARIES CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto Threads::Threads ZLIB::ZLIB)
+  LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB)

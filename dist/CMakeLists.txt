@@ -2,8 +2,9 @@ lockstep_add_module(
   dist
   USES nn
   HEADERS ddp.h init.h metrics.h process_group.h sync_batch_norm.h validation.h
-  SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp sync_batch_norm.cpp
-          validation.cpp
+  SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp replicas.cpp
+          sync_batch_norm.cpp tree.cpp turns.cpp validation.cpp
+          transport/all_reduce_plan.cpp
           gpu/placement.cpp gpu/staged_group.cpp
           rendezvous/file_store.cpp rendezvous/roll_call.cpp rendezvous/settings.cpp
           rendezvous/socket.cpp rendezvous/store_server.cpp rendezvous/tcp_store.cpp

@@ -4,15 +4,16 @@ lockstep_add_module(
   tensor
   HEADERS cpu.h cuda.h device.h dtype.h error.h half.h image_ops.h ops.h random.h safetensors.h
           shape.h tensor.h version.h
-  SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp device.cpp dtype.cpp
-          elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp random.cpp
-          reductions.cpp safetensors.cpp shape.cpp tensor.cpp training_ops.cpp version.cpp views.cpp
+  SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp device.cpp digest.cpp
+          dtype.cpp elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp
+          random.cpp reductions.cpp safetensors.cpp shape.cpp tensor.cpp training_ops.cpp
+          version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_onednn.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
           cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp
           cuda/settings.cpp
-  LIBRARIES Threads::Threads OpenMP::OpenMP_CXX lockstep::vendor_dnnl
+  LIBRARIES Threads::Threads OpenMP::OpenMP_CXX OpenSSL::Crypto lockstep::vendor_dnnl
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
                                              LOCKSTEP_VERSION="${PROJECT_VERSION}")

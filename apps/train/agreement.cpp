@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include <fmt/ranges.h>
+
 #include "lockstep/internal/check.h"
 
 namespace lockstep::train {
@@ -12,11 +14,26 @@ namespace {
 constexpr auto flags_that_may_differ = std::to_array<std::string_view>(
     {"data", "download", "workers", "init-from", "global-batch-size", "rank", "world-size",
      "local-rank", "dist-url", "dist-timeout", "device", "gpu", "dist-backend", "threads",
-     "save-dir", "overwrite", "print-freq"});
+     "save-dir", "overwrite", "checkpoint-every", "resume", "print-freq"});
 
 // The first letter of a failure, as it travels between the ranks.
 constexpr char bad_input = 'i';
 constexpr char other_failure = 'f';
+
+/// Such as "rank 0, rank 1 and rank 3".
+std::string ranks_with(const std::string& value, const std::vector<std::string>& values) {
+  constexpr size_t most_named = 4;
+  std::vector<std::string> names;
+  for (size_t rank = 0; rank < values.size(); ++rank) {
+    if (values[rank] == value) names.push_back(fmt::format("rank {}", rank));
+  }
+  if (names.size() == 1) return names[0];
+  const size_t listed = std::min(names.size() - 1, most_named);
+  const size_t rest = names.size() - listed;
+  const std::string last = rest == 1 ? names.back() : fmt::format("{} more", rest);
+  names.resize(listed);
+  return fmt::format("{} and {}", fmt::join(names, ", "), last);
+}
 
 }  // namespace
 
@@ -39,22 +56,44 @@ void succeed_together(dist::ProcessGroup& group, const std::function<void()>& ac
   throw Error(place + first->substr(1));
 }
 
-void require_same(dist::ProcessGroup& group, const std::string& what, const std::string& value) {
+std::string difference_in(dist::ProcessGroup& group, const std::string& what,
+                          const std::string& value) {
   const std::vector<std::string> values = dist::all_gather_strings(group, value);
-  for (int rank = 1; rank < group.size(); ++rank) {
-    if (values[rank] == values[0]) continue;
-    internal::reject("the ranks differ in {}: it is {} on rank 0, but {} on rank {}", what,
-                     values[0], values[rank], rank);
+  std::vector<std::string> parts;
+  for (auto one = values.begin(); one != values.end(); ++one) {
+    if (std::find(values.begin(), one, *one) != one) continue;
+    parts.push_back(fmt::format("{} on {}", *one, ranks_with(*one, values)));
   }
+  if (parts.size() == 1) return {};
+  return fmt::format("the ranks differ in {}: it is {}, but {}", what, parts[0],
+                     fmt::join(parts.begin() + 1, parts.end(), ", and "));
 }
 
-void require_same_flags(dist::ProcessGroup& group, const std::vector<Flag>& flags) {
-  for (const Flag& flag : flags) {
-    const std::string& name = flag.names.front();
-    if (std::ranges::count(flags_that_may_differ, name) == 0) {
-      require_same(group, "--" + name, to_string(flag.get()));
-    }
-  }
+void require_same(dist::ProcessGroup& group, const std::string& what, const std::string& value) {
+  const std::string difference = difference_in(group, what, value);
+  if (!difference.empty()) throw InputError(difference);
+}
+
+bool may_differ_between_ranks(const std::string& flag) {
+  return std::ranges::count(flags_that_may_differ, flag) > 0;
+}
+
+void require_same_settings(dist::ProcessGroup& group, Settings settings) {
+  std::erase_if(settings,
+                [](const auto& setting) { return may_differ_between_ranks(setting.first); });
+  std::string all;
+  for (const auto& [name, value] : settings) all += to_string(value) + '\n';
+  if (difference_in(group, "", all).empty()) return;
+  for (const auto& [name, value] : settings) require_same(group, "--" + name, to_string(value));
+}
+
+std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes) {
+  if (group.size() == 1) return bytes;
+  const int64_t size = from_rank_zero(group, std::ssize(bytes));
+  Tensor shared = Tensor::empty({size}, {DType::uint8});
+  if (group.rank() == 0) std::ranges::copy(bytes, shared.mutable_data<uint8_t>());
+  group.broadcast(shared).wait();
+  return {shared.data<uint8_t>(), shared.data<uint8_t>() + size};
 }
 
 int64_t from_rank_zero(dist::ProcessGroup& group, int64_t value) {

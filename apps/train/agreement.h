@@ -8,19 +8,27 @@
 
 #include "train/flags.h"
 
-/// Collectives that make the ranks stop together, for one reason, before training starts.
+/// Collectives that keep the ranks of one mind, and make them stop together and for one reason.
 namespace lockstep::train {
 
 /// Runs `action` on each rank. If it fails on any, all of them throw that error.
 void succeed_together(dist::ProcessGroup& group, const std::function<void()>& action);
 
-/// Throws unless `value` is the same on all ranks.
+/// Names each rank's `value`. Empty if it is the same on all.
+std::string difference_in(dist::ProcessGroup& group, const std::string& what,
+                          const std::string& value);
+
+/// Throws that difference, if there is one.
 void require_same(dist::ProcessGroup& group, const std::string& what, const std::string& value);
 
-/// Throws if the ranks differ in a flag that bears on the result.
-void require_same_flags(dist::ProcessGroup& group, const std::vector<Flag>& flags);
+/// True for a flag that concerns only a rank's own machine, or that rank 0 decides.
+bool may_differ_between_ranks(const std::string& flag);
 
-/// Rank 0's `value`.
+/// Throws if the ranks differ in any other.
+void require_same_settings(dist::ProcessGroup& group, Settings settings);
+
+// Rank 0's value.
 int64_t from_rank_zero(dist::ProcessGroup& group, int64_t value);
+std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes);
 
 }  // namespace lockstep::train

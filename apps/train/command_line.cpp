@@ -118,6 +118,22 @@ void check_combinations(const Config& config, const Choices& choices) {
            config.optimizer);
   }
   if (config.nesterov && config.momentum == 0) reject("--nesterov needs a --momentum above 0");
+  if (config.patience && config.no_validate)
+    reject("--patience needs the scores that --no-validate leaves out");
+  if (config.resume == "auto" && config.save_dir.empty())
+    reject("--resume auto needs a --save-dir to look in");
+  if (config.virtual_ranks && config.no_deterministic) {
+    reject("--virtual-ranks promises the same bits, and --no-deterministic gives them up");
+  }
+}
+
+/// A job that may be restarted needs a folder that its next attempt will find.
+void heed_launcher(const App& app, Config& config) {
+  const char* name = std::getenv("LOCKSTEP_RUN_NAME");
+  if (name != nullptr && config.save_dir.empty())
+    config.save_dir = fmt::format("runs/{}-{}", app.name, name);
+  const char* restart = std::getenv("LOCKSTEP_RESTART");
+  config.is_restart = restart != nullptr && std::string_view(restart) != "0" && !config.evaluate;
 }
 
 }  // namespace
@@ -177,7 +193,9 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
     config.momentum.reset();
     if (!choices.contains("lr")) config.lr = adam_default_lr;
   }
-  for (std::string* path : {&config.data, &config.init_from, &config.save_dir}) expand_home(*path);
+  for (std::string* path : {&config.data, &config.init_from, &config.save_dir, &config.resume})
+    expand_home(*path);
+  heed_launcher(app, config);
   return config;
 }
 
@@ -186,8 +204,8 @@ std::vector<std::string> notes_on(const App& app, const Config& config) {
   if (config.dataset == "mnist" && strcasestr(config.data.c_str(), "fashion") != nullptr) {
     notes.emplace_back("the data is read as MNIST; if it is not, add --dataset fashion-mnist");
   }
-  if (config.evaluate && config.init_from.empty()) {
-    notes.emplace_back("without --init-from, the weights are untrained");
+  if (config.evaluate && config.init_from.empty() && config.resume.empty()) {
+    notes.emplace_back("without --init-from or --resume, the weights are untrained");
   }
   if (config.sync_bn && config.arch == "lenet") {
     notes.emplace_back("lenet has no batch norm for --sync-bn to act on");

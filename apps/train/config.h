@@ -35,6 +35,7 @@ struct Config {
 
   int64_t epochs = 0;
   std::optional<int64_t> max_steps{};
+  std::optional<int64_t> patience{};
   int64_t batch_size = 0;
   std::optional<int64_t> global_batch_size{};
   int64_t val_batch_size = 0;
@@ -47,6 +48,7 @@ struct Config {
   std::string dist_url = "env://";
   std::string dist_backend = "auto";
   double dist_timeout = 600;
+  std::optional<int> virtual_ranks{};
   std::string sync = "overlap";
   double bucket_mb = 25;
 
@@ -59,7 +61,11 @@ struct Config {
 
   std::string save_dir{};
   bool overwrite = false;
+  std::optional<int64_t> checkpoint_every{};
+  std::string resume{};
   int64_t print_freq = 0;
+
+  bool is_restart = false;  ///< Not a flag: `lockstep launch` is trying a failed job again.
 };
 
 /// All that differs between the training programs.

@@ -73,14 +73,16 @@ void Console::say(const std::string& line) {
 void Console::show_plan(const Config& config, const Plan& plan, int64_t dataset_size, int ranks) {
   plan_ = plan;
   epochs_ = config.epochs;
-  const int64_t surplus = plan.samples_per_rank * ranks - dataset_size;
+  const std::string rank = plan.shards > ranks ? "virtual rank" : "rank";
+  const int64_t surplus = plan.samples_per_shard * plan.shards - dataset_size;
   const std::string remark =
       fmt::format(" ({} {} in all)", std::abs(surplus), surplus > 0 ? "repeated" : "left out");
-  say(fmt::format("each rank gets {}{} and {} per epoch", counted(plan.samples_per_rank, "sample"),
-                  surplus == 0 ? "" : remark, counted(plan.steps_per_epoch, "step")));
+  say(fmt::format("each {} gets {}{} and {} per epoch", rank,
+                  counted(plan.samples_per_shard, "sample"), surplus == 0 ? "" : remark,
+                  counted(plan.steps_per_epoch, "step")));
   say(fmt::format(
-      "global batch {} = {} x {}{}", plan.samples_per_step * ranks, counted(ranks, "rank"),
-      config.batch_size,
+      "global batch {} = {} x {}{}", plan.samples_per_step * plan.shards,
+      counted(plan.shards, rank), config.batch_size,
       config.accumulate == 1 ? "" : fmt::format(" x {} accumulated", config.accumulate)));
   say(fmt::format("{} at learning rate {:g} ({}) for {}, {}", config.optimizer, config.lr,
                   config.lr_schedule, counted(config.epochs, "epoch"),

@@ -75,7 +75,7 @@ std::vector<std::string> notes_on_device(const Config& config, const dist::Membe
     return notes;
   }
   if (config.device == "auto")
-    notes.emplace_back("--device auto chose the GPU, as there is one that works");
+    notes.emplace_back("--device auto chose the GPU, as it found one with all its libraries");
   if (self.size == 1) return notes;
   if (self.backend == dist::Backend::nccl) {
     notes.emplace_back("gradients travel over NCCL");

@@ -119,7 +119,7 @@ void add_data_and_model(FlagList& list, const App& app, Config& config) {
   list.group("Model");
   list.choice({"arch", "a"}, config.arch, {"lenet", "resnet18", "resnet20"}, "The network");
   list.text({"init-from"}, "FILE", config.init_from,
-            "Start from the weights in a safetensors file");
+            "Start from the weights in a safetensors file or a checkpoint");
   list.toggle({"sync-bn"}, config.sync_bn, "Take batch-norm statistics over all ranks");
 }
 
@@ -147,7 +147,10 @@ void add_length(FlagList& list, Config& config) {
   list.number({"epochs", "epoch"}, config.epochs, from_one, "Passes over the training set");
   list.number({"max-steps"}, config.max_steps, from_zero,
               "Stop early, then validate and save; the schedule stays");
-  list.number({"batch-size", "b"}, config.batch_size, from_one, "Samples per batch on each rank");
+  list.number({"patience"}, config.patience, from_one,
+              "Stop after this many epochs without a better top-1");
+  list.number({"batch-size", "b"}, config.batch_size, from_one,
+              "Samples per batch on each (virtual) rank");
   list.number({"global-batch-size"}, config.global_batch_size, from_one,
               "Samples per batch on all ranks, before --accumulate");
   list.number({"val-batch-size"}, config.val_batch_size, from_one, "Samples per validation batch");
@@ -168,6 +171,8 @@ void add_ranks(FlagList& list, Config& config) {
               "auto is nccl if each rank has a GPU of its own");
   list.number({"dist-timeout"}, config.dist_timeout, above_zero,
               "Seconds to wait for the other ranks, each time");
+  list.number({"virtual-ranks"}, config.virtual_ranks, {1, 4096, "from 1 to 4096"},
+              "Give the bits that this many ranks would, on any fewer");
   list.choice({"sync"}, config.sync, {"naive", "bucketed", "overlap"},
               "How gradients are averaged; all give the same bits");
   list.number({"bucket-mb"}, config.bucket_mb, from_zero, "MiB of gradients per all-reduce");
@@ -192,6 +197,10 @@ void add_device_and_output(FlagList& list, Config& config) {
   list.text({"save-dir", "save-path"}, "DIR", config.save_dir,
             "Where rank 0 writes; by default runs/APP-TIMESTAMP");
   list.toggle({"overwrite"}, config.overwrite, "Replace an earlier run in that folder");
+  list.number({"checkpoint-every"}, config.checkpoint_every, from_one,
+              "Steps between checkpoints, besides one for each epoch");
+  list.text({"resume"}, "FILE|auto", config.resume,
+            "Go on from a checkpoint; auto takes --save-dir's, if any");
   list.number({"print-freq", "p"}, config.print_freq, from_one, "Steps between log lines");
 }
 
@@ -217,6 +226,13 @@ std::vector<Flag> flags_of(const App& app, Config& config) {
   add_ranks(list, config);
   add_device_and_output(list, config);
   return list.take();
+}
+
+Settings settings_of(const App& app, Config config) {
+  Settings settings;
+  for (const Flag& flag : flags_of(app, config))
+    settings.emplace_back(flag.names.front(), flag.get());
+  return settings;
 }
 
 std::string with_dashes(std::string name) {

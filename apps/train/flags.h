@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -29,6 +30,11 @@ struct Flag {
 
 /// The flags read and write `config`, which must outlive them.
 std::vector<Flag> flags_of(const App& app, Config& config);
+
+/// Each flag's main name and its value, in the order of --help.
+using Settings = std::vector<std::pair<std::string, FlagValue>>;
+
+Settings settings_of(const App& app, Config config);
 
 /// Replaces each _ by -, as the two mean the same in a flag's name.
 std::string with_dashes(std::string name);

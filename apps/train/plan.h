@@ -6,17 +6,20 @@
 
 namespace lockstep::train {
 
-/// How much training there is. It is the same on every rank.
+/// How much training there is. It does not depend on the world size.
 struct Plan {
-  int64_t samples_per_rank = 0;  ///< In each epoch.
-  int64_t samples_per_step = 0;  ///< On each rank, in all steps but perhaps an epoch's last.
+  int shards = 1;                 ///< One for each virtual rank.
+  int64_t samples_per_shard = 0;  ///< In each epoch.
+  int64_t samples_per_step = 0;   ///< In each shard, in all steps but perhaps an epoch's last.
   int64_t steps_per_epoch = 0;
   int64_t steps = 0;  ///< In the whole run, after --max-steps.
 };
 
-/// Sets the batch size from --global-batch-size, if that was given.
-void share_global_batch(Config& config, int ranks);
+/// Makes the virtual ranks the world size, unless they are set, and the batch size their share of
+/// --global-batch-size, if that is set.
+void settle_shards(Config& config, int world_size);
 
-Plan make_plan(const Config& config, const data::Loader& loader);
+/// `loader` reads any one shard.
+Plan make_plan(const Config& config, int shards, const data::Loader& loader);
 
 }  // namespace lockstep::train

@@ -92,7 +92,7 @@ nn::Schedule make_schedule(const Config& config, int64_t steps_per_epoch) {
 }
 
 dist::DdpOptions ddp_options(const Config& config) {
-  dist::DdpOptions options{.bucket_mb = config.bucket_mb};
+  dist::DdpOptions options{.bucket_mb = config.bucket_mb, .virtual_ranks = config.virtual_ranks};
   if (config.sync == "naive") options.sync = dist::SyncMode::naive;
   if (config.sync == "bucketed") options.sync = dist::SyncMode::bucketed;
   return options;

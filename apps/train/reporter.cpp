@@ -6,85 +6,110 @@
 #include "lockstep/internal/check.h"
 
 #include "train/agreement.h"
+#include "train/run_files.h"
 
 namespace lockstep::train {
+namespace {
 
-double Reporter::Stretch::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+/// Leaves out the batches that overflowed in fp16.
+void add(Tally& tally, const std::vector<BatchLoss>& batches) {
+  for (const auto [mean, samples] : batches) {
+    if (!std::isfinite(mean)) continue;
+    tally.sum += mean * static_cast<double>(samples);
+    tally.samples += samples;
+  }
 }
 
-Reporter::Reporter(const Config& config, const Plan& plan, dist::ProcessGroup& group,
-                   Console& console, RunFolder* folder)
-    : plan_(plan),
-      group_(group),
-      console_(console),
-      folder_(folder),
-      print_freq_(from_rank_zero(group, config.print_freq)) {}
+}  // namespace
+
+Reporter::Reporter(Rank& rank, const Plan& plan, RunState& state)
+    : rank_(rank),
+      plan_(plan),
+      state_(state),
+      print_freq_(from_rank_zero(*rank.group, rank.config.print_freq)),
+      log_(plan.shards, rank.group->device()) {}
 
 void Reporter::begin_epoch() {
-  ++epoch_.epoch;
-  this_epoch_ = since_record_ = {};
+  since_record_ = {};
+  clock_start_ = Clock::now();
 }
 
-void Reporter::batch_done(const Tensor& loss, int64_t samples) {
-  for (Stretch* stretch : {&since_record_, &this_epoch_}) {
-    stretch->loss.add(loss, samples);
-    stretch->images += samples * group_.size();
-  }
+void Reporter::batch_done(int shard, const Tensor& loss, int64_t samples) {
+  log_.add(shard, loss, samples);
 }
 
 void Reporter::step_done(double lr) {
-  const int64_t step = ++totals_.steps;
-  if (console_.wants_progress()) {
-    const double seconds = earlier_seconds_ + this_epoch_.seconds();
-    console_.show_progress(
-        {.epoch = epoch_.epoch,
-         .step_in_epoch = (step - 1) % plan_.steps_per_epoch + 1,
-         .loss = this_epoch_.loss.local(),
-         .images_per_second = static_cast<double>(this_epoch_.images) / this_epoch_.seconds(),
-         .seconds_left =
-             seconds * static_cast<double>(plan_.steps - step) / static_cast<double>(step)});
+  if (rank_.console.wants_progress()) show_progress();
+  if (state_.step % print_freq_ != 0) return;
+
+  catch_up();
+  const StepRecord record{.epoch = state_.epochs_done + 1,
+                          .step = state_.step,
+                          .lr = lr,
+                          .loss = std::exchange(state_.loss_since_record, {}).mean(),
+                          .images_per_second = std::exchange(since_record_, {}).images_per_second(),
+                          .scaling = scaling()};
+  rank_.console.show(record);
+  rank_.with_folder([&](RunFolder& folder) { folder.append_to_metrics(metrics_line(record)); });
+}
+
+void Reporter::catch_up() {
+  const std::vector<BatchLoss> batches = log_.collect(*rank_.group);
+  Effort effort{.seconds = seconds_on_clock()};
+  clock_start_ = Clock::now();
+  const bool may_overflow = scaler_ != nullptr && !scaler_->is_at_min_scale();
+  for (const auto [mean, samples] : batches) {
+    internal::require(
+        std::isfinite(mean) || may_overflow,
+        "the loss is not finite by step {}: training has diverged; try a smaller --lr",
+        state_.step);
+    effort.images += samples;
   }
-  if (step % print_freq_ != 0) return;
-
-  const double loss = checked_loss(since_record_);
-  const StepRecord record{epoch_.epoch,
-                          step,
-                          lr,
-                          loss,
-                          static_cast<double>(since_record_.images) / since_record_.seconds(),
-                          scaling()};
-  since_record_ = {};
-  console_.show(record);
-  if (folder_) folder_->append(record);
+  add(state_.loss_since_record, batches);
+  add(state_.loss_in_epoch, batches);
+  since_record_ = since_record_ + effort;
+  state_.in_epoch = state_.in_epoch + effort;
 }
 
-void Reporter::end_training() {
-  synchronize(group_.device());
-  epoch_.step = totals_.steps;
-  epoch_.seconds = this_epoch_.seconds();
-  epoch_.images_per_second = static_cast<double>(this_epoch_.images) / epoch_.seconds;
-  epoch_.loss = checked_loss(this_epoch_);
-
-  earlier_images_ += this_epoch_.images;
-  earlier_seconds_ += epoch_.seconds;
-  totals_.loss = epoch_.loss;
-  totals_.scaling = scaling();
-  totals_.images_per_second = static_cast<double>(earlier_images_) / earlier_seconds_;
+void Reporter::report_epoch(const std::optional<dist::ValidationResult>& validation) {
+  const EpochRecord record{.epoch = state_.epochs_done + 1,
+                           .step = state_.step,
+                           .loss = state_.loss_in_epoch.mean(),
+                           .images_per_second = state_.in_epoch.images_per_second(),
+                           .seconds = state_.in_epoch.seconds,
+                           .validation = validation};
+  rank_.console.show(record);
+  rank_.with_folder([&](RunFolder& folder) { folder.append_to_metrics(metrics_line(record)); });
 }
 
-void Reporter::end_epoch(std::optional<dist::ValidationResult> validation) {
-  totals_.validation = epoch_.validation = std::move(validation);
-  console_.show(epoch_);
-  if (folder_) folder_->append(epoch_);
+RunRecord Reporter::totals() const {
+  if (state_.step == 0) return {};
+  const bool is_mid_epoch = state_.in_epoch.images > 0;
+  return {.steps = state_.step,
+          .loss = (is_mid_epoch ? state_.loss_in_epoch : state_.loss_in_last_epoch).mean(),
+          .images_per_second = (state_.in_earlier_epochs + state_.in_epoch).images_per_second(),
+          .scaling = scaling()};
 }
 
-double Reporter::checked_loss(const Stretch& stretch) {
-  const double loss = stretch.loss.reduce(group_);
-  internal::require(std::isfinite(loss) || (scaler_ != nullptr && !scaler_->is_at_min_scale()),
-                    "the loss is not finite by step {}: training has diverged; try a smaller --lr",
-                    totals_.steps);
-  return loss;
+double Reporter::seconds_on_clock() const {
+  return std::chrono::duration<double>(Clock::now() - clock_start_).count();
+}
+
+void Reporter::show_progress() const {
+  Tally loss = state_.loss_in_epoch;
+  add(loss, log_.own());
+  const int64_t steps_in_epoch = state_.step - state_.epochs_done * plan_.steps_per_epoch;
+  const Effort in_epoch{
+      plan_.shards * std::min(steps_in_epoch * plan_.samples_per_step, plan_.samples_per_shard),
+      state_.in_epoch.seconds + seconds_on_clock()};
+  const double seconds_per_step =
+      (state_.in_earlier_epochs + in_epoch).seconds / static_cast<double>(state_.step);
+  rank_.console.show_progress(
+      {.epoch = state_.epochs_done + 1,
+       .step_in_epoch = steps_in_epoch,
+       .loss = loss.mean(),
+       .images_per_second = in_epoch.images_per_second(),
+       .seconds_left = seconds_per_step * static_cast<double>(plan_.steps - state_.step)});
 }
 
 std::optional<Scaling> Reporter::scaling() const {

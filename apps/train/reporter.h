@@ -3,13 +3,13 @@
 #include <chrono>
 #include <optional>
 
-#include "lockstep/dist/metrics.h"
 #include "lockstep/nn/loss_scaler.h"
 
-#include "train/console.h"
+#include "train/loss_log.h"
 #include "train/plan.h"
+#include "train/rank.h"
 #include "train/records.h"
-#include "train/run_folder.h"
+#include "train/run_state.h"
 
 namespace lockstep::train {
 
@@ -17,46 +17,38 @@ namespace lockstep::train {
 /// collectives: every rank has a reporter, though only rank 0 has a folder and a voice.
 class Reporter {
  public:
-  Reporter(const Config& config, const Plan& plan, dist::ProcessGroup& group, Console& console,
-           RunFolder* folder);
+  Reporter(Rank& rank, const Plan& plan, RunState& state);
 
   /// Reports the loss scale too, and lets an overflow pass while the scaler can still answer it.
   void follow(const nn::LossScaler& scaler) { scaler_ = &scaler; }
 
+  /// Starts the clock.
   void begin_epoch();
-  void batch_done(const Tensor& loss, int64_t samples);
+  void batch_done(int shard, const Tensor& loss, int64_t samples);
   void step_done(double lr);
-  /// Stops the epoch's clock, so that validation does not count as training.
-  void end_training();
-  void end_epoch(std::optional<dist::ValidationResult> validation);
+  /// Brings the state's losses and time up to date. Throws if training has diverged.
+  void catch_up();
+  /// After catch_up(), and at --max-steps too.
+  void report_epoch(const std::optional<dist::ValidationResult>& validation);
 
-  const RunRecord& totals() const { return totals_; }
+  /// Without the validation.
+  RunRecord totals() const;
 
  private:
-  /// The training since some moment.
-  struct Stretch {
-    double seconds() const;
+  using Clock = std::chrono::steady_clock;
 
-    dist::RunningMean loss{};
-    int64_t images = 0;
-    std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
-  };
-
-  double checked_loss(const Stretch& stretch);
+  double seconds_on_clock() const;
+  void show_progress() const;
   std::optional<Scaling> scaling() const;
 
+  Rank& rank_;
   const Plan& plan_;
-  dist::ProcessGroup& group_;
-  Console& console_;
-  RunFolder* folder_;
+  RunState& state_;
   const nn::LossScaler* scaler_ = nullptr;
   int64_t print_freq_;
-  Stretch since_record_;
-  Stretch this_epoch_;
-  EpochRecord epoch_{};
-  RunRecord totals_;
-  int64_t earlier_images_ = 0;
-  double earlier_seconds_ = 0;
+  LossLog log_;
+  Effort since_record_;
+  Clock::time_point clock_start_;
 };
 
 }  // namespace lockstep::train

@@ -1,38 +1,39 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "lockstep/internal/files.h"
-#include "lockstep/nn/module.h"
 
-#include "train/flags.h"
-#include "train/records.h"
+#include "train/resume.h"
 
 namespace lockstep::train {
 
-/// The files of a run. Only rank 0 has one.
+constexpr const char* model_name = "model.safetensors";
+constexpr const char* best_name = "best.safetensors";
+constexpr const char* summary_name = "summary.json";
+constexpr const char* predictions_name = "predictions.jsonl";
+
+/// The folder of a run. Only rank 0 has one.
 class RunFolder {
  public:
   /// Creates and locks the folder, so that a run which could not save its results does not start.
-  RunFolder(const std::string& app_name, const Config& config);
+  /// A resumed run takes over the metrics and the best weights from beside its checkpoint.
+  RunFolder(const std::string& app_name, const Config& config, const std::optional<Origin>& origin);
 
   const std::filesystem::path& path() const { return path_; }
 
-  /// A line of metrics.jsonl.
-  void append(const StepRecord& record);
-  void append(const EpochRecord& record);
-
-  /// Writes the model, or for an evaluation the predictions, and last the summary.
-  void save_results(const nn::Module& model, const RunRecord& run, const std::vector<Flag>& flags,
-                    const dist::Membership& self);
+  /// The file appears whole or not at all.
+  void write(std::string_view name, std::string_view bytes) const;
+  void append_to_metrics(const std::string& line);
 
  private:
-  void append_line(const std::string& line);
+  bool holds(const Origin& origin) const;
+  void make_room(const Config& config) const;
+  void open_metrics(const std::string& earlier_lines);
 
-  std::string app_name_;
-  bool is_evaluation_;
   std::filesystem::path path_;
   internal::FileDescriptor lock_;
   internal::FileDescriptor metrics_;

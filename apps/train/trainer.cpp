@@ -10,45 +10,43 @@
 #include "train/recipe.h"
 
 namespace lockstep::train {
-namespace {
-
-data::Batch next_batch(data::Loader::Epoch& batches) {
-  if (auto batch = batches.next()) return *batch;
-  throw Error("the epoch has fewer batches than were planned");
-}
-
-}  // namespace
 
 Trainer::Trainer(const Config& config, const Plan& plan, dist::DistributedDataParallel& model,
-                 int shard, Reporter& reporter)
+                 Reporter& reporter)
     : config_(config),
       plan_(plan),
       model_(model),
       reporter_(reporter),
       optimizer_(make_optimizer(config, model.module())),
-      schedule_(make_schedule(config, plan.steps_per_epoch)),
-      dropout_rng_(rng_for(config, Randomness::dropout).fork(shard)) {
+      schedule_(make_schedule(config, plan.steps_per_epoch)) {
   if (config.precision == "fp16") reporter.follow(scaler_.emplace(model.module(), *optimizer_));
 }
 
-void Trainer::train_epoch(data::Loader::Epoch batches) {
-  for (int64_t left = plan_.samples_per_rank; left > 0 && !is_done();) {
-    const int64_t samples = std::min(left, plan_.samples_per_step);
-    train_step(batches, samples);
-    left -= samples;
-  }
-}
+double Trainer::step(int64_t number, std::deque<Shard>& shards) {
+  const int64_t used = number % plan_.steps_per_epoch * plan_.samples_per_step;
+  const int64_t samples = std::min(plan_.samples_per_step, plan_.samples_per_shard - used);
+  const Rng dropout = rng_for(config_, Randomness::dropout).fork(number);
 
-void Trainer::train_step(data::Loader::Epoch& batches, int64_t samples) {
-  const Autocast autocast(compute_type(config_));
   optimizer_->zero_grad();
   if (scaler_) scaler_->begin_step();
+  for (Shard& shard : shards) play(shard, samples, dropout.fork(shard.number()));
+
+  if (scaler_) scaler_->unscale();
+  if (config_.clip_grad_norm) nn::clip_grad_norm(optimizer_->parameters(), *config_.clip_grad_norm);
+  optimizer_->set_lr(schedule_(number));
+  scaler_ ? scaler_->step() : optimizer_->step();
+  return optimizer_->lr();
+}
+
+/// One virtual rank's part of a step: a batch, or with --accumulate several.
+void Trainer::play(Shard& shard, int64_t samples, const Rng& rng) {
+  const Autocast autocast(compute_type(config_));
   for (int64_t done = 0, micro_batch = 0; done < samples; ++micro_batch) {
-    const auto [images, labels] = next_batch(batches);
+    const auto [images, labels] = shard.next_batch();
     const int64_t count = labels.size(0);
     done += count;
 
-    model_.module().reseed(dropout_rng_.fork(step_).fork(micro_batch));
+    model_.module().reseed(rng.fork(micro_batch));
     const Variable loss =
         nn::cross_entropy(model_(images), labels, {.label_smoothing = config_.label_smoothing});
     Variable share = loss * (static_cast<double>(count) / static_cast<double>(samples));
@@ -59,17 +57,18 @@ void Trainer::train_step(data::Loader::Epoch& batches, int64_t samples) {
     } else {
       share.backward();
     }
-    reporter_.batch_done(loss.value(), count);
+    reporter_.batch_done(shard.number(), loss.value(), count);
   }
-  update();
 }
 
-void Trainer::update() {
-  if (scaler_) scaler_->unscale();
-  if (config_.clip_grad_norm) nn::clip_grad_norm(optimizer_->parameters(), *config_.clip_grad_norm);
-  optimizer_->set_lr(schedule_(step_++));
-  scaler_ ? scaler_->step() : optimizer_->step();
-  reporter_.step_done(optimizer_->lr());
+void Trainer::save_to(Checkpoint& checkpoint) const {
+  checkpoint.optimizer = optimizer_->state_dict();
+  if (scaler_) checkpoint.scaler = scaler_->state_dict();
+}
+
+void Trainer::load_from(const Checkpoint& checkpoint) {
+  optimizer_->load_state_dict(checkpoint.optimizer);
+  if (scaler_) scaler_->load_state_dict(checkpoint.scaler);
 }
 
 }  // namespace lockstep::train

@@ -1,33 +1,37 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 
-#include "lockstep/data/loader.h"
 #include "lockstep/dist/ddp.h"
 #include "lockstep/nn/loss_scaler.h"
 #include "lockstep/nn/optimizers.h"
 #include "lockstep/nn/schedule.h"
 
+#include "train/checkpoint.h"
 #include "train/plan.h"
 #include "train/reporter.h"
+#include "train/shard.h"
 
 namespace lockstep::train {
 
-/// The training loop of one rank.
+/// The training step of one rank.
 class Trainer {
  public:
-  Trainer(const Config& config, const Plan& plan, dist::DistributedDataParallel& model, int shard,
+  Trainer(const Config& config, const Plan& plan, dist::DistributedDataParallel& model,
           Reporter& reporter);
 
-  bool is_done() const { return step_ == plan_.steps; }
+  /// Makes the step with this number, counted from 0, from the next batches of each shard.
+  /// Returns its learning rate.
+  double step(int64_t number, std::deque<Shard>& shards);
 
-  /// Trains until the epoch or the run ends.
-  void train_epoch(data::Loader::Epoch batches);
+  // The state of the optimiser and of the loss scaler.
+  void save_to(Checkpoint& checkpoint) const;
+  void load_from(const Checkpoint& checkpoint);
 
  private:
-  void train_step(data::Loader::Epoch& batches, int64_t samples);
-  void update();
+  void play(Shard& shard, int64_t samples, const Rng& rng);
 
   const Config& config_;
   const Plan& plan_;
@@ -36,8 +40,6 @@ class Trainer {
   std::unique_ptr<nn::Optimizer> optimizer_;
   std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.
   nn::Schedule schedule_;
-  Rng dropout_rng_;
-  int64_t step_ = 0;
 };
 
 }  // namespace lockstep::train

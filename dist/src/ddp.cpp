@@ -1,10 +1,12 @@
 #include "lockstep/dist/ddp.h"
 
+#include <numeric>
 #include <sstream>
 #include <utility>
 
 #include "lockstep/autograd/function.h"
 #include "lockstep/internal/check.h"
+#include "lockstep/nn/layers.h"
 
 #include "reducer.h"
 
@@ -15,12 +17,15 @@ using lockstep::internal::require;
 
 namespace {
 
+constexpr int most_virtual_ranks = 4096;
+
 /// A line for everything that decides the sizes and the order of the collectives.
-std::string describe(const nn::Module& module, const DdpOptions& options) {
+std::string describe(const nn::Module& module, const DdpOptions& options, int ranks) {
   std::string lines = options.sync == SyncMode::naive
                           ? "a bucket for each parameter\n"
                           : fmt::format("buckets of {} MiB\n", options.bucket_mb);
   lines += options.sync == SyncMode::overlap ? "overlap\n" : "no overlap\n";
+  lines += fmt::format("{} virtual ranks\n", options.virtual_ranks.value_or(ranks));
   for (const auto& members : {module.named_parameters(), module.named_buffers()}) {
     for (const auto& [name, variable] : members) {
       lines += fmt::format("{} {}{}{}\n", name, variable.value().dtype(), variable.shape(),
@@ -55,6 +60,16 @@ void broadcast_all(const std::vector<nn::NamedVariable>& variables, ProcessGroup
   for (const Work& work : pending) work.wait();
 }
 
+void require_no_sync_batch_norm(nn::Module& module) {
+  module.for_each_module([](const std::string& path, nn::Module& part) {
+    const auto* batch_norm = dynamic_cast<const nn::BatchNorm2d*>(&part);
+    require(batch_norm == nullptr || !batch_norm->shares_batch() || !part.is_training(),
+            "DistributedDataParallel: the SyncBatchNorm {} needs all virtual ranks at once, and so "
+            "a rank for each",
+            path);
+  });
+}
+
 }  // namespace
 
 DistributedDataParallel::DistributedDataParallel(nn::Module& module, ProcessGroup& group,
@@ -62,20 +77,25 @@ DistributedDataParallel::DistributedDataParallel(nn::Module& module, ProcessGrou
     : module_(module) {
   require(options.bucket_mb >= 0, "DistributedDataParallel: bucket_mb cannot be {}",
           options.bucket_mb);
+  const int virtual_ranks = options.virtual_ranks.value_or(group.size());
+  require(group.size() <= virtual_ranks && virtual_ranks <= most_virtual_ranks,
+          "DistributedDataParallel: {} ranks can play from {} to {} virtual ranks, not {}",
+          group.size(), group.size(), most_virtual_ranks, virtual_ranks);
   for (const auto& [name, parameter] : module.named_parameters()) {
     require(parameter.value().dtype() == DType::float32 && parameter.value().is_dense(),
             "DistributedDataParallel: the parameter {} is not a dense float32 tensor", name);
   }
-  require_same_everywhere(describe(module, options), group);
+  require_same_everywhere(describe(module, options, group.size()), group);
   broadcast_all(module.named_parameters(), group);
   broadcast_buffers(module, group);
-  reducer_ = std::make_shared<Reducer>(module.parameters(), group, options);
+  reducer_ = std::make_shared<Reducer>(module, group, options);
 }
 
 DistributedDataParallel::~DistributedDataParallel() = default;
 
 Variable DistributedDataParallel::track(const Variable& output) {
   reducer_->check_usable();
+  if (reducer_->turns().are_shared()) require_no_sync_batch_norm(module_);
 
   // The other ranks wait for this one even if it used no parameter at all. The anchor makes sure
   // that backward can run, and comes through here.
@@ -86,6 +106,13 @@ Variable DistributedDataParallel::track(const Variable& output) {
         if (const auto reducer = weak.lock()) reducer->begin_pass();
         return {context.grad(), Tensor()};
       });
+}
+
+std::vector<int> DistributedDataParallel::own_virtual_ranks() const {
+  const auto [begin, end] = reducer_->turns().own();
+  std::vector<int> ranks(end - begin);
+  std::iota(ranks.begin(), ranks.end(), begin);
+  return ranks;
 }
 
 DistributedDataParallel::NoSync DistributedDataParallel::no_sync() {

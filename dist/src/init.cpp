@@ -27,7 +27,7 @@ namespace {
 
 constexpr Seconds longest_timeout = std::chrono::days(365);
 
-/// With one rank, a collective has nothing to do but for all_gather's copy.
+/// With one rank, a collective has no one to talk to.
 class GroupOfOne final : public ProcessGroup {
  public:
   explicit GroupOfOne(const Membership& membership) : ProcessGroup(membership) {}
@@ -35,6 +35,9 @@ class GroupOfOne final : public ProcessGroup {
   Work start(const Operation& operation) override {
     if (operation.kind == Operation::Kind::all_gather) {
       operation.gathered.select(0, 0).copy_from(operation.tensor);
+    }
+    if (operation.virtual_ranks && operation.reduce_op == ReduceOp::average) {
+      Tensor(operation.tensor) /= *operation.virtual_ranks;
     }
     return {};
   }

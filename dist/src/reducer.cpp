@@ -44,9 +44,11 @@ std::vector<std::vector<Variable>> plan_buckets(const std::vector<Variable>& par
 
 }  // namespace
 
-Reducer::Reducer(const std::vector<Variable>& parameters, ProcessGroup& group,
-                 const DdpOptions& options)
-    : group_(group), mode_(options.sync) {
+Reducer::Reducer(const nn::Module& module, ProcessGroup& group, const DdpOptions& options)
+    : group_(group),
+      mode_(options.sync),
+      turns_(module, group.membership(), options.virtual_ranks.value_or(group.size())) {
+  const std::vector<Variable> parameters = module.parameters();
   for (const auto& members :
        plan_buckets(parameters, mode_ == SyncMode::naive ? 0 : options.bucket_mb)) {
     add_bucket(members);
@@ -71,19 +73,34 @@ void Reducer::add_bucket(const std::vector<Variable>& parameters) {
     const Tensor grad =
         bucket.flat.as_strided(parameter.shape(), parameter.value().strides(), offset);
     parameter.keep_grad_in(grad);
-    hooks_.push_back(parameter.on_grad_ready([this, index] { on_grad_ready(index); }));
+    hooks_.push_back(parameter.on_grad_ready(
+        [this, index, slot = bucket.slots.size()] { on_grad_ready(index, slot); }));
     bucket.slots.push_back({parameter, grad});
     offset += padded_size(parameter);
   }
 }
 
 void Reducer::begin_pass() {
+  if (turns_.are_shared()) require_no_old_grads();
   if (!enabled_ || in_pass_) return;
   in_pass_ = true;
   autograd::after_backward([this] { finish_pass(); });
 }
 
-void Reducer::on_grad_ready(size_t bucket) {
+/// Each real rank would add to them, but here only the first turn could.
+void Reducer::require_no_old_grads() const {
+  const auto is_old = [](const Slot& slot) {
+    return !slot.is_fresh && slot.parameter.grad().defined();
+  };
+  for (const Bucket& bucket : buckets_) {
+    require(std::ranges::none_of(bucket.slots, is_old),
+            "DistributedDataParallel: with virtual ranks, call zero_grad() before each step, and "
+            "accumulate inside no_sync()");
+  }
+}
+
+void Reducer::on_grad_ready(size_t bucket, size_t slot) {
+  buckets_[bucket].slots[slot].is_fresh = true;
   if (!in_pass_ || mode_ != SyncMode::overlap) return;
   ++buckets_[bucket].ready;
 
@@ -100,7 +117,11 @@ void Reducer::finish_pass() {
     launch(bucket);
     if (mode_ == SyncMode::naive) bucket.work.wait();
   }
-  for (Bucket& bucket : buckets_) await(bucket);
+  for (Bucket& bucket : buckets_) {
+    turns_.is_last() ? await(bucket) : clear_for_next_turn(bucket);
+    bucket.ready = 0;
+  }
+  turns_.advance();
   launched_ = 0;
   in_pass_ = false;
 }
@@ -114,17 +135,29 @@ void Reducer::launch(Bucket& bucket) {
     }
     ++i;
   }
-  bucket.work = group_.all_reduce(bucket.flat, ReduceOp::average);
+  turns_.fold(bucket.flat, bucket.earlier_turns);
+  if (!turns_.is_last()) return;
+
+  Operation average{
+      .kind = Operation::Kind::all_reduce, .tensor = bucket.flat, .reduce_op = ReduceOp::average};
+  if (turns_.are_shared()) average.virtual_ranks = turns_.virtual_ranks();
+  for (const auto& sum : std::exchange(bucket.earlier_turns, {}))
+    average.earlier_terms.push_back(sum.grads);
+  bucket.work = group_.start(average);
+}
+
+void Reducer::clear_for_next_turn(Bucket& bucket) {
+  for (Slot& slot : bucket.slots) slot.parameter.zero_grad();
 }
 
 void Reducer::await(Bucket& bucket) {
-  bucket.work.wait();
-  bucket.ready = 0;
+  std::exchange(bucket.work, {}).wait();
   // If another rank used a parameter that this one did not, this one must update it too.
   for (int64_t i = 0; Slot & slot : bucket.slots) {
     if (!slot.parameter.grad().defined() && bucket.used.select(0, i).item() > 0) {
       slot.parameter.set_grad(slot.grad);
     }
+    slot.is_fresh = false;
     ++i;
   }
 }

@@ -28,7 +28,7 @@ class GroupPeers : public BatchPeers {
 }  // namespace
 
 void convert_sync_batch_norm(nn::Module& module, ProcessGroup& group) {
-  const auto peers = group.size() > 1 ? std::make_shared<GroupPeers>(group) : nullptr;
+  const auto peers = std::make_shared<GroupPeers>(group);
   module.for_each_module([&](const std::string& /*path*/, nn::Module& part) {
     if (auto* batch_norm = dynamic_cast<nn::BatchNorm2d*>(&part)) {
       batch_norm->share_batch_with(peers);

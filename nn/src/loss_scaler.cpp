@@ -1,5 +1,7 @@
 #include "lockstep/nn/loss_scaler.h"
 
+#include <algorithm>
+
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/training_ops.h"
@@ -62,6 +64,21 @@ void LossScaler::step() {
   internal::copy_each(buffers_, saved_buffers_, overflow_);
   adjust_scale();
   in_step_ = false;
+}
+
+StateDict LossScaler::state_dict() const {
+  return {{"scale", scale_}, {"good_steps", good_steps_}, {"skipped_steps", skipped_steps_}};
+}
+
+void LossScaler::load_state_dict(const StateDict& state) {
+  StateDict own = state_dict();
+  const auto is_alike = [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.shape() == b.second.shape();
+  };
+  if (!std::ranges::equal(own, state, is_alike)) {
+    internal::reject("LossScaler: its state is the scalars scale, good_steps and skipped_steps");
+  }
+  for (auto& [name, tensor] : own) tensor.copy_from(state.at(name));
 }
 
 void LossScaler::adjust_scale() {

@@ -21,12 +21,6 @@ void require_not_negative(std::string_view name, double value) {
           value);
 }
 
-/// State starts as zeros, and takes memory only once its parameter has had a gradient.
-const Tensor& state_for(Tensor& state, const Variable& parameter) {
-  if (!state.defined()) state = Tensor::zeros_like(parameter.value());
-  return state;
-}
-
 }  // namespace
 
 Optimizer::Optimizer(std::vector<Variable> parameters, double lr)
@@ -66,10 +60,54 @@ const Tensor& Optimizer::lr_on_device() {
   return lr_on_device_;
 }
 
+size_t Optimizer::add_state(std::string name, StateKind kind) {
+  states_.push_back({std::move(name), kind, std::vector<Tensor>(parameters_.size())});
+  return states_.size() - 1;
+}
+
+Tensor Optimizer::state(size_t number, size_t parameter) {
+  Tensor& tensor = states_.at(number).by_parameter.at(parameter);
+  if (!tensor.defined()) tensor = zeros_for(states_[number].kind, parameter);
+  return tensor;
+}
+
+Tensor Optimizer::zeros_for(StateKind kind, size_t parameter) const {
+  const Tensor value = parameters_[parameter].value();
+  if (kind == StateKind::counter) return Tensor::zeros({}, {DType::int64, value.device()});
+  return Tensor::zeros_like(value);
+}
+
+StateDict Optimizer::state_dict() const {
+  StateDict all;
+  for (const auto& [name, kind, tensors] : states_) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (tensors[i].defined()) all[fmt::format("{}.{}", i, name)] = tensors[i];
+    }
+  }
+  return all;
+}
+
+void Optimizer::load_state_dict(const StateDict& state) {
+  StateDict unused = state;
+  std::vector<State> loaded = states_;
+  for (auto& [name, kind, tensors] : loaded) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const auto entry = unused.extract(fmt::format("{}.{}", i, name));
+      tensors[i] = entry ? zeros_for(kind, i) : Tensor();
+      if (!entry) continue;
+      if (entry.mapped().shape() != tensors[i].shape()) {
+        internal::reject("optimizer: {} has the shape {}, but must have {}", entry.key(),
+                         entry.mapped().shape(), tensors[i].shape());
+      }
+      tensors[i].copy_from(entry.mapped());
+    }
+  }
+  if (!unused.empty()) internal::reject("optimizer: it has no state {}", unused.begin()->first);
+  states_ = std::move(loaded);
+}
+
 Sgd::Sgd(std::vector<Variable> parameters, const SgdOptions& options)
-    : Optimizer(std::move(parameters), options.lr),
-      options_(options),
-      velocities_(this->parameters().size()) {
+    : Optimizer(std::move(parameters), options.lr), options_(options) {
   require_not_negative("momentum", options.momentum);
   require_not_negative("weight decay", options.weight_decay);
   require(!options.nesterov || options.momentum > 0,
@@ -82,16 +120,14 @@ void Sgd::step_unless(const Tensor& skip) {
     const Variable& parameter = parameters()[i];
     if (!parameter.grad().defined()) continue;
     updates.push_back({parameter.value(), parameter.grad(),
-                       options_.momentum > 0 ? state_for(velocities_[i], parameter) : Tensor()});
+                       options_.momentum > 0 ? state(velocity_, i) : Tensor()});
   }
   internal::sgd_update(updates, {options_.momentum, options_.weight_decay, options_.nesterov},
                        {lr_on_device(), skip});
 }
 
 Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
-    : Optimizer(std::move(parameters), options.lr),
-      options_(options),
-      states_(this->parameters().size()) {
+    : Optimizer(std::move(parameters), options.lr), options_(options) {
   for (const double beta : {options.beta1, options.beta2}) {
     require(0 <= beta && beta < 1, "optimizer: a beta must be from 0 to below 1, but is {}", beta);
   }
@@ -104,11 +140,8 @@ void Adam::step_unless(const Tensor& skip) {
   for (size_t i = 0; i < parameters().size(); ++i) {
     const Variable& parameter = parameters()[i];
     if (!parameter.grad().defined()) continue;
-    State& state = states_[i];
-    if (!state.steps.defined())
-      state.steps = Tensor::zeros({}, {DType::int64, parameter.value().device()});
-    updates.push_back({parameter.value(), parameter.grad(), state_for(state.mean, parameter),
-                       state_for(state.square, parameter), state.steps});
+    updates.push_back({parameter.value(), parameter.grad(), state(mean_, i), state(square_, i),
+                       state(steps_, i)});
   }
   internal::adam_update(
       updates,

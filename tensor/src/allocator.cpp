@@ -61,9 +61,11 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(size_t bytes) {
     address = system_.acquire(size);
   }
   if (address == nullptr) {
-    fail("out of memory{}: cannot allocate {} MiB with {} MiB in use; a smaller batch needs less",
+    fail("out of memory{}: cannot allocate {} MiB with {} MiB in use; {}",
          system_.describe ? " " + system_.describe() : "", (bytes + (1 << 20) - 1) >> 20,
-         stats_.used_bytes >> 20);
+         stats_.used_bytes >> 20,
+         stats_.used_bytes + bytes < (size_t{64} << 20) ? "see whether other programs hold the rest"
+                                                        : "a smaller batch needs less");
   }
   stats_.reserved_bytes += size;
   ++stats_.system_allocations;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <fstream>
 #include <system_error>
 
 #include <fcntl.h>
@@ -66,6 +67,26 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view b
   AtomicFile file(path);
   file.write(bytes);
   file.commit();
+}
+
+void remove_unfinished_versions(const std::filesystem::path& path) {
+  const std::string prefix = fmt::format(".{}.", path.filename().string());
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(prefix) && name.ends_with(".tmp")) std::filesystem::remove(entry, ignored);
+  }
+}
+
+std::string read_whole_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) reject("cannot read {}: {}", path.string(), error.message());
+  std::string bytes(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
+    reject("cannot read {}: {}", path.string(), last_system_error());
+  }
+  return bytes;
 }
 
 }  // namespace lockstep::internal

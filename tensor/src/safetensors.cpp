@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <fstream>
+#include <sstream>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -146,6 +147,16 @@ Safetensors read_contents(std::istream& file, uint64_t file_bytes) {
   return contents;
 }
 
+Safetensors read_or_reject(std::istream& file, uint64_t file_bytes, const std::string& prefix) {
+  try {
+    return read_contents(file, file_bytes);
+  } catch (const json::exception& cause) {
+    reject("{}its header is damaged ({})", prefix, cause.what());
+  } catch (const Error& cause) {
+    reject("{}{}", prefix, cause.what());
+  }
+}
+
 }  // namespace
 
 std::string encode_safetensors(const Safetensors& contents) {
@@ -182,6 +193,11 @@ std::string encode_safetensors(const Safetensors& contents) {
   return bytes;
 }
 
+Safetensors decode_safetensors(std::string_view bytes) {
+  std::istringstream stream{std::string(bytes)};
+  return read_or_reject(stream, bytes.size(), "");
+}
+
 void save_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
   internal::write_file_atomically(path, encode_safetensors(contents));
 }
@@ -192,13 +208,7 @@ Safetensors load_safetensors(const std::filesystem::path& path) {
   if (error) reject("cannot read {}: {}", path.string(), error.message());
   std::ifstream file(path, std::ios::binary);
   if (!file) reject("cannot read {}: {}", path.string(), internal::last_system_error());
-  try {
-    return read_contents(file, file_bytes);
-  } catch (const json::exception& cause) {
-    reject("cannot load {}: its header is damaged ({})", path.string(), cause.what());
-  } catch (const Error& cause) {
-    reject("cannot load {}: {}", path.string(), cause.what());
-  }
+  return read_or_reject(file, file_bytes, fmt::format("cannot load {}: ", path.string()));
 }
 
 }  // namespace lockstep

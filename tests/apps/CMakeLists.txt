@@ -4,6 +4,11 @@ add_library(test_workspace STATIC job.cpp workspace.cpp)
 lockstep_set_up_test_code(test_workspace lockstep::tensor nlohmann_json::nlohmann_json)
 target_compile_definitions(test_workspace PRIVATE APPS_FOLDER="$<TARGET_FILE_DIR:train_mnist>")
 
-lockstep_add_tests(apps SOURCES flags_test.cpp ranks_test.cpp training_test.cpp
-                   LIBRARIES test_workspace)
+lockstep_add_tests(
+  apps
+  SOURCES flags_test.cpp interruption_test.cpp ranks_test.cpp resume_test.cpp same_bits_test.cpp
+          training_test.cpp
+  LIBRARIES test_workspace)
+target_compile_definitions(apps_tests
+                           PRIVATE CHECKPOINTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 add_dependencies(apps_tests train_mnist train_cifar lockstep_cli)

@@ -43,7 +43,7 @@ TEST(Ranks, EveryWayOfMeetingGivesTheSameRun) {
 TEST(Ranks, AFlagThatDiffersStopsAllAndIsNamed) {
   const Workspace workspace;
   Job(workspace, {"", "", "--lr 0.5"})
-      .expect_all_to_end(2, HasSubstr("--lr: it is 0.05 on rank 0, but 0.5 on rank 2"));
+      .expect_all_to_end(2, HasSubstr("--lr: it is 0.05 on rank 0 and rank 1, but 0.5 on rank 2"));
 }
 
 TEST(Ranks, AGlobalBatchWithARemainderIsRefused) {

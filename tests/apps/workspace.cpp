@@ -67,6 +67,19 @@ std::vector<nlohmann::json> Results::lines_of(const std::string& file) const {
   return lines;
 }
 
+nlohmann::json Results::outcome() const {
+  std::vector<nlohmann::json> metrics = lines_of("metrics.jsonl");
+  for (nlohmann::json& line : metrics) {
+    line.erase("images_per_second");
+    line.erase("seconds");
+  }
+  const nlohmann::json all = summary();
+  const std::hash<std::string> hash;
+  return {hash(model()),     hash(read_file(folder / "best.safetensors")),
+          all["steps"],      all["train"]["loss"],
+          all["validation"], metrics};
+}
+
 Workspace::Workspace(int train_samples, int test_samples) {
   write_mnist(folder_ / "data", "train", train_samples);
   write_mnist(folder_ / "data", "t10k", test_samples);

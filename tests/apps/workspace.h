@@ -17,9 +17,12 @@ struct Results {
   std::string model() const { return read_file(folder / "model.safetensors"); }
   nlohmann::json summary() const;
   std::vector<nlohmann::json> lines_of(const std::string& file) const;
+  std::string checkpoint() const { return folder / "checkpoint.safetensors"; }
+  /// All that must not depend on how the run was laid out or broken off: hashes and scores.
+  nlohmann::json outcome() const;
 
   std::filesystem::path folder;
-  std::string out;
+  std::string out{};
 };
 
 /// A folder with small made-up data sets that are easy to learn, and the real programs to run on

@@ -8,12 +8,12 @@
 
 #include "lockstep/data/cifar.h"
 #include "lockstep/data/mnist.h"
+#include "lockstep/internal/digest.h"
 
 #include "data/fixtures.h"
 #include "data/http_server.h"
 #include "download/download_entry.h"
 #include "download/file_lock.h"
-#include "download/md5.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
 
@@ -33,7 +33,7 @@ using ::testing::SizeIs;
 using ::testing::StartsWith;
 
 std::string md5_of(const std::string& bytes) {
-  data::Md5 sum;
+  internal::Digest sum(internal::Digest::Kind::md5);
   sum.add(bytes);
   return sum.finish();
 }

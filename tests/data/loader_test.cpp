@@ -199,5 +199,20 @@ TEST(Loader, NamesSamplesThatCannotBeStacked) {
   EXPECT_THAT(error([](const Tensor&, Rng&) { return Tensor(); }), HasSubstr("undefined"));
 }
 
+TEST(Loader, ResumesAnEpochAtAnyBatch) {
+  const TensorDataset dataset(Tensor::zeros({7, 1}), Tensor::arange(7));
+  const DistributedSampler sampler(7);
+  Loader loader(dataset, sampler, {.batch_size = 3});
+  const std::vector<int64_t> order = sampler.indices(4);
+  for (const int first_batch : {0, 1, 2, 3}) {
+    std::vector<int64_t> seen(order.begin(), order.begin() + std::min(first_batch * 3, 7));
+    for (const Batch& batch : loader.epoch(4, first_batch)) {
+      seen.insert(seen.end(), batch.indices.begin(), batch.indices.end());
+    }
+    EXPECT_EQ(seen, order);
+  }
+  EXPECT_REFUSED(loader.epoch(0, 4), "batch 4 of an epoch of 3");
+}
+
 }  // namespace
 }  // namespace lockstep::testing

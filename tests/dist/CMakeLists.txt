@@ -4,4 +4,5 @@ lockstep_set_up_test_code(test_ranks lockstep::dist)
 lockstep_add_tests(
   dist
   SOURCES ddp_test.cpp process_group_test.cpp rendezvous_test.cpp validation_test.cpp
+          virtual_ranks_test.cpp
   LIBRARIES test_ranks)

@@ -107,5 +107,31 @@ TEST(LossScaler, RefusesMisuse) {
   EXPECT_REFUSED(learner.adam.step_unless(Tensor::zeros({2})), "whether to skip");
 }
 
+TEST(LossScaler, AndAdamGoOnFromTheirStateDicts) {
+  const LossScalerOptions options{.initial_scale = 8, .growth_interval = 3};
+  Learner first;
+  LossScaler first_scaler(first.model, first.adam, options);
+  for (const float spoiler : {1.0F, infinity, 1.0F}) first.scaled_step(first_scaler, spoiler);
+
+  Learner second;
+  LossScaler second_scaler(second.model, second.adam, options);
+  second.model.load_state_dict(first.model.state_dict());
+  second.adam.load_state_dict(
+      decode_safetensors(encode_safetensors({first.adam.state_dict()})).tensors);
+  second_scaler.load_state_dict(first_scaler.state_dict());
+  EXPECT_REFUSED(second.adam.load_state_dict({{"0.momentum_buffer", Tensor::zeros({})}}),
+                 "no state 0.momentum_buffer");
+  EXPECT_REFUSED(second.adam.load_state_dict({{"1.exp_avg", Tensor::zeros({})}}), "must have [3]");
+  EXPECT_REFUSED(second_scaler.load_state_dict({}), "good_steps");
+
+  for (int step = 0; step < 2; ++step) {
+    first.scaled_step(first_scaler);
+    second.scaled_step(second_scaler);
+  }
+  EXPECT_EQ(second.state(), first.state());
+  EXPECT_EQ(second_scaler.current_scale(), 8);
+  EXPECT_EQ(second_scaler.skipped_steps(), 1);
+}
+
 }  // namespace
 }  // namespace lockstep::nn

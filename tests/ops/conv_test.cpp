@@ -124,7 +124,8 @@ TEST(Conv2d, InTheLayersOfKnownModels) {
           {{5, 70, 7, 7}, 33, square({.kernel = 1})},
           {{5, 19, 9, 9}, 19, three_by_three(), 19},
       },
-      4e-6);
+      // cuDNN may take a Winograd engine for any of them.
+      device() == Device::cpu() ? 4e-6 : winograd_tolerance);
 }
 
 TEST(Conv2d, OfAnEmptyBatch) {

@@ -20,8 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr auto time_limit = 60s;
-
 struct Trial {
   const char* backend;
   std::string ranks_in_words;
@@ -93,6 +91,7 @@ void run_ranks(const Trial& trial) {
                        open_log(folder.log_of(rank)));
   }
 
+  const auto time_limit = trial.as_separate_hosts ? 20s : 60s;
   const auto deadline = std::chrono::steady_clock::now() + time_limit;
   for (bool is_running = true; is_running; std::this_thread::sleep_for(5ms)) {
     internal::require(std::chrono::steady_clock::now() < deadline, "no end after {} s",

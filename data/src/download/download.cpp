@@ -8,7 +8,6 @@
 #include "download/download_entry.h"
 #include "download/fetch.h"
 #include "download/file_lock.h"
-#include "download/md5.h"
 #include "sets/read.h"
 
 namespace lockstep::data {

@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <exception>
+#include <fstream>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -10,9 +11,8 @@
 #include <curl/curl.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
 #include "lockstep/internal/files.h"
-
-#include "download/md5.h"
 
 namespace lockstep::data {
 namespace {
@@ -109,7 +109,7 @@ class Transfer {
   const std::string& url_;
   internal::AtomicFile& file_;
   const DownloadOptions& options_;
-  Md5 md5_;
+  internal::Digest md5_{internal::Digest::Kind::md5};
   size_t received_ = 0;
   Clock::time_point last_data_ = Clock::now();
   Clock::time_point last_report_ = Clock::now();
@@ -134,6 +134,18 @@ void fetch(const std::string& url, const std::string& md5, const std::filesystem
   file.commit();
   if (!nothing_there) report(options, fmt::format("kept the earlier file as {}", aside));
   report(options, fmt::format("saved {}", path.string()));
+}
+
+bool has_md5(const std::filesystem::path& path, std::string_view md5) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return false;
+  internal::Digest sum(internal::Digest::Kind::md5);
+  std::vector<char> block(size_t{1} << 20);
+  while (file) {
+    file.read(block.data(), std::ssize(block));
+    sum.add({block.data(), static_cast<size_t>(file.gcount())});
+  }
+  return sum.finish() == md5;
 }
 
 }  // namespace lockstep::data

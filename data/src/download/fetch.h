@@ -16,4 +16,7 @@ inline void report(const DownloadOptions& options, const std::string& message) {
   if (options.on_progress) options.on_progress(message);
 }
 
+/// False also if the file cannot be read.
+bool has_md5(const std::filesystem::path& path, std::string_view md5);
+
 }  // namespace lockstep::data

@@ -92,7 +92,9 @@ int64_t Loader::batches() const {
   return count == 0 ? 0 : (count - 1) / state_->options.batch_size + 1;
 }
 
-Loader::Epoch Loader::epoch(int64_t number) & {
+Loader::Epoch Loader::epoch(int64_t number, int64_t first_batch) & {
+  require(0 <= first_batch && first_batch <= batches(),
+          "Loader: cannot start at batch {} of an epoch of {}", first_batch, batches());
   State& state = *state_;
   const auto order = std::make_shared<const std::vector<int64_t>>(state.sampler.indices(number));
   require(std::ssize(*order) == state.sampler.size(),
@@ -104,9 +106,9 @@ Loader::Epoch Loader::epoch(int64_t number) & {
             index, size);
   }
 
-  state.prefetcher.start(batches(), [&state, order, number](int64_t batch) {
+  state.prefetcher.start(batches() - first_batch, [=, &state](int64_t batch) {
     const auto batch_size = static_cast<size_t>(state.options.batch_size);
-    const auto rest = std::span(*order).subspan(batch * batch_size);
+    const auto rest = std::span(*order).subspan((first_batch + batch) * batch_size);
     return state.make_batch(number, rest.first(std::min(rest.size(), batch_size)));
   });
   return {state, ++state.pass};

@@ -19,6 +19,7 @@ class StagedGroup final : public ProcessGroup {
 
     Operation staged = operation;
     staged.tensor = operation.tensor.to(Device::cpu());
+    for (Tensor& term : staged.earlier_terms) term = term.to(Device::cpu());
     if (operation.gathered.defined())
       staged.gathered = Tensor::empty(operation.gathered.shape(), {operation.gathered.dtype()});
     const auto finish = [work = host_->start(staged), on_gpu = result_of(operation, rank()),

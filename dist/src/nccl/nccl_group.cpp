@@ -1,6 +1,6 @@
 #include "nccl/nccl_group.h"
 
-#include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11,7 +11,7 @@
 
 #include "nccl/communicator.h"
 #include "operation_result.h"
-#include "transport/collectives.h"
+#include "transport/all_reduce_plan.h"
 
 namespace lockstep::dist::internal {
 namespace {
@@ -48,11 +48,6 @@ class InFlight {
   std::shared_ptr<cuda::Event> done_ = std::make_shared<cuda::Event>(gpu_);
 };
 
-cuda::Combine combine_of(ReduceOp op) {
-  if (op == ReduceOp::max) return cuda::Combine::max;
-  return op == ReduceOp::min ? cuda::Combine::min : cuda::Combine::add;
-}
-
 class NcclGroup final : public ProcessGroup {
  public:
   NcclGroup(std::unique_ptr<ProcessGroup> host, Transport& connections, Seconds timeout)
@@ -71,12 +66,15 @@ class NcclGroup final : public ProcessGroup {
 
     Tensor result = result_of(operation, rank());
     cuda::mutable_address_of(result);  // Autograd must notice the write.
-    const Tensor inbox = inbox_for(operation);
-    const auto flight = std::make_shared<InFlight>(
-        device(), std::vector{operation.tensor, operation.gathered, inbox});
+    std::optional<AllReducePlan> plan;
+    if (adds_in_fixed_order(operation))
+      plan = plan_all_reduce(operation, membership(), Slicing::by_rank);
+    std::vector<Tensor> used = operation.earlier_terms;
+    used.insert(used.end(), {operation.tensor, operation.gathered, plan ? plan->inbox : Tensor()});
+    const auto flight = std::make_shared<InFlight>(device(), std::move(used));
 
     stream_.wait_for(cuda::compute_stream(device()));
-    run(operation, inbox);
+    plan ? follow(*plan, to_string(operation)) : leave_to_nccl(operation);
     flight->done()->record(stream_);
     communicator_.watch(to_string(operation), flight->done());
     return Work([flight] { flight->join(); });
@@ -84,30 +82,13 @@ class NcclGroup final : public ProcessGroup {
 
  private:
   bool adds_in_fixed_order(const Operation& operation) const {
-    return operation.kind == Kind::all_reduce &&
-           (deterministic_ || operation.tensor.dtype() != DType::float32 ||
-            combine_of(operation.reduce_op) != cuda::Combine::add);
+    const bool is_plain_sum =
+        operation.tensor.dtype() == DType::float32 && !operation.virtual_ranks &&
+        (operation.reduce_op == ReduceOp::sum || operation.reduce_op == ReduceOp::average);
+    return operation.kind == Kind::all_reduce && (deterministic_ || !is_plain_sum);
   }
 
-  /// The part of an all-reduce that a rank is in charge of. Slices keep the tensor's alignment.
-  Bytes slice_of(const Tensor& tensor, int owner) const {
-    constexpr size_t alignment = 256;
-    const Bytes whole = bytes_of(tensor);
-    const size_t length =
-        (whole.size() + size() * alignment - 1) / (size() * alignment) * alignment;
-    const size_t begin = std::min(owner * length, whole.size());
-    return whole.subspan(begin, std::min(length, whole.size() - begin));
-  }
-
-  /// Room for the other ranks' terms of our slice.
-  Tensor inbox_for(const Operation& operation) const {
-    if (!adds_in_fixed_order(operation)) return {};
-    return Tensor::empty({size() - 1, std::ssize(slice_of(operation.tensor, rank()))},
-                         {DType::uint8, device()});
-  }
-
-  void run(const Operation& operation, const Tensor& inbox) {
-    if (adds_in_fixed_order(operation)) return all_reduce_in_fixed_order(operation, inbox);
+  void leave_to_nccl(const Operation& operation) {
     const Bytes bytes = bytes_of(operation.tensor);
     const int64_t count = operation.tensor.numel();
     communicator_.enqueue(to_string(operation), [&](ncclComm_t handle) {
@@ -124,43 +105,34 @@ class NcclGroup final : public ProcessGroup {
     });
     // ncclAvg would multiply by a rounded 1 / N.
     if (operation.kind == Kind::all_reduce && operation.reduce_op == ReduceOp::average) {
-      cuda::tree_reduce(stream_, {DType::float32, count, 1, 0, bytes.data(), nullptr},
-                        cuda::Combine::add, size());
+      cuda::tree_reduce(stream_, {DType::float32,
+                                  count,
+                                  lockstep::internal::Combine::add,
+                                  {},
+                                  bytes.data(),
+                                  bytes.data(),
+                                  size()});
     }
   }
 
-  /// As over Gloo: each rank collects its slice from everyone, adds the terms in the fixed tree,
-  /// and hands the result to everyone.
-  void all_reduce_in_fixed_order(const Operation& operation, const Tensor& inbox) {
-    const auto slice = [&](int owner) { return slice_of(operation.tensor, owner); };
-    const Bytes own = slice(rank());
-    const Bytes others = bytes_of(inbox);
-    exchange(operation, slice, [&](int peer) {
-      return others.subspan((peer < rank() ? peer : peer - 1) * own.size(), own.size());
-    });
-
-    const DType dtype = operation.tensor.dtype();
-    const auto count = static_cast<int64_t>(own.size() / size_of(dtype));
-    cuda::tree_reduce(stream_, {dtype, count, size(), rank(), own.data(), others.data()},
-                      combine_of(operation.reduce_op),
-                      operation.reduce_op == ReduceOp::average ? size() : 1);
-
-    exchange(operation, [&](int /*peer*/) { return own; }, slice);
+  void follow(const AllReducePlan& plan, const std::string& name) {
+    run(plan.collect, name);
+    cuda::tree_reduce(stream_, plan.reduction);
+    run(plan.hand_out, name);
   }
 
-  /// Sends outgoing(peer) to each peer and fills incoming(peer) from it. In a group, NCCL does all
-  /// of that at the same time.
-  template <typename Outgoing, typename Incoming>
-  void exchange(const Operation& operation, const Outgoing& outgoing, const Incoming& incoming) {
-    communicator_.enqueue(to_string(operation), [&](ncclComm_t handle) {
+  /// In a group, NCCL moves all the messages at the same time.
+  void run(const Exchange& messages, const std::string& name) {
+    communicator_.enqueue(name, [&](ncclComm_t handle) {
       cudaStream_t stream = stream_.use();
       // The end of a group reports whatever failed within it.
       nccl().group_start();
-      for (int peer = 0; peer < size(); ++peer) {
-        if (peer == rank()) continue;
-        if (const Bytes bytes = outgoing(peer); !bytes.empty())
+      for (const auto& [peer, bytes] : messages.outgoing) {
+        if (!bytes.empty())
           nccl().send(bytes.data(), bytes.size(), ncclUint8, peer, handle, stream);
-        if (const Bytes bytes = incoming(peer); !bytes.empty())
+      }
+      for (const auto& [peer, bytes] : messages.incoming) {
+        if (!bytes.empty())
           nccl().receive(bytes.data(), bytes.size(), ncclUint8, peer, handle, stream);
       }
       return nccl().group_end();

@@ -1,10 +1,7 @@
 #include "transport/collectives.h"
 
-#include <algorithm>
 #include <cstring>
 #include <vector>
-
-#include "lockstep/internal/layout.h"
 
 #include "transport/tree_reduce.h"
 
@@ -26,23 +23,13 @@ class Collectives {
         channel_(channel),
         deadline_(deadline) {}
 
-  /// Each rank is in charge of one slice. It collects that slice from everyone, adds the terms in
-  /// the fixed order, and hands the result to everyone. A rank sends 2 (N - 1) / N of the tensor,
-  /// as in a ring, but a ring would add each slice in a different order.
-  void all_reduce(const Tensor& tensor, ReduceOp op) {
-    const Bytes whole = bytes_of(tensor);
-    if (whole.size() * (size_ - 1) <= most_bytes_for_one_round) {
-      reduce_own_part([&](int) { return whole; }, tensor.dtype(), op);
-      return;
-    }
-    const auto slice = [&](int rank) {
-      const size_t element = size_of(tensor.dtype());
-      const size_t begin = tensor.numel() * rank / size_;
-      const size_t end = tensor.numel() * (rank + 1) / size_;
-      return whole.subspan(begin * element, (end - begin) * element);
-    };
-    reduce_own_part(slice, tensor.dtype(), op);
-    exchange([&](int) { return slice(rank_); }, slice);
+  void all_reduce(const Operation& operation) {
+    const bool is_small = operation.tensor.nbytes() * (size_ - 1) <= most_bytes_for_one_round;
+    const AllReducePlan plan =
+        plan_all_reduce(operation, {rank_, size_}, is_small ? Slicing::none : Slicing::by_rank);
+    run(plan.collect);
+    tree_reduce(plan.reduction);
+    run(plan.hand_out);
   }
 
   void broadcast(const Tensor& tensor, int root) {
@@ -66,33 +53,25 @@ class Collectives {
   }
 
  private:
-  /// Gives each peer its part_of(peer), and replaces our own part by its reduction over all ranks.
-  template <typename PartOf>
-  void reduce_own_part(const PartOf& part_of, DType dtype, ReduceOp op) {
-    const Bytes own = part_of(rank_);
-    const Tensor inbox = Tensor::empty({size_ - 1, std::ssize(own)}, {.dtype = DType::uint8});
-    std::vector<std::byte*> terms(size_ - 1);
-    for (size_t row = 0; row < terms.size(); ++row) {
-      terms[row] = bytes_of(inbox).data() + row * own.size();
-    }
-    terms.insert(terms.begin() + rank_, own.data());
-
-    exchange(part_of, [&](int peer) { return Bytes(terms[peer], own.size()); });
-    tree_reduce(own, terms, dtype, op);
-  }
-
-  /// Sends outgoing(peer) to each peer and fills incoming(peer) from it, all at the same time.
+  /// Sends outgoing(peer) to each peer and fills incoming(peer) from it.
   template <typename Outgoing, typename Incoming>
   void exchange(const Outgoing& outgoing, const Incoming& incoming) {
-    std::vector<std::unique_ptr<Transfer>> transfers;
+    Exchange messages;
     for (int distance = 1; distance < size_; ++distance) {
       const int peer = (rank_ + distance) % size_;
-      if (const Bytes bytes = incoming(peer); !bytes.empty()) {
-        transfers.push_back(transport_.receive(channel_, {peer, bytes}));
-      }
-      if (const Bytes bytes = outgoing(peer); !bytes.empty()) {
-        transfers.push_back(transport_.send(channel_, {peer, bytes}));
-      }
+      messages.outgoing.push_back({peer, outgoing(peer)});
+      messages.incoming.push_back({peer, incoming(peer)});
+    }
+    run(messages);
+  }
+
+  void run(const Exchange& messages) {
+    std::vector<std::unique_ptr<Transfer>> transfers;
+    for (const Message& message : messages.incoming) {
+      if (!message.bytes.empty()) transfers.push_back(transport_.receive(channel_, message));
+    }
+    for (const Message& message : messages.outgoing) {
+      if (!message.bytes.empty()) transfers.push_back(transport_.send(channel_, message));
     }
     for (const auto& transfer : transfers) transfer->wait(deadline_);
   }
@@ -111,7 +90,7 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
   Collectives collectives(membership, transport, Channel::collective, deadline);
   using Kind = Operation::Kind;
   switch (operation.kind) {
-    case Kind::all_reduce: return collectives.all_reduce(operation.tensor, operation.reduce_op);
+    case Kind::all_reduce: return collectives.all_reduce(operation);
     case Kind::broadcast: return collectives.broadcast(operation.tensor, operation.peer);
     case Kind::all_gather: return collectives.all_gather(operation.gathered, operation.tensor);
     case Kind::barrier: return collectives.barrier();
@@ -123,10 +102,6 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
 void meet_everyone(Channel channel, const Membership& membership, Transport& transport,
                    const Deadline& deadline) {
   Collectives(membership, transport, channel, deadline).barrier();
-}
-
-std::span<std::byte> bytes_of(const Tensor& tensor) {
-  return {const_cast<std::byte*>(lockstep::internal::TensorAccess::bytes(tensor)), tensor.nbytes()};
 }
 
 }  // namespace lockstep::dist::internal

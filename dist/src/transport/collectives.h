@@ -2,6 +2,7 @@
 
 #include "lockstep/dist/process_group.h"
 
+#include "transport/all_reduce_plan.h"
 #include "transport/transport.h"
 
 namespace lockstep::dist::internal {
@@ -13,8 +14,5 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
 /// Returns when every other rank has called it too, on the same channel.
 void meet_everyone(Channel channel, const Membership& membership, Transport& transport,
                    const Deadline& deadline);
-
-/// The memory of a dense tensor.
-std::span<std::byte> bytes_of(const Tensor& tensor);
 
 }  // namespace lockstep::dist::internal

@@ -9,8 +9,11 @@
 namespace lockstep::dist::internal {
 namespace {
 
+using lockstep::internal::Combine;
+using lockstep::internal::Reduction;
+
 /// The whole tree runs on this many elements at a time, while they are in the cache.
-constexpr size_t block_size = 2048;
+constexpr int64_t block_size = 2048;
 
 template <typename T>
 auto widen(T value) {
@@ -21,44 +24,35 @@ auto widen(T value) {
   }
 }
 
-template <typename T, typename Combine, typename Finish>
-void reduce_blocks(std::span<std::byte> result, std::span<std::byte* const> terms, Combine combine,
-                   Finish finish) {
-  const size_t count = result.size() / sizeof(T);
-  for (size_t begin = 0; begin < count; begin += block_size) {
-    const size_t end = std::min(begin + block_size, count);
-    for (size_t distance = 1; distance < terms.size(); distance *= 2) {
-      for (size_t rank = 0; rank + distance < terms.size(); rank += 2 * distance) {
-        auto* left = reinterpret_cast<T*>(terms[rank]);
-        const auto* right = reinterpret_cast<const T*>(terms[rank + distance]);
-        for (size_t i = begin; i < end; ++i) {
-          left[i] = static_cast<T>(combine(widen(left[i]), widen(right[i])));
-        }
+template <typename T, typename Function>
+void reduce_blocks(const Reduction& reduction, Function combine) {
+  const auto* root = reinterpret_cast<const T*>(reduction.root);
+  auto* result = reinterpret_cast<T*>(reduction.result);
+  const auto divisor = static_cast<decltype(widen(T()))>(reduction.divisor);
+  for (int64_t begin = 0; begin < reduction.count; begin += block_size) {
+    const int64_t end = std::min(begin + block_size, reduction.count);
+    for (const auto& merge : reduction.merges) {
+      auto* into = reinterpret_cast<T*>(merge.into);
+      const auto* from = reinterpret_cast<const T*>(merge.from);
+      for (int64_t i = begin; i < end; ++i) {
+        into[i] = static_cast<T>(combine(widen(into[i]), widen(from[i])));
       }
     }
-    const auto* root = reinterpret_cast<const T*>(terms[0]);
-    auto* out = reinterpret_cast<T*>(result.data());
-    for (size_t i = begin; i < end; ++i) out[i] = static_cast<T>(finish(widen(root[i])));
+    for (int64_t i = begin; i < end; ++i) result[i] = static_cast<T>(widen(root[i]) / divisor);
   }
 }
 
 }  // namespace
 
-void tree_reduce(std::span<std::byte> result, std::span<std::byte* const> terms, DType dtype,
-                 ReduceOp op) {
+void tree_reduce(const Reduction& reduction) {
   const auto add = [](auto a, auto b) { return a + b; };
   const auto larger = [](auto a, auto b) { return a > b || std::isnan(a) ? a : b; };
   const auto smaller = [](auto a, auto b) { return a < b || std::isnan(a) ? a : b; };
-  const auto keep = [](auto total) { return total; };
-  const auto divide = [ranks = terms.size()]<typename V>(V total) {
-    return total / static_cast<V>(ranks);
-  };
-  lockstep::internal::with_element_type(dtype, [&]<typename T>(T) {
-    switch (op) {
-      case ReduceOp::sum: return reduce_blocks<T>(result, terms, add, keep);
-      case ReduceOp::average: return reduce_blocks<T>(result, terms, add, divide);
-      case ReduceOp::max: return reduce_blocks<T>(result, terms, larger, keep);
-      case ReduceOp::min: return reduce_blocks<T>(result, terms, smaller, keep);
+  lockstep::internal::with_element_type(reduction.dtype, [&]<typename T>(T) {
+    switch (reduction.combine) {
+      case Combine::add: return reduce_blocks<T>(reduction, add);
+      case Combine::max: return reduce_blocks<T>(reduction, larger);
+      case Combine::min: return reduce_blocks<T>(reduction, smaller);
     }
   });
 }

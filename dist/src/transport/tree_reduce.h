@@ -1,15 +1,10 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
-
-#include "lockstep/dist/process_group.h"
+#include "lockstep/internal/reduction.h"
 
 namespace lockstep::dist::internal {
 
-/// Combines `terms`, one array of `dtype` for each rank, into `result`, which may be one of them.
-/// Neighbours are combined in pairs, then those results in pairs, and so on. It overwrites terms.
-void tree_reduce(std::span<std::byte> result, std::span<std::byte* const> terms, DType dtype,
-                 ReduceOp op);
+/// Carries out a reduction of arrays in host memory.
+void tree_reduce(const lockstep::internal::Reduction& reduction);
 
 }  // namespace lockstep::dist::internal

@@ -4,8 +4,11 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.hpp>
+
+#include "lockstep/internal/onednn_version.h"
 
 #include "cpu/conv.h"
 #include "cpu/cpu_backend.h"
@@ -271,3 +274,8 @@ const ConvAlgorithm& onednn_conv() {
 }
 
 }  // namespace lockstep::cpu
+
+std::string lockstep::internal::onednn_version() {
+  const dnnl::version_t* version = dnnl::version();
+  return fmt::format("{}.{}.{}", version->major, version->minor, version->patch);
+}

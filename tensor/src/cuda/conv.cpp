@@ -35,6 +35,8 @@ class Convolutions {
 
  private:
   static constexpr int most_plans_timed = 10;
+  /// A constant, so that the choice, and with it the bits, do not depend on the free memory.
+  static constexpr int64_t modest_workspace = 512 << 20;
 
   /// The first plan that runs, or without determinism the fastest of the first few.
   ConvPlan choose(const ConvProblem& problem, ConvTensors tensors) {
@@ -45,7 +47,9 @@ class Convolutions {
     float least_time = std::numeric_limits<float>::infinity();
     std::string obstacle = "none of its engines takes it";
     int working = 0;
-    for_each_plan(handle_, problem, [&](const ConvPlan& plan) {
+    int64_t most_workspace = modest_workspace;
+    const auto try_out = [&](const ConvPlan& plan) {
+      if (plan.workspace_bytes() > most_workspace) return true;
       if (const cudnnStatus_t status = plan.run(handle_, tensors); status != CUDNN_STATUS_SUCCESS) {
         obstacle = describe(status);
         cudaGetLastError();
@@ -57,7 +61,11 @@ class Convolutions {
         best = plan;
       }
       return !problem.deterministic && ++working < most_plans_timed;
-    });
+    };
+    for (int round = 0; round < 2 && !best; ++round) {
+      for_each_plan(handle_, problem, try_out);
+      most_workspace = std::numeric_limits<int64_t>::max();
+    }
     if (best) return *best;
     internal::fail(
         "conv2d: cuDNN has no {}plan for this convolution in {} (input {}, weight {}): {}",

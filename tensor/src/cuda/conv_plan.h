@@ -38,6 +38,7 @@ class ConvPlan {
   explicit ConvPlan(Descriptor plan);
 
   cudnnStatus_t run(cudnnHandle_t handle, const ConvTensors& tensors) const;
+  int64_t workspace_bytes() const { return workspace_bytes_; }
 
  private:
   Descriptor plan_;

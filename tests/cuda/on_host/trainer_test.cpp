@@ -148,5 +148,21 @@ TEST(GpuTrainer, SaysWhyItCannotDoAsAsked) {
   Job(workspace, {"-b 20"}, train_cifar).expect_all_to_end(1, HasSubstr("a smaller batch"));
 }
 
+TEST(GpuTrainer, VirtualRanksAndAResumeKeepTheBits) {
+  Workspace workspace(30, 0);
+  const std::string flags =
+      "--fp16 --optimizer adam --epochs 1 -b 2 --bucket-mb 0.05 --virtual-ranks 5 ";
+  workspace.environment = {{"STAND_IN_GPUS", "5"}};
+  const Results real = workspace.train(5, flags, train_mnist);
+  workspace.environment = {{"STAND_IN_DRAIN", "oldest_first"}};
+  const Results begun = workspace.train(2, flags + "--max-steps 2", train_mnist);
+  EXPECT_THAT(begun.out, HasSubstr("over NCCL"));
+  workspace.environment = {{"STAND_IN_GPUS", "1"}};
+  const Results resumed =
+      workspace.train(3, flags + "--resume " + begun.folder.string(), train_mnist);
+  EXPECT_TRUE(resumed.model() == real.model());
+  EXPECT_EQ(resumed.summary()["train"]["loss_scale"], real.summary()["train"]["loss_scale"]);
+}
+
 }  // namespace
 }  // namespace lockstep::testing

@@ -18,20 +18,23 @@ using dist::Backend;
 using dist::ProcessGroup;
 using dist::ReduceOp;
 
-/// Three ranks: on one GPU over Gloo, and over NCCL if there are GPUs enough.
+/// Three ranks: on one GPU over Gloo, and on three over NCCL.
 class GpuRanks : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == "nccl" && cuda::device_count() < 2) GTEST_SKIP() << "needs two GPUs";
+    if (GetParam() == "nccl" && !cuda::device_info().name.starts_with("Stand-in")) {
+      GTEST_SKIP()
+          << "threads may deadlock in the real NCCL; lockstep doctor tries it in processes";
+    }
   }
 
-  static int ranks() { return GetParam() == "nccl" ? std::min(cuda::device_count(), 3) : 3; }
+  static constexpr int ranks = 3;
 
   static void on_gpus(const std::function<void(ProcessGroup&)>& body) {
     dist::InitOptions options{.device = dist::DeviceChoice::cuda, .backend = Backend::nccl};
     if (GetParam() == "gloo")
       options = {.device = options.device, .gpu = 0, .backend = Backend::gloo};
-    on_ranks(ranks(), body, options);
+    on_ranks(ranks, body, options);
   }
 };
 
@@ -100,8 +103,8 @@ StateDict after_training(ProcessGroup& group, bool sync_batch_norm) {
 
 TEST_P(GpuRanks, TrainAsOnTheCpu) {
   for (const bool sync_batch_norm : {false, true}) {
-    std::vector<StateDict> expected(ranks());
-    on_ranks(ranks(), [&](ProcessGroup& group) {
+    std::vector<StateDict> expected(ranks);
+    on_ranks(ranks, [&](ProcessGroup& group) {
       expected[group.rank()] = after_training(group, sync_batch_norm);
     });
     in_each_stream_order([&] {

@@ -49,8 +49,9 @@ class Loader {
   Loader& operator=(Loader&& other) noexcept;
   ~Loader();
 
-  /// Starts to load an epoch, and abandons the one before if that is unfinished.
-  Epoch epoch(int64_t number) &;
+  /// Starts to load an epoch, and abandons the one before if that is unfinished. To resume an
+  /// epoch, name its `first_batch`: those before it are not read.
+  Epoch epoch(int64_t number, int64_t first_batch = 0) &;
 
   /// The number of batches in each epoch.
   int64_t batches() const;

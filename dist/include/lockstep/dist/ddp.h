@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "lockstep/dist/process_group.h"
 #include "lockstep/nn/module.h"
@@ -21,6 +23,9 @@ enum class SyncMode {
 struct DdpOptions {
   SyncMode sync = SyncMode::overlap;
   double bucket_mb = 25;  ///< The most MiB in a bucket, unless one parameter alone is larger.
+  /// Gives the bits that this many ranks would, on any group up to that size. By default the
+  /// group's own. See DistributedDataParallel::own_virtual_ranks().
+  std::optional<int> virtual_ranks{};
 };
 
 /// Makes backward() leave in each parameter the mean of all ranks' gradients. A rank that did not
@@ -60,6 +65,18 @@ class DistributedDataParallel {
 
   NoSync no_sync();
 
+  /// The virtual ranks that this process plays. In each step, do for each in turn what a real rank
+  /// would do between zero_grad() and step():
+  ///
+  ///     for (const int shard : ddp.own_virtual_ranks()) {
+  ///       model.reseed(rng.fork(step).fork(shard));  // If it has dropout.
+  ///       loss_of(next_batch_of(shard)).backward();
+  ///     }
+  ///
+  /// Each backward() outside no_sync() ends a turn, and the last one averages. The module's buffers
+  /// are then as the first turn left them, so rank 0 has those of virtual rank 0.
+  std::vector<int> own_virtual_ranks() const;
+
   nn::Module& module() const { return module_; }
 
  private:
@@ -69,5 +86,8 @@ class DistributedDataParallel {
 
 /// A collective: gives every rank the buffers of rank 0, such as batch norm's running statistics.
 void broadcast_buffers(nn::Module& module, ProcessGroup& group);
+
+/// A collective: compares hashes of the parameters, and throws on every rank if any bit differs.
+void check_replicas(const nn::Module& module, ProcessGroup& group);
 
 }  // namespace lockstep::dist

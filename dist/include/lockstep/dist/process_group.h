@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -38,6 +39,11 @@ struct Operation {
   Tensor gathered{};  ///< The result of an all_gather.
   ReduceOp reduce_op = ReduceOp::sum;
   int peer = 0;  ///< The root of a broadcast, or the other end of a message.
+
+  /// Set in DistributedDataParallel's all_reduce if there are more virtual ranks than ranks. A rank
+  /// then has a term for each subtree that it plays: `tensor` is the last, and gets the result.
+  std::optional<int> virtual_ranks{};
+  std::vector<Tensor> earlier_terms{};
 };
 
 /// Such as "all_reduce(float32[2560])".

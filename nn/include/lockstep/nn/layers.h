@@ -73,6 +73,7 @@ class BatchNorm2d : public Module {
 
   /// In training, takes the moments over the peers' samples too. Null undoes it.
   void share_batch_with(std::shared_ptr<BatchPeers> peers) { peers_ = std::move(peers); }
+  bool shares_batch() const { return peers_ != nullptr; }
 
   const Variable& weight() const { return weight_; }
   const Variable& bias() const { return bias_; }

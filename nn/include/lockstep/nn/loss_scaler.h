@@ -36,6 +36,11 @@ class LossScaler {
   /// In place of the optimiser's own.
   void step();
 
+  /// The scale and its counters. They share storage with the scaler.
+  StateDict state_dict() const;
+  /// If any name or shape does not fit, it changes nothing and throws an InputError.
+  void load_state_dict(const StateDict& state);
+
   // These wait for the device.
   double current_scale() const { return scale_.item(); }
   bool is_at_min_scale() const { return scale_.item() <= static_cast<float>(options_.min_scale); }

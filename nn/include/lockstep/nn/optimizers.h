@@ -1,8 +1,10 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lockstep/autograd/variable.h"
+#include "lockstep/tensor/safetensors.h"
 
 namespace lockstep::nn {
 
@@ -24,14 +26,39 @@ class Optimizer {
   void set_lr(double lr);
   const std::vector<Variable>& parameters() const { return parameters_; }
 
+  /// What it remembers from earlier steps, by names such as "3.momentum_buffer" for parameter 3.
+  /// The tensors share storage with the optimiser. Settings, lr() among them, are not included.
+  StateDict state_dict() const;
+  /// If any name or shape does not fit, it changes nothing and throws an InputError.
+  void load_state_dict(const StateDict& state);
+
  protected:
+  enum class StateKind {
+    like_parameter,
+    counter,  ///< An int64 scalar.
+  };
+
   Optimizer(std::vector<Variable> parameters, double lr);
+
+  /// Declares a tensor that is kept for each parameter. Returns its number, for state().
+  size_t add_state(std::string name, StateKind kind = StateKind::like_parameter);
+  /// It starts as zeros, and takes no memory until it is asked for.
+  Tensor state(size_t number, size_t parameter);
 
   /// lr() as a float32 scalar beside the parameters. It keeps its address from step to step.
   const Tensor& lr_on_device();
 
  private:
+  struct State {
+    std::string name;
+    StateKind kind;
+    std::vector<Tensor> by_parameter;
+  };
+
+  Tensor zeros_for(StateKind kind, size_t parameter) const;
+
   std::vector<Variable> parameters_;
+  std::vector<State> states_;
   double lr_ = 0;
   Tensor lr_on_device_;
 };
@@ -51,7 +78,7 @@ class Sgd : public Optimizer {
 
  private:
   SgdOptions options_;
-  std::vector<Tensor> velocities_;
+  size_t velocity_ = add_state("momentum_buffer");
 };
 
 struct AdamOptions {
@@ -72,15 +99,11 @@ class Adam : public Optimizer {
  private:
   friend class AdamW;
 
-  struct State {
-    Tensor mean;
-    Tensor square;
-    Tensor steps;
-  };
-
   AdamOptions options_;
   bool decoupled_decay_ = false;
-  std::vector<State> states_;
+  size_t mean_ = add_state("exp_avg");
+  size_t square_ = add_state("exp_avg_sq");
+  size_t steps_ = add_state("step", StateKind::counter);
 };
 
 struct AdamWOptions {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "lockstep/tensor/tensor.h"
 
@@ -19,6 +20,9 @@ struct Safetensors {
 
 /// The bytes of the file. Equal contents give equal bytes, whatever the tensors' layouts.
 std::string encode_safetensors(const Safetensors& contents);
+
+/// Its inverse. Throws an InputError that says what is wrong with the bytes.
+Safetensors decode_safetensors(std::string_view bytes);
 
 /// The file appears whole or not at all.
 void save_safetensors(const std::filesystem::path& path, const Safetensors& contents);

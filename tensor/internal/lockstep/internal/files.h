@@ -57,4 +57,10 @@ class AtomicFile {
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
 
+/// Removes what killed writers of an AtomicFile at `path` left behind. None may be at work.
+void remove_unfinished_versions(const std::filesystem::path& path);
+
+/// Throws an InputError that names the file.
+std::string read_whole_file(const std::filesystem::path& path);
+
 }  // namespace lockstep::internal

@@ -43,15 +43,20 @@ __device__ inline int64_t row_step() {
 /// thread of the block must call it, and gets its column's result.
 template <typename Part>
 __device__ Part join_in_block(const Part& own) {
-  __shared__ std::array<Part, block_threads> parts;
+  // Without the padding, large parts would all start in the same bank of shared memory.
+  struct Slot {
+    Part part;
+    float padding;
+  };
+  __shared__ std::array<Slot, block_threads> slots;
   const unsigned self = threadIdx.y * blockDim.x + threadIdx.x;
-  parts[self] = own;
+  slots[self].part = own;
   __syncthreads();
   for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
-    if (threadIdx.y < half) parts[self].add(parts[self + half * blockDim.x]);
+    if (threadIdx.y < half) slots[self].part.add(slots[self + half * blockDim.x].part);
     __syncthreads();
   }
-  const Part whole = parts[threadIdx.x];
+  const Part whole = slots[threadIdx.x].part;
   __syncthreads();  // Before another call overwrites it.
   return whole;
 }

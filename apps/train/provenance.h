@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "lockstep/data/dataset.h"
+
+/// What the bits of a run depend on, besides its settings.
+namespace lockstep::train {
+
+struct Fingerprint {
+  friend bool operator==(const Fingerprint&, const Fingerprint&) = default;
+
+  int64_t samples = 0;
+  std::string
+      sha256{};  ///< Of the decoded pictures and labels, so any form of the files has the same.
+};
+
+/// By split: "train" and "validation", as far as the run uses them.
+using Fingerprints = std::map<std::string, Fingerprint>;
+
+Fingerprint fingerprint_of(const data::TensorDataset& dataset);
+std::string to_string(const Fingerprints& splits);
+
+/// The build, the libraries and the hardware that do the arithmetic, by name.
+using Platform = std::map<std::string, std::string>;
+
+Platform platform_of(Device device);
+
+/// The commit that the program was built from, or "unknown".
+std::string source_commit();
+
+}  // namespace lockstep::train

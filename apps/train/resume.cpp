@@ -1,0 +1,156 @@
+#include "train/resume.h"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/files.h"
+
+#include "train/agreement.h"
+
+namespace lockstep::train {
+
+namespace fs = std::filesystem;
+using internal::reject;
+
+namespace {
+
+/// Empty for a new run.
+fs::path choose_path(const Config& config) {
+  const fs::path latest = fs::path(config.save_dir) / checkpoint_name;
+  const bool wants_latest =
+      config.resume == "auto" || (config.is_restart && !config.save_dir.empty());
+  // A file that cannot even be looked for must not count as absent.
+  std::error_code ignored;
+  if (wants_latest && fs::symlink_status(latest, ignored).type() != fs::file_type::not_found)
+    return latest;
+  if (config.resume == "auto") {
+    if (config.evaluate) reject("there is no {} to evaluate", latest.string());
+    return {};
+  }
+  return fs::is_directory(config.resume, ignored) ? fs::path(config.resume) / checkpoint_name
+                                                  : fs::path(config.resume);
+}
+
+[[noreturn]] void refuse(const fs::path& path, const std::string& cause) {
+  reject("cannot resume from {}: {}", path.string(), cause);
+}
+
+std::optional<FlagValue> value_in(const Settings& settings, const std::string& flag) {
+  const auto found = std::ranges::find(settings, flag, &Settings::value_type::first);
+  return found == settings.end() ? std::nullopt : std::optional(found->second);
+}
+
+int64_t number_in(const Origin& origin, const std::string& flag) {
+  const FlagValue value = value_in(origin.checkpoint.settings, flag).value_or(FlagValue());
+  if (!std::holds_alternative<int64_t>(value)) refuse(origin.path, "it does not record --" + flag);
+  return std::get<int64_t>(value);
+}
+
+bool may_change(const std::string& flag) {
+  return may_differ_between_ranks(flag) || flag == "sync" || flag == "bucket-mb" ||
+         flag == "max-steps" || flag == "epochs";
+}
+
+}  // namespace
+
+std::optional<Origin> find_origin(const Config& config, dist::ProcessGroup& group) {
+  const bool rank_zero_resumes = from_rank_zero(group, config.resume.empty() ? 0 : 1) == 1;
+  std::string path;
+  std::string bytes;
+  succeed_together(group, [&] {
+    if (!rank_zero_resumes && !config.resume.empty())
+      reject("it was given --resume, but rank 0 was not");
+    if (group.rank() == 0) path = choose_path(config);
+    if (!path.empty()) bytes = internal::read_whole_file(path);
+  });
+  path = from_rank_zero(group, path);
+  if (path.empty()) return std::nullopt;
+
+  bytes = from_rank_zero(group, std::move(bytes));
+  std::optional<Origin> origin;
+  succeed_together(group, [&] {
+    try {
+      origin = {path, decode_checkpoint(bytes)};
+    } catch (const InputError& error) {
+      refuse(path, error.what());
+    }
+  });
+  return origin;
+}
+
+void inherit_virtual_ranks(Config& config, const Origin& origin, int world_size) {
+  const int64_t shards = number_in(origin, "virtual-ranks");
+  if (shards < world_size) {
+    refuse(
+        origin.path,
+        fmt::format("its run has --virtual-ranks {0}, too few for {1} ranks; resume it with a "
+                    "world size of "
+                    "at most {0}, or start a new run from its weights by giving it to --init-from",
+                    shards, world_size));
+  }
+  if (!config.virtual_ranks) config.virtual_ranks = static_cast<int>(shards);
+}
+
+void require_same_run(const App& app, const Config& config, const Origin& origin) {
+  const Checkpoint& checkpoint = origin.checkpoint;
+  if (checkpoint.app != app.name) refuse(origin.path, "it was written by " + checkpoint.app);
+
+  std::vector<std::string> changes;
+  // A flag that is newer than the checkpoint had its default.
+  const Settings defaults = settings_of(app, app.defaults);
+  for (size_t i = 0; const auto& [flag, value] : settings_of(app, config)) {
+    const FlagValue earlier = value_in(checkpoint.settings, flag).value_or(defaults[i++].second);
+    if (value == earlier || may_change(flag)) continue;
+    changes.push_back(
+        fmt::format("--{} was {}, but is now {}", flag, to_string(earlier), to_string(value)));
+  }
+  if (const int64_t epochs = number_in(origin, "epochs"); config.epochs < epochs) {
+    changes.push_back(
+        fmt::format("--epochs was {}, and may only grow, but is now {}", epochs, config.epochs));
+  }
+  if (config.max_steps && *config.max_steps < checkpoint.state.step) {
+    changes.push_back(fmt::format("it is at step {}, past --max-steps {}", checkpoint.state.step,
+                                  *config.max_steps));
+  }
+  if (!changes.empty()) refuse(origin.path, fmt::format("{}", fmt::join(changes, "; ")));
+}
+
+void require_same_data(const Fingerprints& data, const Origin& origin) {
+  if (data == origin.checkpoint.data) return;
+  refuse(origin.path, fmt::format("the data was {}, but is now {}",
+                                  to_string(origin.checkpoint.data), to_string(data)));
+}
+
+std::vector<std::string> notes_on_changes(const Config& config, const Platform& platform,
+                                          const Origin& origin) {
+  std::vector<std::string> notes;
+  if (const int64_t epochs = number_in(origin, "epochs"); config.epochs != epochs) {
+    notes.push_back(fmt::format("--epochs was {} and is now {}{}", epochs, config.epochs,
+                                config.lr_schedule == "cosine"
+                                    ? ", which stretches the cosine schedule from here on"
+                                    : ""));
+  }
+  for (const auto& [name, value] : platform) {
+    const auto found = origin.checkpoint.platform.find(name);
+    const std::string earlier = found == origin.checkpoint.platform.end() ? "none" : found->second;
+    if (earlier == value) continue;
+    notes.push_back(
+        fmt::format("{} was {} and is now {}, so the bits may differ from an unbroken run's", name,
+                    earlier, value));
+  }
+  return notes;
+}
+
+StateDict read_weights(const fs::path& path) {
+  Safetensors file = load_safetensors(path);
+  if (!is_checkpoint(file)) return std::move(file.tensors);
+  try {
+    return decode_checkpoint(internal::read_whole_file(path)).model;
+  } catch (const InputError& error) {
+    reject("cannot load {}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "lockstep/dist/process_group.h"
+
+#include "train/flags.h"
+#include "train/provenance.h"
+#include "train/records.h"
+#include "train/run_state.h"
+
+/// The text of a run's JSON files.
+namespace lockstep::train {
+
+// A line of metrics.jsonl.
+std::string metrics_line(const StepRecord& record);
+std::string metrics_line(const EpochRecord& record);
+
+/// The lines of `metrics` that a run which goes on from `state` will not write again.
+std::string metrics_up_to(const RunState& state, const std::string& metrics);
+
+std::string predictions_text(const dist::ValidationResult& validation);
+
+struct Summary {
+  std::string app;
+  dist::Membership self;
+  int virtual_ranks;
+  std::string weights_sha256;
+  RunRecord run;
+  Settings settings;
+  Platform platform;
+  Fingerprints data;
+};
+
+std::string summary_text(const Summary& summary);
+
+}  // namespace lockstep::train

@@ -1,0 +1,153 @@
+#include "train/training.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/ops.h"
+
+#include "train/agreement.h"
+#include "train/validate.h"
+
+namespace lockstep::train {
+namespace {
+
+std::deque<Shard> open_shards(const Rank& rank, const std::vector<int>& numbers, int all) {
+  std::deque<Shard> shards;
+  for (const int number : numbers) shards.emplace_back(rank, number, std::ssize(numbers), all);
+  return shards;
+}
+
+/// The loss comes before a step's update, so it cannot vouch for the latest one.
+void require_finite(const StateDict& weights, int64_t step) {
+  for (const auto& [name, tensor] : weights) {
+    internal::require(std::isfinite(max(abs(tensor)).item()),
+                      "{} is not finite after step {}: training has diverged; try a smaller --lr",
+                      name, step);
+  }
+}
+
+}  // namespace
+
+Training::Training(Rank& rank, dist::DistributedDataParallel& model)
+    : rank_(rank),
+      state_(rank.origin ? rank.origin->checkpoint.state : RunState()),
+      shards_(open_shards(rank, model.own_virtual_ranks(), rank.virtual_ranks())),
+      plan_(make_plan(rank.config, rank.virtual_ranks(), shards_.front().loader())),
+      reporter_(rank, plan_, state_),
+      trainer_(rank.config, plan_, model, reporter_),
+      stop_(*rank.group),
+      checkpoint_every_(from_rank_zero(*rank.group, rank.config.checkpoint_every.value_or(0))) {
+  if (rank.origin) trainer_.load_from(rank.origin->checkpoint);
+}
+
+void Training::run() {
+  introduce();
+  if (is_out_of_patience() || (state_.step == plan_.steps && is_between_epochs())) {
+    validation_ = validate(rank_, &stop_);
+    if (validation_) rank_.console.show(*validation_);
+    save_checkpoint();
+  } else {
+    do {
+      train_epoch();
+      if (!stop_.heard()) end_epoch();
+      save_checkpoint();
+    } while (!stop_.heard() && state_.step < plan_.steps && !is_out_of_patience() &&
+             !stop_.ask_now());
+  }
+  if (is_out_of_patience() && state_.step < plan_.steps) {
+    rank_.console.say(
+        fmt::format("stopping early: top-1 has not improved since epoch {}", state_.best_epoch));
+  }
+}
+
+RunRecord Training::record() const {
+  RunRecord record = reporter_.totals();
+  record.validation = validation_;
+  return record;
+}
+
+bool Training::is_between_epochs() const {
+  return state_.step == state_.epochs_done * plan_.steps_per_epoch;
+}
+
+bool Training::is_out_of_patience() const {
+  const std::optional<int64_t>& patience = rank_.config.patience;
+  return patience && state_.epochs_done - state_.best_epoch >= *patience;
+}
+
+void Training::introduce() {
+  rank_.open_folder_and_introduce();
+  rank_.console.show_plan(rank_.config, plan_, rank_.datasets.train->size(), rank_.group->size());
+  if (rank_.origin) {
+    rank_.console.say(
+        fmt::format("resuming after step {}, from {}", state_.step, rank_.origin->path.string()));
+  } else if (!rank_.config.resume.empty() || rank_.config.is_restart) {
+    rank_.console.say(fmt::format("there is no checkpoint in {} yet, so this is a new run",
+                                  rank_.config.save_dir));
+  }
+  rank_.origin.reset();
+  if (rank_.folder && !exists(rank_.folder->path() / best_name)) state_.saved_top1 = -1;
+}
+
+void Training::train_epoch() {
+  const int64_t first_step = state_.epochs_done * plan_.steps_per_epoch;
+  const int64_t end = std::min(first_step + plan_.steps_per_epoch, plan_.steps);
+  for (Shard& shard : shards_) {
+    shard.begin_epoch(state_.epochs_done, (state_.step - first_step) * rank_.config.accumulate);
+  }
+  reporter_.begin_epoch();
+  while (state_.step < end && !stop_.ask_now_and_then()) {
+    const double lr = trainer_.step(state_.step++, shards_);
+    reporter_.step_done(lr);
+    if (checkpoint_every_ > 0 && state_.step % checkpoint_every_ == 0 && state_.step < end) {
+      reporter_.catch_up();
+      save_checkpoint();
+    }
+  }
+  reporter_.catch_up();
+}
+
+/// At --max-steps the epoch is reported, but stays open for a later run to finish.
+void Training::end_epoch() {
+  dist::check_replicas(rank_.model, *rank_.group);
+  validation_ = validate(rank_, &stop_);
+  if (stop_.heard()) return;
+  reporter_.report_epoch(validation_);
+
+  const int64_t top1 = validation_ ? validation_->correct_top1 : -1;
+  rank_.with_folder([&](RunFolder& folder) {
+    if (top1 <= state_.saved_top1) return;
+    require_finite(rank_.model.state_dict(), state_.step);
+    folder.write(best_name, rank_.encode_weights());
+    state_.saved_top1 = top1;
+  });
+
+  if (state_.step < (state_.epochs_done + 1) * plan_.steps_per_epoch) return;
+  ++state_.epochs_done;
+  if (top1 > state_.best_top1) {
+    state_.best_top1 = top1;
+    state_.best_epoch = state_.epochs_done;
+  }
+  state_.loss_since_record = {};
+  state_.loss_in_last_epoch = std::exchange(state_.loss_in_epoch, {});
+  state_.in_earlier_epochs = state_.in_earlier_epochs + std::exchange(state_.in_epoch, {});
+}
+
+void Training::save_checkpoint() {
+  rank_.with_folder([&](RunFolder& folder) {
+    Checkpoint checkpoint{.app = rank_.app.name,
+                          .settings = settings_of(rank_.app, rank_.config),
+                          .data = rank_.fingerprints,
+                          .classes = rank_.datasets.train->class_names(),
+                          .platform = rank_.platform,
+                          .state = state_,
+                          .model = rank_.model.state_dict()};
+    trainer_.save_to(checkpoint);
+    require_finite(checkpoint.model, state_.step);
+    folder.write(checkpoint_name, encode_checkpoint(checkpoint));
+  });
+}
+
+}  // namespace lockstep::train
