@@ -39,7 +39,10 @@ std::string to_string(const Operation& operation) {
       fmt::format("{}{}", operation.tensor.dtype(), operation.tensor.shape());
   switch (operation.kind) {
     case Kind::all_reduce:
-      return fmt::format("all_reduce({}{})", tensor, suffix_of(operation.reduce_op));
+      return fmt::format("all_reduce({}{}{})", tensor, suffix_of(operation.reduce_op),
+                         operation.virtual_ranks
+                             ? fmt::format(", over {} virtual ranks", *operation.virtual_ranks)
+                             : "");
     case Kind::broadcast: return fmt::format("broadcast({}, from rank {})", tensor, operation.peer);
     case Kind::all_gather: return fmt::format("all_gather({})", tensor);
     case Kind::send: return fmt::format("send({}, to rank {})", tensor, operation.peer);
