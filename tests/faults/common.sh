@@ -1,7 +1,9 @@
+# shellcheck shell=bash
 # For the tests that run the real trainer, which is their only argument.
 set -euo pipefail
 unset RANK WORLD_SIZE LOCAL_RANK GLOO_SOCKET_IFNAME
 
+# shellcheck disable=SC2034 # The tests use it.
 trainer=$(realpath "$1")
 folder=$(mktemp -d)
 trap 'kill -KILL $(jobs -p) 2>/dev/null || true; rm -rf "$folder"' EXIT
