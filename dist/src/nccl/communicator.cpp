@@ -60,7 +60,10 @@ Communicator::~Communicator() {
     gate_->is_open = false;
   }
   std::unique_lock lock(mutex_);
-  if (std::uncaught_exceptions() == 0) changed_.wait(lock, [this] { return watched_.empty(); });
+  if (std::uncaught_exceptions() == 0) {
+    changed_.wait(lock, [this] { return watched_.empty(); });
+    flush();
+  }
   watched_.clear();
   shut_down();
 }
@@ -157,9 +160,19 @@ void Communicator::abort(const std::string& cause) {
   shut_down();
 }
 
-/// Unlike ncclCommDestroy, this never waits for a peer.
+/// Our kernels may be done while NCCL's threads are still sending what a peer needs.
+void Communicator::flush() {
+  if (handle_ == nullptr) return;
+  const Deadline deadline(2s);
+  for (ncclResult_t status = nccl().finalize(handle_);
+       status == ncclInProgress && !deadline.has_passed(); status = state()) {
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
+/// ncclCommDestroy could wait for a peer that is gone. No CUDA call comes first, as it might wait
+/// behind the very kernel that is stuck.
 void Communicator::shut_down() {
-  cudaSetDevice(membership_.device.index);
   if (handle_ != nullptr) nccl().abort(std::exchange(handle_, nullptr));
 }
 

@@ -64,6 +64,7 @@ class Communicator {
                       const Deadline& deadline) const;
   void check_oldest();
   void abort(const std::string& cause);
+  void flush();
   void shut_down();
 
   void run_watchdog(const std::stop_token& stop);

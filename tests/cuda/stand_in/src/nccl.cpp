@@ -94,6 +94,12 @@ ncclResult_t abort_communicator(ncclComm_t handle) {
   return ncclSuccess;
 }
 
+/// Here a finished kernel has nothing left to send.
+ncclResult_t finalize(ncclComm_t handle) {
+  const Lock lock = lock_machine();
+  return communicator_of("ncclCommFinalize", handle).state();
+}
+
 ncclResult_t launch_group() {
   std::vector<Call> calls = std::exchange(group.calls, {});
   if (calls.empty()) return ncclSuccess;
@@ -207,6 +213,7 @@ std::vector<Export> nccl_exports() {
           STAND_IN_EXPORT(ncclGetUniqueId, get_unique_id),
           STAND_IN_EXPORT(ncclCommInitRankConfig, init_rank),
           STAND_IN_EXPORT(ncclCommGetAsyncError, get_async_error),
+          STAND_IN_EXPORT(ncclCommFinalize, finalize),
           STAND_IN_EXPORT(ncclCommAbort, abort_communicator),
           STAND_IN_EXPORT(ncclGroupStart, group_start),
           STAND_IN_EXPORT(ncclGroupEnd, group_end),

@@ -16,6 +16,7 @@ struct Nccl {
   decltype(&ncclGetUniqueId) get_unique_id = find("ncclGetUniqueId");
   decltype(&ncclCommInitRankConfig) init_rank = find("ncclCommInitRankConfig");
   decltype(&ncclCommGetAsyncError) get_async_error = find("ncclCommGetAsyncError");
+  decltype(&ncclCommFinalize) finalize = find("ncclCommFinalize");
   decltype(&ncclCommAbort) abort = find("ncclCommAbort");
   decltype(&ncclGroupStart) group_start = find("ncclGroupStart");
   decltype(&ncclGroupEnd) group_end = find("ncclGroupEnd");
