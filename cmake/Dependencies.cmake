@@ -7,11 +7,16 @@ find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(GIF 5.1 REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG 1.6 REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
 if(LOCKSTEP_HAS_CUDA)
   find_package(CUDAToolkit REQUIRED QUIET)
 endif()
 
-# oneDNN's own package file demands the OpenCL headers, and Gloo's clashes with PyTorch's.
+# oneDNN's own package file demands the OpenCL headers, Gloo's clashes with PyTorch's, and Debian
+# has none for libwebp.
 function(lockstep_find_library name header)
   if(TARGET lockstep::vendor_${name})
     return()
@@ -27,3 +32,5 @@ endfunction()
 
 lockstep_find_library(dnnl oneapi/dnnl/dnnl.hpp)
 lockstep_find_library(gloo gloo/context.h)
+lockstep_find_library(webp webp/decode.h)
+lockstep_find_library(webpdemux webp/demux.h)

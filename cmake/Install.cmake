@@ -39,7 +39,8 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 # dpkg-shlibdeps finds what the programs load. The list is what Dependencies.cmake looks for.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS libarchive-dev "libcurl4-openssl-dev | libcurl-dev"
-       libdnnl-dev libfmt-dev libgloo-dev libssl-dev zlib1g-dev)
+       libdnnl-dev libfmt-dev libgif-dev libgloo-dev libjpeg-dev libpng-dev libssl-dev libtiff-dev
+       libwebp-dev zlib1g-dev)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++, dataset-fashion-mnist")
 
 include(CPack)

@@ -1,10 +1,10 @@
 lockstep_add_module(
   data
   USES tensor
-  HEADERS batch.h cifar.h dataset.h download.h loader.h mnist.h sampler.h transforms.h
+  HEADERS batch.h cifar.h dataset.h download.h image_folder.h loader.h mnist.h picture_file.h
+          sampler.h transforms.h
   SOURCES dataset.cpp
           sampler.cpp
-          transforms.cpp
           download/download.cpp
           download/fetch.cpp
           download/file_lock.cpp
@@ -19,8 +19,29 @@ lockstep_add_module(
           loader/loader.cpp
           loader/normalize.cpp
           loader/prefetcher.cpp
+          loader/sample_reader.cpp
+          pictures/bmp.cpp
+          pictures/exif.cpp
+          pictures/gif.cpp
+          pictures/jpeg.cpp
+          pictures/picture_file.cpp
+          pictures/pixels.cpp
+          pictures/png.cpp
+          pictures/pnm.cpp
+          pictures/tiff.cpp
+          pictures/webp.cpp
           sets/catalog.cpp
           sets/cifar.cpp
+          sets/folder_walk.cpp
+          sets/image_folder.cpp
           sets/mnist.cpp
           sets/search.cpp
-  LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB)
+          transforms/blend.cpp
+          transforms/resample.cpp
+          transforms/scaling.cpp
+          transforms/transforms.cpp
+  LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB GIF::GIF JPEG::JPEG
+            PNG::PNG TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp)
+# A fused multiply-add would round crops and filter weights differently on some processors.
+set_property(SOURCE src/transforms/resample.cpp src/transforms/scaling.cpp
+             PROPERTY COMPILE_OPTIONS -ffp-contract=off)

@@ -18,6 +18,7 @@ build_packages=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache git:git ca-certificates
   libdnnl-dev libgloo-dev libfmt-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev
   zlib1g-dev libarchive-dev libcurl4-openssl-dev:libcurl-dev libssl-dev libgtest-dev libgmock-dev
+  libjpeg-dev libpng-dev libwebp-dev libtiff-dev libgif-dev
 )
 
 say() { printf '==> %s\n' "$*"; }

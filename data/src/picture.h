@@ -2,10 +2,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "lockstep/tensor/tensor.h"
 
 namespace lockstep::data {
+
+struct Box {
+  int64_t top;
+  int64_t left;
+  Size2d size;
+};
 
 /// The pixels of a C,H,W tensor, for plain loops. Loader threads use these in place of tensor
 /// operations, which cost more per call and would compete for the threads that train the model.
@@ -19,6 +26,21 @@ struct PictureView {
         channel_stride(picture.strides()[0]),
         row_stride(picture.strides()[1]),
         column_stride(picture.strides()[2]) {}
+
+  /// Of memory that is packed channels-last.
+  PictureView(const T* first, int64_t channel_count, Size2d size)
+      : pixels(first),
+        channels(channel_count),
+        height(size.height),
+        width(size.width),
+        channel_stride(1),
+        row_stride(size.width * channel_count),
+        column_stride(channel_count) {}
+
+  void transpose() {
+    std::swap(height, width);
+    std::swap(row_stride, column_stride);
+  }
 
   void crop(int64_t top, int64_t left, Size2d size) {
     pixels += top * row_stride + left * column_stride;
@@ -67,5 +89,17 @@ struct PictureView {
     }
   }
 };
+
+/// Channels-last, so that it goes into a batch with a single copy.
+inline Tensor empty_picture(int64_t channels, Size2d size) {
+  return Tensor::empty({size.height, size.width, channels}, {.dtype = DType::uint8})
+      .permute({2, 0, 1});
+}
+
+inline Tensor copy_picture(const PictureView<uint8_t>& view) {
+  Tensor result = empty_picture(view.channels, {view.height, view.width});
+  view.copy_to(result.mutable_data<uint8_t>(), view.width * view.channels);
+  return result;
+}
 
 }  // namespace lockstep::data

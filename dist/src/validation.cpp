@@ -47,6 +47,7 @@ void Validation::score(const Tensor& inputs, const Tensor& labels,
                        std::span<const int64_t> indices) {
   require(labels.numel() == std::ssize(indices), "validation: got {} labels but {} indices",
           labels.numel(), indices.size());
+  if (indices.empty()) return;  // The loader left out every picture of this batch.
   const NoGrad no_grad;
   const Variable output = model_(inputs);
   const std::vector<float> losses =

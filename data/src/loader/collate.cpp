@@ -61,31 +61,34 @@ void place(const Tensor& sample, Tensor& batch, int64_t position) {
 
 }  // namespace
 
-Batch collate(std::span<const int64_t> indices, const std::function<Sample(int64_t)>& read_sample) {
-  const int64_t count = std::ssize(indices);
-  Batch batch{.labels = Tensor::empty({count}, {.dtype = DType::int64}),
-              .indices = {indices.begin(), indices.end()}};
-  auto* labels = batch.labels.mutable_data<int64_t>();
-
+Batch collate(const SampleReader& reader, int64_t epoch, std::span<const int64_t> indices) {
+  Batch batch;
+  std::vector<int64_t> labels;
   Shape first_shape;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto [image, label] = read_sample(indices[i]);
-    check_sample(image, indices[i]);
-    if (i == 0) {
+  for (const int64_t wanted : indices) {
+    const std::optional<IndexedSample> found = reader.read(epoch, wanted, batch.skipped);
+    if (!found) continue;
+    const auto& [image, label] = found->sample;
+    check_sample(image, found->index);
+    if (labels.empty()) {
       first_shape = image.shape();
-      batch.images = empty_batch(image, count);
+      batch.images = empty_batch(image, std::ssize(indices));
     } else if (image.shape() != first_shape || image.dtype() != batch.images.dtype()) {
-      reject("Loader: sample {} is {} {}, but sample {} of the same batch is {} {}", indices[i],
-             image.dtype(), image.shape(), indices[0], batch.images.dtype(), first_shape);
+      reject("Loader: sample {} is {} {}, but sample {} of the same batch is {} {}", found->index,
+             image.dtype(), image.shape(), batch.indices[0], batch.images.dtype(), first_shape);
     }
 
-    labels[i] = label;
     if (image.dtype() == DType::uint8) {
-      place<uint8_t>(image, batch.images, i);
+      place<uint8_t>(image, batch.images, std::ssize(labels));
     } else {
-      place<float>(image, batch.images, i);
+      place<float>(image, batch.images, std::ssize(labels));
     }
+    labels.push_back(label);
+    batch.indices.push_back(found->index);
   }
+  if (labels.empty()) return batch;
+  batch.images = batch.images.slice(0, 0, std::ssize(labels));
+  batch.labels = Tensor::from(labels);
   return batch;
 }
 

@@ -32,20 +32,14 @@ struct Loader::State {
       : dataset(samples),
         sampler(order),
         options(std::move(settings)),
+        reader(dataset, options),
         normalize(options.normalize, options.device),
         uploader(uploader_for(options)),
         prefetcher(options.workers) {}
 
   Prefetcher::Finish make_batch(int64_t epoch, std::span<const int64_t> indices) const {
-    const Rng epoch_rng = Rng(options.seed).fork(epoch);
-    Batch batch = collate(indices, [&](int64_t index) {
-      Sample sample = dataset.get(index);
-      if (options.transform) {
-        Rng rng = epoch_rng.fork(index);
-        sample.image = options.transform(sample.image, rng);
-      }
-      return sample;
-    });
+    Batch batch = collate(reader, epoch, indices);
+    if (batch.indices.empty()) return without_samples(std::move(batch.skipped));
     if (uploader) return upload(std::move(batch));
     batch.images = normalize(std::move(batch.images));
     return [ready = std::move(batch)]() mutable { return std::move(ready); };
@@ -53,15 +47,24 @@ struct Loader::State {
 
   Prefetcher::Finish upload(Batch batch) const {
     return [this, arrival = uploader->send({batch.images, batch.labels}),
-            indices = std::move(batch.indices)] {
+            indices = std::move(batch.indices), skipped = std::move(batch.skipped)] {
       const std::vector<Tensor> tensors = arrival();
-      return Batch{normalize(tensors[0]), tensors[1], indices};
+      return Batch{normalize(tensors[0]), tensors[1], indices, skipped};
+    };
+  }
+
+  Prefetcher::Finish without_samples(std::vector<SkippedSample> skipped) const {
+    return [device = options.device, skipped = std::move(skipped)] {
+      return Batch{.images = Tensor::empty({0}, {.device = device}),
+                   .labels = Tensor::empty({0}, {.dtype = DType::int64, .device = device}),
+                   .skipped = skipped};
     };
   }
 
   const Dataset& dataset;
   const Sampler& sampler;
   const LoaderOptions options;
+  const SampleReader reader;
   const Normalizer normalize;
   const std::unique_ptr<internal::Uploader> uploader;
   /// Counts the calls of epoch(), so that an abandoned Epoch can tell.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -9,6 +10,13 @@
 #include "lockstep/tensor/tensor.h"
 
 namespace lockstep::data {
+
+/// A picture that a loader could not read.
+struct SkippedSample {
+  int64_t index = 0;
+  /// The message of the BadPicture.
+  std::string cause{};
+};
 
 /// N samples. It unpacks into two, whatever else it holds: `const auto& [images, labels] = batch`.
 struct Batch {
@@ -18,6 +26,8 @@ struct Batch {
   Tensor labels{};
   /// Where in the data set each sample is from.
   std::vector<int64_t> indices{};
+  /// The bad pictures that were replaced or left out, in the order that they were met.
+  std::vector<SkippedSample> skipped{};
 
   template <size_t Index>
   Tensor& get() & {

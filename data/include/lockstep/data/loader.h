@@ -21,6 +21,16 @@ struct Normalization {
   std::vector<double> std{1.0};
 };
 
+/// What a loader does when reading a sample throws BadPicture.
+enum class OnBadPicture {
+  /// The exception reaches the caller in place of the batch.
+  stop,
+  /// Takes the next index that can be read, wrapping at the end, with that index's augmentation.
+  replace,
+  /// The batch gets shorter. With no sample left it still arrives, with tensors of shape [0].
+  leave_out,
+};
+
 struct LoaderOptions {
   int64_t batch_size = 1;
   /// Leaves out a last batch that would be short.
@@ -34,6 +44,7 @@ struct LoaderOptions {
   /// Where the batches arrive. Pictures travel to a GPU as bytes, while it computes, and are
   /// normalised there to the same bits.
   Device device{};
+  OnBadPicture on_bad_picture = OnBadPicture::stop;
 };
 
 /// Reads the samples that a sampler chooses, and makes batches of them ahead of time.

@@ -6,26 +6,13 @@
 
 #include "lockstep/internal/check.h"
 
-#include "picture.h"
+#include "transforms/steps.h"
 
 namespace lockstep::data {
 namespace {
 
 using internal::reject;
 using internal::require;
-
-PictureView<uint8_t> view_picture(std::string_view transform, const Tensor& picture) {
-  require(picture.dtype() == DType::uint8 && picture.ndim() == 3,
-          "{}: expected a uint8 picture [C, H, W], not {} {}", transform, picture.dtype(),
-          picture.shape());
-  return PictureView<uint8_t>(picture);
-}
-
-/// Channels-last, so that it goes into a batch with a single copy.
-Tensor empty_picture(int64_t channels, Size2d size) {
-  return Tensor::empty({size.height, size.width, channels}, {.dtype = DType::uint8})
-      .permute({2, 0, 1});
-}
 
 /// The window may reach beyond the picture, and is black there.
 Tensor crop(PictureView<uint8_t> view, int64_t top, int64_t left, Size2d size) {
@@ -45,7 +32,25 @@ Tensor crop(PictureView<uint8_t> view, int64_t top, int64_t left, Size2d size) {
   return result;
 }
 
+void add_step(std::vector<Transform>& steps, Transform step) {
+  auto* scaling = steps.empty() ? nullptr : steps.back().target<Scaling>();
+  const auto* centre = step.target<CenterCrop>();
+  // Scaling all of a long, thin picture could take gigabytes.
+  if (scaling && centre && !scaling->centre) {
+    scaling->centre = centre->size;
+  } else {
+    steps.push_back(std::move(step));
+  }
+}
+
 }  // namespace
+
+PictureView<uint8_t> view_picture(std::string_view transform, const Tensor& picture) {
+  require(picture.dtype() == DType::uint8 && picture.ndim() == 3,
+          "{}: expected a uint8 picture [C, H, W], not {} {}", transform, picture.dtype(),
+          picture.shape());
+  return PictureView<uint8_t>(picture);
+}
 
 Transform random_crop(Size2d size, Size2d padding) {
   if (size.height < 1 || size.width < 1 || padding.height < 0 || padding.width < 0) {
@@ -66,6 +71,19 @@ Transform random_crop(Size2d size, Size2d padding) {
   };
 }
 
+Tensor CenterCrop::operator()(const Tensor& picture, Rng& /*rng*/) const {
+  const auto view = view_picture("center_crop", picture);
+  const Box box = central_box({view.height, view.width}, size);
+  return crop(view, box.top, box.left, size);
+}
+
+Transform center_crop(Size2d size) {
+  if (size.height < 1 || size.width < 1) {
+    reject("center_crop: needs a positive size, not {} x {}", size.height, size.width);
+  }
+  return CenterCrop{size};
+}
+
 Transform random_horizontal_flip(double probability) {
   const bool is_probability = probability >= 0 && probability <= 1;
   if (!is_probability) {
@@ -74,22 +92,28 @@ Transform random_horizontal_flip(double probability) {
   return [probability](const Tensor& picture, Rng& rng) {
     auto view = view_picture("random_horizontal_flip", picture);
     if (rng.uniform() >= probability) return picture;
-    Tensor result = empty_picture(view.channels, {view.height, view.width});
     view.mirror();
-    view.copy_to(result.mutable_data<uint8_t>(), view.width * view.channels);
-    return result;
+    return copy_picture(view);
   };
 }
 
+Tensor Composition::operator()(const Tensor& picture, Rng& rng) const {
+  Tensor result = picture;
+  for (const Transform& step : steps) result = step(result, rng);
+  return result;
+}
+
 Transform compose(std::vector<Transform> transforms) {
+  Composition all;
   for (size_t i = 0; i < transforms.size(); ++i) {
     require(transforms[i] != nullptr, "compose: transform {} is empty", i);
+    if (auto* nested = transforms[i].target<Composition>()) {
+      for (Transform& step : nested->steps) add_step(all.steps, std::move(step));
+    } else {
+      add_step(all.steps, std::move(transforms[i]));
+    }
   }
-  return [transforms = std::move(transforms)](const Tensor& picture, Rng& rng) {
-    Tensor result = picture;
-    for (const Transform& transform : transforms) result = transform(result, rng);
-    return result;
-  };
+  return all;
 }
 
 }  // namespace lockstep::data

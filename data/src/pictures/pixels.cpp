@@ -1,0 +1,40 @@
+#include "pictures/pixels.h"
+
+#include "lockstep/internal/check.h"
+
+namespace lockstep::data {
+
+void refuse_cut_short() {
+  throw Undecodable("the file is cut short");
+}
+
+void Pixels::check_size(int64_t width, int64_t height) {
+  if (width < 1 || height < 1) {
+    throw Undecodable(fmt::format("its header gives a size of {} x {}", width, height));
+  }
+  if (width > limit / height) {
+    throw Undecodable(
+        fmt::format("{} x {} is more than the limit of {} pixels", width, height, limit));
+  }
+}
+
+Pixels::Pixels(int64_t width, int64_t height) : width_(width), height_(height) {
+  check_size(width, height);
+  rgb_.reset(static_cast<uint8_t*>(std::malloc(width * height * 3)));
+  internal::require(rgb_ != nullptr, "out of memory for a picture of {} x {}", width, height);
+}
+
+PictureView<uint8_t> Pixels::view() const {
+  PictureView<uint8_t> view(rgb_.get(), 3, {height_, width_});
+  if (orientation >= 5) view.transpose();
+  const int turn = (orientation - 1) % 4;
+  if (turn == 1 || turn == 2) view.mirror();
+  if (turn >= 2) {
+    view.transpose();
+    view.mirror();
+    view.transpose();
+  }
+  return view;
+}
+
+}  // namespace lockstep::data

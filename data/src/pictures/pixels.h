@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <stdexcept>
+
+#include "picture.h"
+
+namespace lockstep::data {
+
+/// Why a file is no picture. read_pixels() adds the path.
+class Undecodable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] void refuse_cut_short();
+
+/// A decoded RGB picture. Its memory is not a tensor's, which would stay cached at the size of the
+/// largest photos. It starts uninitialised, so a size that a header merely claims costs nothing.
+class Pixels {
+ public:
+  static constexpr int64_t limit = int64_t{1} << 28;
+
+  /// Refuses a picture that is empty or over the limit.
+  static void check_size(int64_t width, int64_t height);
+
+  Pixels(int64_t width, int64_t height);
+
+  uint8_t* row(int64_t y) { return rgb_.get() + y * width_ * 3; }
+  /// As the orientation asks.
+  PictureView<uint8_t> view() const;
+
+  /// EXIF's number, from 1 for a picture that is stored upright to 8.
+  int orientation = 1;
+
+ private:
+  struct Free {
+    void operator()(uint8_t* bytes) const { std::free(bytes); }
+  };
+
+  int64_t width_;
+  int64_t height_;
+  std::unique_ptr<uint8_t, Free> rgb_;
+};
+
+}  // namespace lockstep::data

@@ -1,0 +1,43 @@
+#include <algorithm>
+#include <memory>
+
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include "formats/bytes.h"
+#include "pictures/decoders.h"
+
+namespace lockstep::data {
+
+Pixels decode_webp(std::string_view file, const DecodeOptions& options) {
+  if (little_endian(file.substr(4, 4)) + 8 > file.size()) refuse_cut_short();
+  const WebPData data{reinterpret_cast<const uint8_t*>(file.data()), file.size()};
+  const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks(WebPDemux(&data),
+                                                                    WebPDemuxDelete);
+  WebPIterator frame{};
+  if (!chunks || WebPDemuxGetFrame(chunks.get(), 1, &frame) == 0) {
+    throw Undecodable("bad WebP data: its header is damaged");
+  }
+  const int64_t width = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_WIDTH);
+  const int64_t height = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_HEIGHT);
+  Pixels pixels(width, height);
+
+  // The first frame of an animation may cover only a part.
+  if (frame.width != width || frame.height != height) {
+    std::fill(pixels.row(0), pixels.row(height), 0);
+  }
+  uint8_t* corner = pixels.row(frame.y_offset) + int64_t{3} * frame.x_offset;
+  if (WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size, corner,
+                        pixels.row(height) - corner, static_cast<int>(3 * width)) == nullptr) {
+    throw Undecodable("bad WebP data: its pixels are damaged");
+  }
+
+  WebPChunkIterator exif{};
+  if (options.exif_orientation && WebPDemuxGetChunk(chunks.get(), "EXIF", 1, &exif) != 0) {
+    pixels.orientation =
+        exif_orientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});
+  }
+  return pixels;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,184 @@
+#include "lockstep/data/image_folder.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <string_view>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
+
+#include "sets/folder_walk.h"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+using internal::escape_controls;
+using internal::reject;
+
+/// Holds names end to end, in blocks that never move. A string each would take twice the memory.
+class NameStore {
+ public:
+  const char* add(std::string_view name) {
+    if (blocks_.empty() || blocks_.back().size() + name.size() >= blocks_.back().capacity()) {
+      blocks_.emplace_back().reserve(std::max<size_t>(name.size() + 1, 1 << 16));
+    }
+    std::string& block = blocks_.back();
+    const size_t start = block.size();
+    block.append(name).push_back('\0');
+    return block.data() + start;
+  }
+
+ private:
+  std::deque<std::string> blocks_;
+};
+
+std::string list_some(const std::vector<std::string>& names) {
+  constexpr size_t most = 5;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), most); ++i) {
+    text += fmt::format("{}'{}'", i == 0 ? "" : ", ", escape_controls(names[i]));
+  }
+  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
+}
+
+/// The label of each folder.
+std::vector<int64_t> match_classes(const fs::path& root, const std::vector<std::string>& folders,
+                                   const std::vector<std::string>& classes) {
+  std::map<std::string_view, int64_t> label_of;
+  for (const std::string& name : classes) {
+    if (!label_of.emplace(name, std::ssize(label_of)).second) {
+      reject("ImageFolder: the class '{}' is given twice", escape_controls(name));
+    }
+  }
+  std::vector<int64_t> labels;
+  std::vector<std::string> unknown;
+  for (const std::string& name : folders) {
+    if (const auto found = label_of.find(name); found != label_of.end()) {
+      labels.push_back(found->second);
+    } else {
+      unknown.push_back(name);
+    }
+  }
+  if (!unknown.empty()) {
+    reject("{} has the unknown class{} {}; the {} known classes are {}",
+           escape_controls(root.native()), unknown.size() == 1 ? "" : "es", list_some(unknown),
+           classes.size(), list_some(classes));
+  }
+  return labels;
+}
+
+}  // namespace
+
+fs::path find_split(const fs::path& root, Split split) {
+  const auto names = split == Split::train ? std::vector{"train"}
+                                           : std::vector{"val", "valid", "validation", "test"};
+  std::string tried;
+  for (const char* name : names) {
+    std::error_code error;
+    if (fs::is_directory(root / name, error)) return root / name;
+    // Going on would put test in the place of a val that is on an absent disk.
+    if (fs::is_symlink(fs::symlink_status(root / name, error))) {
+      reject("the link {} leads to no folder", escape_controls((root / name).native()));
+    }
+    tried += (tried.empty() ? "" : ", ") + escape_controls((root / name).native());
+  }
+  reject("found no {} pictures: tried {}; expected DATA/train/CLASS/*.jpg and DATA/val/CLASS/*.jpg",
+         split == Split::train ? "training" : "validation", tried);
+}
+
+std::vector<std::string> class_folders(const fs::path& folder) {
+  std::vector<std::string> names = FolderWalk(folder).classes();
+  if (names.empty()) {
+    reject("{0} has no class folders; expected a folder for each class, as in {0}/CLASS/*.jpg",
+           escape_controls(folder.native()));
+  }
+  return names;
+}
+
+struct ImageFolder::Index {
+  struct Subfolder {
+    const char* path;
+    int64_t first_file;
+    int64_t label;
+  };
+
+  void add_class(const FolderWalk& walk, const std::string& name, int64_t label) {
+    const auto sort_last_folder = [this] {
+      std::sort(files.begin() + subfolders.back().first_file, files.end(),
+                [](std::string_view a, std::string_view b) { return a < b; });
+    };
+    const size_t first_folder = subfolders.size();
+    walk.visit_class(
+        name,
+        [&](std::string_view path) {
+          if (subfolders.size() > first_folder) sort_last_folder();
+          subfolders.push_back({names.add(path), std::ssize(files), label});
+        },
+        [&](std::string_view file) { files.push_back(names.add(file)); });
+    if (subfolders.size() > first_folder) sort_last_folder();
+  }
+
+  const Subfolder& subfolder_of(int64_t index) const {
+    internal::require(index >= 0 && index < std::ssize(files),
+                      "there is no sample {} in a data set of {}", index, files.size());
+    return *std::prev(std::ranges::upper_bound(subfolders, index, {}, &Subfolder::first_file));
+  }
+
+  fs::path folder;
+  std::vector<std::string> classes;
+  NameStore names;
+  std::vector<Subfolder> subfolders;
+  std::vector<const char*> files;
+};
+
+ImageFolder::ImageFolder(const fs::path& folder, const ImageFolderOptions& options)
+    : pictures_(options.pictures) {
+  const std::vector<std::string> folders = class_folders(folder);
+  const auto index = std::make_shared<Index>();
+  index->folder = folder;
+  index->classes = options.classes.empty() ? folders : options.classes;
+  const std::vector<int64_t> labels = match_classes(folder, folders, index->classes);
+
+  const FolderWalk walk(folder);
+  std::vector<std::string> empty;
+  for (size_t i = 0; i < folders.size(); ++i) {
+    const size_t files_before = index->files.size();
+    index->add_class(walk, folders[i], labels[i]);
+    if (index->files.size() == files_before) empty.push_back(folders[i]);
+  }
+  if (index->files.empty() || (options.classes.empty() && !empty.empty())) {
+    reject("{} has no pictures of the class{} {}; a picture's name ends in one of {}",
+           escape_controls(folder.native()), empty.size() == 1 ? "" : "es", list_some(empty),
+           picture_extensions);
+  }
+  index_ = index;
+}
+
+int64_t ImageFolder::size() const {
+  return std::ssize(index_->files);
+}
+
+Sample ImageFolder::get(int64_t index) const {
+  return {.image = read_picture(folder() / relative_path(index), pictures_), .label = label(index)};
+}
+
+std::vector<std::string> ImageFolder::class_names() const {
+  return index_->classes;
+}
+
+const fs::path& ImageFolder::folder() const {
+  return index_->folder;
+}
+
+std::string ImageFolder::relative_path(int64_t index) const {
+  const char* subfolder = index_->subfolder_of(index).path;
+  return fmt::format("{}/{}", subfolder, index_->files[index]);
+}
+
+int64_t ImageFolder::label(int64_t index) const {
+  return index_->subfolder_of(index).label;
+}
+
+}  // namespace lockstep::data
