@@ -15,6 +15,7 @@ add_library(
   launch/console.cpp
   launch/job.cpp
   launch/launch.cpp
+  launch/placement.cpp
   launch/posix.cpp
   launch/process.cpp
   launch/relay.cpp

@@ -51,10 +51,31 @@ void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
   parser->prefix_command()->footer(
       "The program and its arguments follow the flags:\n"
       "  lockstep launch -n 2 -- train_mnist DATA --epochs 3");
-  parser->add_option("-n,--np,--nproc-per-node", options->ranks, "The number of ranks")
+  parser
+      ->add_option("-n,--np,--nproc-per-node", options->ranks,
+                   "The number of ranks on this machine")
       ->required()
       ->option_text("N")
       ->check(CLI::Range(1, max_ranks));
+  const auto add_number = [&](const char* flag, auto& value, const char* text, int min, int max,
+                              const char* help) {
+    return parser->add_option(flag, value, help)->option_text(text)->check(CLI::Range(min, max));
+  };
+  add_number("--nnodes", options->nodes, "M", 1, max_nodes,
+             "The number of machines, each with a launcher and N ranks (default 1)");
+  add_number("--node-rank", options->node_rank, "I", 0, max_nodes - 1,
+             "This machine's number, from 0 to M - 1");
+  parser->add_option("--master-addr", options->master_address, "The address of node 0")
+      ->option_text("HOST");
+  add_number("--master-port", options->master_port, "PORT", 1, 65535,
+             "Rank 0's port (default: a free one, or 29500 on several machines)");
+  CLI::Option* restarts = add_number("--max-restarts", options->max_restarts, "K", 0, 1'000'000,
+                                     "Start a failed job again, up to K times (default 0)");
+  add_number("--restart-delay", options->restart_delay_seconds, "SECONDS", 0, 86'400,
+             "The pause before a restart (default 0, or 5 on several machines)")
+      ->needs(restarts);
+  add_number("--stop-timeout", options->stop_timeout_seconds, "SECONDS", 0, 86'400,
+             "How long ranks may take to stop on a signal (default 60)");
   parser->callback([&arguments, &outcome, parser, options] {
     options->command = trailing_command(*parser, arguments);
     outcome = launch(*options);

@@ -9,6 +9,9 @@ constexpr int status_bad_input = 2;
 constexpr int status_of_signal(int signal) {
   return 128 + signal;
 }
+constexpr int signal_of_status(int status) {
+  return status - 128;
+}
 
 /// How a subcommand ended.
 struct Outcome {

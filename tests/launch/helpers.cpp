@@ -4,8 +4,12 @@
 
 namespace lockstep::testing {
 
-std::vector<std::string> launch_script(int ranks, const std::string& script) {
-  return {lockstep_program, "launch", "-n", std::to_string(ranks), "--", "sh", "-c", script};
+std::vector<std::string> launch_script(int ranks, const std::string& script,
+                                       const std::vector<std::string>& flags) {
+  std::vector<std::string> argv = {lockstep_program, "launch", "-n", std::to_string(ranks)};
+  argv.insert(argv.end(), flags.begin(), flags.end());
+  argv.insert(argv.end(), {"--", "sh", "-c", script});
+  return argv;
 }
 
 std::vector<std::string> in_shell(const std::string& line, std::vector<std::string> argv) {

@@ -11,7 +11,8 @@ namespace lockstep::testing {
 constexpr const char* lockstep_program = LOCKSTEP_PROGRAM;
 
 /// The command line that runs `script` in a shell on each rank.
-std::vector<std::string> launch_script(int ranks, const std::string& script);
+std::vector<std::string> launch_script(int ranks, const std::string& script,
+                                       const std::vector<std::string>& flags = {});
 
 /// The command line that runs `argv` as "$@" in the shell line `line`, for redirections and pipes.
 std::vector<std::string> in_shell(const std::string& line, std::vector<std::string> argv);

@@ -12,9 +12,10 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::UnorderedElementsAre;
 
-void expect_refusal(std::vector<std::string> arguments, const std::string& cause) {
+void expect_refusal(std::vector<std::string> arguments, const std::string& cause,
+                    const Environment& environment = {}) {
   arguments.insert(arguments.begin(), lockstep_program);
-  const Finished result = run(arguments);
+  const Finished result = run(arguments, environment);
   EXPECT_EQ(result.status, 2) << cause;
   EXPECT_EQ(result.out, "");
   EXPECT_THAT(lines_of(result.err), ElementsAre(HasSubstr(cause)));
@@ -51,6 +52,26 @@ TEST(CommandLine, RefusesMistakesInOneLine) {
   expect_refusal({"launch", "-n", "2"}, "no program to start");
   expect_refusal({"launch", "-n", "2", "--"}, "no program to start");
   expect_refusal({"launch", "--fast", "-n", "2", "--", "true"}, "unknown flag --fast");
+}
+
+TEST(CommandLine, RefusesFlagsThatDoNotFit) {
+  const auto refuses = [](std::vector<std::string> flags, const std::string& cause,
+                          const Environment& environment = {}) {
+    flags.insert(flags.begin(), {"launch", "-n", "2"});
+    flags.insert(flags.end(), {"--", "true"});
+    expect_refusal(flags, cause, environment);
+  };
+  refuses({"--nnodes=2", "--master-addr=localhost"}, "--nnodes 2 needs --node-rank");
+  refuses({"--nnodes=2", "--node-rank=1"}, "needs --master-addr or MASTER_ADDR");
+  refuses({"--nnodes=2", "--node-rank=2"}, "must be below --nnodes, which is 2, but is 2");
+  refuses({"--node-rank=1"}, "must be below --nnodes, which is 1");
+  refuses({"--nnodes=1:4"}, "--nnodes");
+  refuses({"--master-addr", ""}, "--master-addr is empty");
+  refuses({"--master-port=65536"}, "--master-port");
+  refuses({"--nnodes=2", "--node-rank=0"}, "MASTER_PORT must be from 1 to 65535, but is \"80x\"",
+          {{"MASTER_ADDR", "localhost"}, {"MASTER_PORT", "80x"}});
+  refuses({"--max-restarts=-1"}, "--max-restarts");
+  refuses({"--restart-delay=1"}, "requires --max-restarts");
 }
 
 TEST(CommandLine, TakesEverySpellingOfTheRankCount) {
@@ -93,6 +114,34 @@ TEST(Start, TellsEachRankItsPlace) {
   EXPECT_THAT(lines_of(result.out), UnorderedElementsAre("[rank 0] 0 0 2 2 127.0.0.1 yes",
                                                          "[rank 1] 1 1 2 2 127.0.0.1 yes"));
   EXPECT_EQ(result.err, "");
+}
+
+TEST(Start, NumbersRanksAcrossMachines) {
+  const std::string script =
+      "echo $RANK $LOCAL_RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $MASTER_ADDR:$MASTER_PORT$LOCKSTEP_JOB";
+  const Environment environment = {{"MASTER_ADDR", "localhost"}, {"MASTER_PORT", "1234"}};
+  EXPECT_THAT(
+      lines_of(
+          run(launch_script(2, script, {"--nnodes", "3", "--node_rank", "2"}), environment).out),
+      UnorderedElementsAre("[rank 4] 4 0 6 2 localhost:1234", "[rank 5] 5 1 6 2 localhost:1234"));
+  EXPECT_EQ(
+      run(launch_script(1, script,
+                        {"--nnodes=2", "--node-rank=0", "--master_addr=::1", "--master-port=99"}),
+          environment)
+          .out,
+      "[rank 0] 0 0 2 1 ::1:99\n");
+  EXPECT_EQ(run(launch_script(1, script, {"--nnodes=2", "--node-rank=1", "--master-addr=::1"})).out,
+            "[rank 1] 1 0 2 1 ::1:29500\n");
+}
+
+TEST(Start, NamesEachJobUnlessTheUserDid) {
+  const auto name = [](const Environment& environment) {
+    const auto lines = lines_of(run(launch_script(2, "echo $LOCKSTEP_JOB"), environment).out);
+    EXPECT_EQ(lines.at(0).substr(9), lines.at(1).substr(9));
+    return lines.at(0).substr(9);
+  };
+  EXPECT_NE(name({}), name({}));
+  EXPECT_EQ(name({{"LOCKSTEP_JOB", "mine"}}), "mine");
 }
 
 TEST(Start, SharesTheCoresUnlessTheUserChose) {

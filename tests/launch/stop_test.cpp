@@ -93,12 +93,58 @@ TEST(Signal, IsForwardedAndTheRanksLastWordsAreKept) {
   }
 }
 
-TEST(Signal, KillsRanksThatIgnoreIt) {
-  Subprocess launcher(launch_script(2, fmt::format("trap '' TERM; {} wait", with_child)));
+TEST(Signal, KillsRanksThatIgnoreItAtTheTimeout) {
+  Subprocess launcher(
+      launch_script(2, fmt::format("trap '' TERM; {} wait", with_child), {"--stop-timeout=1"}));
   const std::vector<pid_t> pids = family_of(launcher, 2);
   launcher.signal(SIGTERM);
-  EXPECT_EQ(launcher.wait(std::chrono::seconds(20)).status, 128 + SIGTERM);
+  const Finished result = launcher.wait(std::chrono::seconds(20));
+  EXPECT_EQ(result.status, 128 + SIGTERM);
+  EXPECT_THAT(result.last_error_line(),
+              HasSubstr("rank 0 was killed after the --stop-timeout of 1 s"));
   EXPECT_TRUE(all_end(pids));
+}
+
+TEST(Signal, ASecondOneKillsUnlessItIsAnEcho) {
+  Subprocess launcher(
+      launch_script(1, "trap 'echo asked' INT; echo pids $$; while :; do sleep 0.02; done"));
+  const std::vector<pid_t> pids = await_pids([&] { return launcher.out(); }, 1);
+  launcher.signal(SIGINT);
+  launcher.signal(SIGTERM);  // Unlike a second SIGINT, it cannot merge with the first.
+  ASSERT_TRUE(eventually([&] { return launcher.err().ends_with("Ctrl-C again kills them\n"); }));
+  EXPECT_NE(state_of(pids[0]), 'Z');
+  launcher.signal(SIGINT);
+  const Finished result = launcher.wait(std::chrono::seconds(20));
+  EXPECT_EQ(result.status, 128 + SIGINT);
+  EXPECT_EQ(result.last_error_line(),
+            "lockstep: stopped by signal 2 (SIGINT); rank 0 was killed at the second signal");
+}
+
+TEST(Signal, ASaveMayOutlastTheGraceAfterAFailure) {
+  // The three share the wait. In the last, a shell that dies at once wraps the program.
+  const std::string save = "sleep 3.5; echo resume from 7 >&2; exit 143";
+  const std::string rank = "trap '" + save + "' TERM; echo pids $$; while :; do sleep 0.02; done";
+  Subprocess signalled(launch_script(1, rank));
+  Subprocess agreed(launch_script(2, "[ $RANK = 0 ] || exit 143; " + save));
+  Subprocess wrapped(launch_script(1, R"(sh -c "$INNER"; exit 9)"), {{"INNER", rank}});
+  for (const Subprocess* launcher : {&signalled, &wrapped}) {
+    await_pids([&] { return launcher->out(); }, 1);
+    launcher->signal(SIGTERM);
+  }
+  for (Subprocess* launcher : {&signalled, &agreed}) {
+    const Finished result = launcher->wait();
+    EXPECT_EQ(result.status, 128 + SIGTERM);
+    EXPECT_EQ(result.last_error_line(),
+              "lockstep: stopped by signal 15 (SIGTERM); rank 0 said: resume from 7");
+  }
+  EXPECT_THAT(wrapped.wait().err, HasSubstr("[rank 0] resume from 7\n"));
+}
+
+TEST(Signal, AFailedSaveIsNoCleanStop) {
+  const Finished result = run_in_turn("exit 130", "sleep 0.4; echo disk full >&2; exit 1");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_EQ(result.last_error_line(),
+            "lockstep: stopped by signal 2 (SIGINT), but rank 1 exited with status 1: disk full");
 }
 
 TEST(Signal, AKilledLauncherTakesAllDescendantsAlong) {

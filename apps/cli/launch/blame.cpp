@@ -1,6 +1,7 @@
 #include "launch/blame.h"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include <fmt/format.h>
@@ -21,11 +22,28 @@ std::string describe(const Failure& failure) {
                      line.empty() ? "" : ": ", line);
 }
 
+/// A shell that wraps a rank exits with 128 + any signal, so those of a crash must not count.
+bool has_status_of_stop(const Failure& failure) {
+  return asks_to_stop(signal_of_status(failure.exit.status));
+}
+
 }  // namespace
 
+std::optional<int> lost_rank(std::string_view message) {
+  constexpr std::string_view phrase = "lost the connection to rank ";
+  const size_t start = message.find(phrase);
+  if (start == std::string_view::npos) return std::nullopt;
+  int rank = -1;
+  std::from_chars(message.begin() + start + phrase.size(), message.end(), rank);
+  return rank < 0 ? std::nullopt : std::optional(rank);
+}
+
 bool is_bystander(const Failure& failure) {
-  return failure.exit.status == status_failed &&
-         failure.last_error_line.find("lost the connection to rank") != std::string::npos;
+  return failure.exit.status == status_failed && lost_rank(failure.last_error_line);
+}
+
+bool is_clean_stop(const Failure& failure) {
+  return failure.exit.signal == 0 && has_status_of_stop(failure);
 }
 
 Outcome blame(const std::vector<Failure>& failures) {
@@ -35,6 +53,21 @@ Outcome blame(const std::vector<Failure>& failures) {
   };
   const Failure& culprit = *std::ranges::min_element(failures, {}, innocence);
   return {.status = culprit.exit.status, .cause = describe(culprit)};
+}
+
+Outcome account_for_stop(const Outcome& request, std::vector<Failure> failures) {
+  for (const Failure& failure : failures) {
+    if (has_status_of_stop(failure) || is_bystander(failure)) continue;
+    return {.status = failure.exit.status, .cause = request.cause + ", but " + describe(failure)};
+  }
+  std::erase_if(failures, [](const Failure& failure) {
+    return !is_clean_stop(failure) || failure.last_error_line.empty();
+  });
+  if (failures.empty()) return request;
+  const Failure& lowest = *std::ranges::min_element(failures, {}, &Failure::rank);
+  return {.status = request.status,
+          .cause = fmt::format("{}; rank {} said: {}", request.cause, lowest.rank,
+                               lowest.last_error_line)};
 }
 
 }  // namespace lockstep::cli

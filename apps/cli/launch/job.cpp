@@ -16,11 +16,17 @@ using namespace std::chrono_literals;
 constexpr auto settling_time = 250ms;
 /// For a rank that has dropped its connections to say why, and exit.
 constexpr auto explaining_time = 1500ms;
-/// Between asking the ranks to stop and killing them.
+/// Between asking what is left of a job to end, and killing it.
 constexpr auto grace_time = 3s;
+/// A signal this soon after the first is the same request: `timeout` signals us and our group.
+constexpr auto echo_time = 500ms;
 
 std::string label_of(int rank) {
   return fmt::format("[rank {}] ", rank);
+}
+
+Outcome stopped_by(int signal) {
+  return {.status = status_of_signal(signal), .cause = "stopped by " + describe_signal(signal)};
 }
 
 }  // namespace
@@ -32,8 +38,19 @@ Job::Rank::Rank(int index, const std::vector<std::string>& command, const Variab
       err(label_of(index), STDERR_FILENO, console),
       process(command, variables, out.take_writer(), err.take_writer()) {}
 
-void Job::start_rank(const std::vector<std::string>& command, const Variables& variables) {
-  ranks_.emplace_back(static_cast<int>(ranks_.size()), command, variables, console_);
+void Job::say(const std::string& text) {
+  console_.print_line(STDERR_FILENO, "lockstep: " + text);
+}
+
+std::optional<Outcome> Job::pause(std::chrono::seconds time) {
+  serve_once(0);
+  serve_until([&] { return interruption().has_value(); }, time);
+  return interruption();
+}
+
+void Job::start_rank(int number, const std::vector<std::string>& command,
+                     const Variables& variables) {
+  ranks_.emplace_back(number, command, variables, console_);
 }
 
 Outcome Job::run() {
@@ -43,20 +60,61 @@ Outcome Job::run() {
   return outcome.status == 0 ? interruption().value_or(outcome) : outcome;
 }
 
-/// Decides before any rank is signalled, so that no death of our own making gets the blame.
+bool Job::deserves_restart() const {
+  const auto has_bad_input = [](const Failure& f) { return f.exit.status == status_bad_input; };
+  return has_failed_ && !interruption() && std::ranges::none_of(failures_, has_bad_input);
+}
+
+/// Blames before any rank is signalled, so that no death of our own making counts.
 Outcome Job::await_outcome() {
   serve_until([&] { return interruption() || all_ended() || !failures_.empty(); });
-  if (failures_.empty() && !all_ended()) return interruption().value_or(Outcome{});
+  if (failures_.empty()) {
+    const std::optional<Outcome> request = interruption();
+    return request && !all_ended() ? await_stop(*request) : Outcome{};
+  }
 
   const auto is_explained = [&] { return !std::ranges::all_of(failures_, is_bystander); };
   serve_until([&] { return all_ended() || is_explained(); }, explaining_time);
   serve_until([&] { return all_silent(); }, settling_time);
-  return failures_.empty() ? Outcome{} : blame(failures_);
+  if (const auto stop = std::ranges::find_if(failures_, is_clean_stop); stop != failures_.end()) {
+    return await_stop(stopped_by(signal_of_status(stop->exit.status)));
+  }
+  has_failed_ = true;
+  return blame(failures_);
+}
+
+/// Gives the ranks the time to finish their step and save.
+Outcome Job::await_stop(const Outcome& request) {
+  // Ranks that agreed to stop get no signal from us, which one might take for an impatient second.
+  serve_until([&] { return interruption() || all_ended(); }, stop_timeout_);
+  if (interruption()) {
+    signal_all(stop_signal_.value_or(SIGTERM));
+    // A script that wraps a rank may end at once, while the program in it saves.
+    const auto is_over = [&] { return all_silent() || must_kill_; };
+    const auto quiet_time = std::min<std::chrono::milliseconds>(echo_time, stop_timeout_);
+    serve_until(is_over, quiet_time);
+    if (!is_over() && stop_signal_) {
+      say(fmt::format("waiting up to {} s for the ranks to stop; Ctrl-C again kills them",
+                      stop_timeout_.count()));
+    }
+    serve_until(is_over, stop_timeout_ - quiet_time);
+  }
+
+  Outcome outcome = account_for_stop(request, failures_);
+  const auto late = std::ranges::find(ranks_, false, &Rank::ended);
+  if (late != ranks_.end()) {
+    outcome.cause += fmt::format(
+        "; rank {} was killed {}", late->number,
+        must_kill_ ? "at the second signal"
+                   : fmt::format("after the --stop-timeout of {} s", stop_timeout_.count()));
+  }
+  must_kill_ = must_kill_ || late != ranks_.end() || interruption();
+  return outcome;
 }
 
 void Job::take_down() {
-  signal_all(stop_signal_.value_or(SIGTERM));
-  serve_until([&] { return all_silent(); }, grace_time);
+  if (!must_kill_) signal_all(stop_signal_.value_or(SIGTERM));
+  serve_until([&] { return all_silent() || must_kill_; }, grace_time);
   signal_all(SIGKILL);
   serve_until([&] { return all_silent(); }, settling_time);
 }
@@ -74,7 +132,6 @@ void Job::flush_output() {
 }
 
 void Job::serve_until(const std::function<bool()>& done, Timeout timeout) {
-  using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + timeout.value_or(0ms);
   while (!done()) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
@@ -85,10 +142,12 @@ void Job::serve_until(const std::function<bool()>& done, Timeout timeout) {
 
 void Job::serve_once(int timeout_ms) {
   // While the console is behind, the ranks' output stays in their pipes, which holds them back.
-  const std::vector<Relay*> sources = console_.waiting_for() < 0 ? relays() : std::vector<Relay*>();
+  // A pipe that has lost its writers is reported all the same, and read to its end.
+  const int16_t events = console_.waiting_for() < 0 ? POLLIN : 0;
+  const std::vector<Relay*> sources = relays();
   std::vector<pollfd> watched;
   watched.reserve(sources.size() + 2);
-  for (const Relay* relay : sources) watched.push_back({relay->descriptor(), POLLIN, 0});
+  for (const Relay* relay : sources) watched.push_back({relay->descriptor(), events, 0});
   watched.push_back({signals_.descriptor(), POLLIN, 0});
   watched.push_back({console_.waiting_for(), POLLOUT, 0});
   if (const int ready = poll(watched.data(), watched.size(), timeout_ms); errno != EINTR) {
@@ -113,7 +172,17 @@ void Job::handle(int signal) {
       raise(SIGSTOP);
       signal_all(SIGCONT);
       break;
-    default: console_.erase_echo(); stop_signal_ = stop_signal_.value_or(signal);
+    default: note_stop_signal(signal);
+  }
+}
+
+void Job::note_stop_signal(int signal) {
+  console_.erase_echo();
+  if (!stop_signal_) {
+    stop_signal_ = signal;
+    stop_signal_time_ = Clock::now();
+  } else if (signal != SIGHUP && Clock::now() - stop_signal_time_ >= echo_time) {
+    must_kill_ = true;  // Closing the terminal is no sign of impatience.
   }
 }
 
@@ -149,9 +218,7 @@ bool Job::all_silent() const {
 }
 
 std::optional<Outcome> Job::interruption() const {
-  if (!stop_signal_) return console_.failure();
-  return Outcome{.status = status_of_signal(*stop_signal_),
-                 .cause = "stopped by " + describe_signal(*stop_signal_)};
+  return stop_signal_ ? stopped_by(*stop_signal_) : console_.failure();
 }
 
 }  // namespace lockstep::cli

@@ -19,13 +19,24 @@ namespace lockstep::cli {
 /// Ranks that live and die together. One thread watches their output, their exits and our signals.
 class Job {
  public:
-  /// Ranks are numbered in the order that they start.
-  void start_rank(const std::vector<std::string>& command, const Variables& variables);
+  /// `stop_timeout` is how long ranks that are asked to stop may take to save their work.
+  Job(const SignalQueue& signals, std::chrono::seconds stop_timeout)
+      : signals_(signals), stop_timeout_(stop_timeout) {}
+
+  /// Prints a line of the launcher's own.
+  void say(const std::string& text);
+  /// Lets time pass before any rank starts. Returns the reason not to start them, if one comes.
+  std::optional<Outcome> pause(std::chrono::seconds time);
+
+  void start_rank(int number, const std::vector<std::string>& command, const Variables& variables);
 
   /// Waits until all ranks succeed, one fails or a signal comes, and then takes down what is left.
   Outcome run();
+  /// After run(): whether the job failed in a way that another attempt might not.
+  bool deserves_restart() const;
 
  private:
+  using Clock = std::chrono::steady_clock;
   using Timeout = std::optional<std::chrono::milliseconds>;
 
   struct Rank {
@@ -40,6 +51,7 @@ class Job {
   };
 
   Outcome await_outcome();
+  Outcome await_stop(const Outcome& request);
   void take_down();
   void flush_output();
 
@@ -47,6 +59,7 @@ class Job {
   void serve_until(const std::function<bool()>& done, Timeout timeout = std::nullopt);
   void serve_once(int timeout_ms);
   void handle(int signal);
+  void note_stop_signal(int signal);
   void collect_exits();
   void signal_all(int signal) const;
 
@@ -57,11 +70,15 @@ class Job {
   /// A reason to stop that is no rank's doing.
   std::optional<Outcome> interruption() const;
 
-  SignalQueue signals_;
+  const SignalQueue& signals_;
+  std::chrono::seconds stop_timeout_;
   Console console_;
   std::deque<Rank> ranks_;
   std::vector<Failure> failures_;
   std::optional<int> stop_signal_;  ///< The first one.
+  Clock::time_point stop_signal_time_;
+  bool must_kill_ = false;   ///< The ranks get no more time.
+  bool has_failed_ = false;  ///< By a rank's own doing, before any request to stop.
 };
 
 }  // namespace lockstep::cli

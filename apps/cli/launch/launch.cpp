@@ -1,67 +1,53 @@
 #include "launch/launch.h"
 
-#include <algorithm>
-#include <cstdlib>
+#include <chrono>
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
-#include "lockstep/tensor/cpu.h"
+#include <fmt/format.h>
 
 #include "launch/job.h"
-#include "launch/posix.h"
+#include "launch/placement.h"
 
 namespace lockstep::cli {
 namespace {
 
-/// A free loopback port. While this socket is bound the kernel hands the port to nobody else, and
-/// since it never listens, rank 0 can bind the port too with SO_REUSEADDR.
-class ReservedPort {
- public:
-  ReservedPort() : socket_(checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), action)) {
-    address_.sin_family = AF_INET;
-    address_.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    auto* address = reinterpret_cast<sockaddr*>(&address_);
-    socklen_t size = sizeof address_;
-    checked(bind(socket_.get(), address, size), action);
-    checked(getsockname(socket_.get(), address, &size), action);
-    // Set after binding, or the kernel might pick a port that another launcher holds.
-    const int on = 1;
-    checked(setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), action);
-  }
+/// Ranks take up to five seconds to follow a dead one. A new rank must not meet an old one that
+/// lingers on another machine.
+std::chrono::seconds restart_delay(const LaunchOptions& options) {
+  return std::chrono::seconds(options.restart_delay_seconds.value_or(options.nodes > 1 ? 5 : 0));
+}
 
-  int number() const { return ntohs(address_.sin_port); }
-
- private:
-  static constexpr const char* action = "reserve a port on 127.0.0.1";
-
-  FileDescriptor socket_;
-  sockaddr_in address_{};
-};
-
-Variables variables_of(int rank, int ranks, int port) {
-  Variables variables = {
-      {"RANK", std::to_string(rank)},        {"LOCAL_RANK", std::to_string(rank)},
-      {"WORLD_SIZE", std::to_string(ranks)}, {"LOCAL_WORLD_SIZE", std::to_string(ranks)},
-      {"MASTER_ADDR", "127.0.0.1"},          {"MASTER_PORT", std::to_string(port)},
-  };
-  // Ranks advance together, so a core more for some of them would gain nothing.
-  if (const char* chosen = std::getenv("OMP_NUM_THREADS"); chosen == nullptr || *chosen == '\0') {
-    variables["OMP_NUM_THREADS"] = std::to_string(std::max(1, cpu::available_cores() / ranks));
-  }
-  return variables;
+/// Adds where to look, if the ranks here only noticed that one on another machine had gone.
+std::string with_origin(const std::string& cause, const LaunchOptions& options) {
+  const std::optional<int> rank = lost_rank(cause);
+  if (!rank || *rank >= options.nodes * options.ranks) return cause;
+  const int node = *rank / options.ranks;
+  if (node == options.node_rank.value_or(0)) return cause;
+  return fmt::format("{} (for rank {}, see the output of node {})", cause, *rank, node);
 }
 
 }  // namespace
 
 Outcome launch(const LaunchOptions& options) {
   occupy_standard_descriptors();
-  const ReservedPort port;
-  Job job;
-  for (int rank = 0; rank < options.ranks; ++rank) {
-    job.start_rank(options.command, variables_of(rank, options.ranks, port.number()));
+  const Placement placement(options);
+  const SignalQueue signals;  // One for all attempts, so that no signal falls between two.
+  Outcome outcome;
+  for (int restart = 0; restart <= options.max_restarts; ++restart) {
+    Job job(signals, std::chrono::seconds(options.stop_timeout_seconds));
+    if (restart > 0) {
+      job.say(fmt::format("restart {} of {}: {}", restart, options.max_restarts, outcome.cause));
+      if (const auto interruption = job.pause(restart_delay(options))) return *interruption;
+    }
+    for (int rank = 0; rank < options.ranks; ++rank) {
+      job.start_rank(placement.first_rank() + rank, options.command,
+                     placement.variables_of(rank, restart));
+    }
+    outcome = job.run();
+    outcome.cause = with_origin(outcome.cause, options);
+    if (options.max_restarts == 0 || !job.deserves_restart()) return outcome;
   }
-  return job.run();
+  outcome.cause = "no restart is left: " + outcome.cause;
+  return outcome;
 }
 
 }  // namespace lockstep::cli

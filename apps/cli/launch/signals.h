@@ -29,6 +29,11 @@ class SignalQueue {
 /// Undoes a SignalQueue in a child, so that a forwarded signal has its usual effect.
 void restore_default_signals();
 
+/// Whether it is one of those with which a person or a scheduler ends a job.
+constexpr bool asks_to_stop(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
 /// Such as "signal 9 (SIGKILL)".
 std::string describe_signal(int signal);
 
