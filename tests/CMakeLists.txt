@@ -32,7 +32,7 @@ function(lockstep_add_tests name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300 ${environment})
 endfunction()
 
-foreach(folder tensor ops autograd nn data dist)
+foreach(folder tensor ops autograd nn data dist fuzz)
   add_subdirectory(${folder})
 endforeach()
 if(LOCKSTEP_BUILD_APPS)
