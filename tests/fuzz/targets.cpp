@@ -12,9 +12,15 @@
 #include "formats/cifar_batch.h"
 #include "formats/idx.h"
 #include "formats/numpy.h"
+#include "rendezvous/frames.h"
+#include "rendezvous/store_protocol.h"
+#include "rendezvous/token.h"
+#include "watch/report.h"
 
 namespace lockstep::testing {
 namespace {
+
+namespace wire = dist::internal;
 
 using Seeds = std::vector<std::string>;
 
@@ -123,11 +129,54 @@ Seeds safetensors_seeds() {
   return seeds;
 }
 
+std::string handshake(std::string_view token) {
+  const std::string proof = wire::prove(token, wire::StoreSession::client_task("challenge"));
+  return wire::pack({wire::store_greeting, wire::pack({proof, "our challenge"})});
+}
+
+void serve(std::string_view bytes, bool is_member, size_t first_packet) {
+  static const std::string introduction = handshake("token");
+  wire::Table table = {{"terms", "of another rank"}};
+  {
+    wire::StoreSession session(table, "token", "challenge", "127.0.0.1");
+    if (is_member) session.receive(introduction);
+    std::string replies = session.receive(bytes.substr(0, first_packet));
+    replies += session.receive(bytes.substr(std::min(first_packet, bytes.size())));
+    while (wire::pop_frame(replies)) {
+    }
+    ensure(replies.empty(), "replies are whole frames");
+    ensure(session.is_trusted() == is_member, "only the token earns trust");
+  }
+  ensure(table == wire::Table{{"terms", "of another rank"}}, "a client takes just its keys along");
+}
+
+/// The first byte says who speaks: a stranger to the store, a member of the job to the store, or a
+/// rank to the watch. It also says where the stream is cut in two.
+void parse_rendezvous(std::string_view bytes) {
+  const size_t choice = bytes.empty() ? 0 : static_cast<uint8_t>(bytes.front());
+  bytes.remove_prefix(bytes.empty() ? 0 : 1);
+  try {
+    if (choice % 3 < 2) return serve(bytes, choice % 3 == 1, choice / 3);
+    const std::string encoded = wire::encode(wire::parse_report(bytes));
+    ensure(wire::encode(wire::parse_report(encoded)) == encoded, "it survives a round trip");
+  } catch (const Error& refusal) {  // No user can mend a peer, so these throw the plain kind.
+    throw InputError(refusal.what());
+  }
+}
+
+Seeds rendezvous_seeds() {
+  const std::string insert = 'i' + wire::pack({"rank/1", wire::pack({"machine", "net", "::1"})});
+  return {'\0' + handshake("another token"), '\3' + wire::make_frame("lockstep rendezvous 1\n"),
+          '\1' + wire::pack({'f' + wire::pack({"terms"}), insert, insert, 'f' + wire::pack({"x"})}),
+          '\2' + wire::encode({.started = 12, .finished = 11, .operation = "barrier()"})};
+}
+
 constexpr std::array targets = {
     FuzzTarget{"idx", parse_idx_pair, idx_seeds},
     FuzzTarget{"cifar", parse_cifar_binary, cifar_binary_seeds},
     FuzzTarget{"pickle", parse_pickle, pickle_seeds},
     FuzzTarget{"safetensors", parse_safetensors, safetensors_seeds},
+    FuzzTarget{"rendezvous", parse_rendezvous, rendezvous_seeds},
 };
 
 }  // namespace
