@@ -126,6 +126,9 @@ Seeds safetensors_seeds() {
     contents.tensors[std::to_string(seeds.size())] = Tensor::zeros(shape, {.dtype = dtype});
     seeds.push_back(encode_safetensors(contents));
   }
+  // Chance seldom makes an escape or a long number that is still JSON.
+  const Tensor hollow = Tensor::empty({0, 100'000'000, 100'000'000});
+  seeds.push_back(encode_safetensors({.tensors = {{"two\nlines\x01", hollow}}}));
   return seeds;
 }
 
