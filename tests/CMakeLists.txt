@@ -32,7 +32,7 @@ function(lockstep_add_tests name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300 ${environment})
 endfunction()
 
-foreach(folder tensor ops autograd nn data dist faults fuzz)
+foreach(folder tensor ops autograd nn data dist faults fuzz races)
   add_subdirectory(${folder})
 endforeach()
 if(LOCKSTEP_BUILD_APPS)
