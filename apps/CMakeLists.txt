@@ -9,9 +9,11 @@ add_custom_target(
           ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake VERBATIM)
 
 set(sources
-    agreement.cpp checkpoint.cpp command_line.cpp config_file.cpp console.cpp device.cpp flags.cpp
-    loss_log.cpp plan.cpp provenance.cpp rank.cpp recipe.cpp reporter.cpp resume.cpp run.cpp
-    run_files.cpp run_folder.cpp shard.cpp stop_signal.cpp trainer.cpp training.cpp validate.cpp)
+    agreement.cpp bad_pictures.cpp checkpoint.cpp command_line.cpp config_file.cpp console.cpp
+    datasets.cpp device.cpp dummy_data.cpp flags.cpp gpu_processes.cpp image_sizes.cpp loss_log.cpp
+    model_card.cpp networks.cpp plan.cpp provenance.cpp rank.cpp recipe.cpp reporter.cpp resume.cpp
+    run.cpp run_files.cpp run_folder.cpp shard.cpp stop_signal.cpp text_file.cpp trainer.cpp
+    training.cpp validate.cpp weights.cpp)
 list(TRANSFORM sources PREPEND train/)
 add_library(lockstep_train STATIC ${sources} ${commit_source})
 add_dependencies(lockstep_train lockstep_commit)
@@ -22,9 +24,9 @@ target_link_libraries(
   PRIVATE lockstep_internal CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 # These are slow to optimise, and seldom run.
 set_property(SOURCE train/checkpoint.cpp train/command_line.cpp train/config_file.cpp train/flags.cpp
-                    train/run_files.cpp PROPERTY COMPILE_OPTIONS -O0)
+                    train/model_card.cpp train/run_files.cpp PROPERTY COMPILE_OPTIONS -O0)
 
-foreach(app train_mnist train_cifar)
+foreach(app train_mnist train_cifar train_imagenet)
   add_executable(${app} ${app}.cpp)
   target_link_libraries(${app} PRIVATE lockstep_train)
   if(LOCKSTEP_INSTALL)

@@ -6,6 +6,7 @@ int main(int argc, char** argv) {
       .name = "train_cifar",
       .purpose = "Trains a classifier on CIFAR-10 or CIFAR-100",
       .datasets = {"cifar10", "cifar100"},
+      .architectures = {"lenet", "resnet18", "resnet20", "resnet34", "resnet50"},
       .normalization = {.mean = {0.4914, 0.4822, 0.4465}, .std = {0.2023, 0.1994, 0.2010}},
       .augmentation = data::compose({data::random_crop(32, 4), data::random_horizontal_flip()}),
       .defaults = {.dataset = "cifar10",

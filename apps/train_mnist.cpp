@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
       .name = "train_mnist",
       .purpose = "Trains a classifier on MNIST or Fashion-MNIST",
       .datasets = {"mnist", "fashion-mnist"},
+      .architectures = {"lenet", "resnet18", "resnet20", "resnet34", "resnet50"},
       .normalization = {.mean = {0.1307}, .std = {0.3081}},
       .defaults = {.dataset = "mnist",
                    .arch = "lenet",

@@ -8,6 +8,7 @@ lockstep_add_module(
           download/download.cpp
           download/fetch.cpp
           download/file_lock.cpp
+          download/hub.cpp
           formats/archive.cpp
           formats/cifar_batch.cpp
           formats/idx.cpp

@@ -19,12 +19,16 @@ add_library(
   launch/posix.cpp
   launch/process.cpp
   launch/relay.cpp
-  launch/signals.cpp)
+  launch/signals.cpp
+  predict/classifier.cpp
+  predict/predict.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
-target_link_libraries(lockstep_cli_objects PRIVATE lockstep::dist lockstep_internal CLI11::CLI11)
+target_link_libraries(lockstep_cli_objects PRIVATE lockstep_train lockstep_internal CLI11::CLI11
+                                                   nlohmann_json::nlohmann_json)
 # These are slow to optimise, and run once.
 set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp
-                    doctor/doctor.cpp doctor/op_cases.cpp PROPERTY COMPILE_OPTIONS -O0)
+                    doctor/doctor.cpp doctor/op_cases.cpp predict/predict.cpp
+             PROPERTY COMPILE_OPTIONS -O0)
 
 add_executable(lockstep_cli)
 target_link_libraries(lockstep_cli PRIVATE lockstep_cli_objects)

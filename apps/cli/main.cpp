@@ -15,6 +15,7 @@
 #include "doctor/doctor.h"
 #include "launch/launch.h"
 #include "outcome.h"
+#include "predict/predict.h"
 
 namespace lockstep::cli {
 namespace {
@@ -97,6 +98,23 @@ void add_doctor(CLI::App& app, Outcome& outcome) {
   rank->callback([trial] { run_trial_rank(*trial); });
 }
 
+void add_predict(CLI::App& app, Outcome& outcome) {
+  const auto options = std::make_shared<PredictOptions>();
+  CLI::App* parser = app.add_subcommand("predict", "Print the likeliest classes of pictures");
+  parser->add_option("MODEL", options->model, "Weights, a checkpoint, or the folder of a run")
+      ->required();
+  parser->add_option("PICTURE", options->pictures, "The files to classify")->required();
+  parser->add_option("--top", options->top, "Classes to show for each [5]")
+      ->option_text("K")
+      ->check(CLI::Range(1, 1'000'000'000));
+  parser->add_option("--classes", options->classes_file, "Class names, one to a line")
+      ->option_text("FILE");
+  parser->add_flag("--json", options->json, "Print a line of JSON for each picture");
+  parser->add_flag("--exif-orientation", options->exif_orientation,
+                   "Turn photos the way that their EXIF tag says");
+  parser->callback([&outcome, options] { outcome = predict(*options); });
+}
+
 Outcome run(const Arguments& arguments) {
   Outcome outcome;
   CLI::App app("Tools for data-parallel training with Lockstep", "lockstep");
@@ -104,6 +122,7 @@ Outcome run(const Arguments& arguments) {
   app.require_subcommand(0, 1);
   add_launch(app, arguments, outcome);
   add_doctor(app, outcome);
+  add_predict(app, outcome);
 
   Arguments stack = own_arguments(arguments);
   std::ranges::reverse(stack);  // CLI11 takes them from the back.

@@ -11,10 +11,28 @@
 namespace lockstep::train {
 namespace {
 
-constexpr auto flags_that_may_differ = std::to_array<std::string_view>(
-    {"data", "download", "workers", "init-from", "global-batch-size", "rank", "world-size",
-     "local-rank", "dist-url", "dist-timeout", "device", "gpu", "dist-backend", "threads",
-     "save-dir", "overwrite", "checkpoint-every", "resume", "print-freq"});
+constexpr auto flags_that_may_differ =
+    std::to_array<std::string_view>({"data",
+                                     "download",
+                                     "workers",
+                                     "init-from",
+                                     "pretrained",
+                                     "multiprocessing-distributed",
+                                     "global-batch-size",
+                                     "rank",
+                                     "world-size",
+                                     "local-rank",
+                                     "dist-url",
+                                     "dist-timeout",
+                                     "device",
+                                     "gpu",
+                                     "dist-backend",
+                                     "threads",
+                                     "save-dir",
+                                     "overwrite",
+                                     "checkpoint-every",
+                                     "resume",
+                                     "print-freq"});
 
 // The first letter of a failure, as it travels between the ranks.
 constexpr char bad_input = 'i';

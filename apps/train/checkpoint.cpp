@@ -46,9 +46,9 @@ std::string checksum_of(std::string_view bytes) {
       .finish();
 }
 
-/// Calls visit(place in the JSON, member) for each number of the state.
+/// Calls visit(place in the JSON, member) for each member of the state.
 template <typename State, typename Visit>
-void for_each_number(State& state, const Visit& visit) {
+void for_each_member(State& state, const Visit& visit) {
   visit("/step", state.step);
   visit("/epochs_done", state.epochs_done);
   visit("/loss_since_record/sum", state.loss_since_record.sum);
@@ -64,6 +64,7 @@ void for_each_number(State& state, const Visit& visit) {
   visit("/best_top1", state.best_top1);
   visit("/best_epoch", state.best_epoch);
   visit("/saved_top1", state.saved_top1);
+  visit("/skipped_pictures", state.skipped_pictures);
 }
 
 FlagValue as_flag_value(const Json& value) {
@@ -75,16 +76,17 @@ FlagValue as_flag_value(const Json& value) {
 }
 
 Checkpoint read_description(const Json& run) {
-  Checkpoint checkpoint{
-      .app = run.at("app"), .classes = run.at("classes"), .platform = run.at("platform")};
+  Checkpoint checkpoint{.app = run.at("app"),
+                        .card = decode_card(as_text(run.at("model"))),
+                        .platform = run.at("platform")};
   for (const auto& [key, value] : run.at("config").items()) {
     checkpoint.settings.emplace_back(with_dashes(key), as_flag_value(value));
   }
   for (const auto& [split, print] : run.at("data").items()) {
     checkpoint.data[split] = {print.at("samples"), print.at("sha256")};
   }
-  for_each_number(checkpoint.state, [&](const char* place, auto& number) {
-    run.at("state").at(Json::json_pointer(place)).get_to(number);
+  for_each_member(checkpoint.state, [&](const char* place, auto& member) {
+    run.at("state").at(Json::json_pointer(place)).get_to(member);
   });
   return checkpoint;
 }
@@ -95,10 +97,10 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
   Json run = {{"app", checkpoint.app},
               {"config", as_json(checkpoint.settings)},
               {"data", as_json(checkpoint.data)},
-              {"classes", checkpoint.classes},
+              {"model", Json::parse(encode_card(checkpoint.card))},
               {"platform", checkpoint.platform}};
-  for_each_number(checkpoint.state, [&](const char* place, auto number) {
-    run["state"][Json::json_pointer(place)] = number;
+  for_each_member(checkpoint.state, [&](const char* place, const auto& member) {
+    run["state"][Json::json_pointer(place)] = member;
   });
   Safetensors file{.metadata = {{version_key, format_version},
                                 {"run", as_text(run)},

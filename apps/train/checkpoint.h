@@ -1,11 +1,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "lockstep/tensor/safetensors.h"
 
 #include "train/flags.h"
+#include "train/model_card.h"
 #include "train/provenance.h"
 #include "train/run_state.h"
 
@@ -16,7 +16,7 @@ struct Checkpoint {
   std::string app{};
   Settings settings{};
   Fingerprints data{};
-  std::vector<std::string> classes{};
+  ModelCard card{};
   Platform platform{};
   RunState state{};
   StateDict model{};

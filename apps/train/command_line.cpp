@@ -1,6 +1,7 @@
 #include "train/command_line.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -12,6 +13,7 @@
 
 #include "train/config_file.h"
 #include "train/flags.h"
+#include "train/image_sizes.h"
 
 namespace lockstep::train {
 
@@ -62,21 +64,49 @@ void declare(CLI::App& parser, const Flag& flag, Choices& choices) {
       ->group(flag.group);
 }
 
-/// --fp16 and --use-16bit are short for --precision fp16.
-void choose_fp16(Choices& choices, const std::string& source) {
-  const Choice& chosen = choices.emplace("precision", Choice{"fp16", source}).first->second;
-  if (chosen.value != "fp16") reject("{} contradicts {} {}", source, chosen.source, chosen.value);
+/// A switch that stands for another flag with a value.
+struct Shorthand {
+  std::string_view name;
+  const char* flag;
+  const char* value;
+};
+
+constexpr auto shorthands = std::to_array<Shorthand>({{"fp16", "precision", "fp16"},
+                                                      {"use-16bit", "precision", "fp16"},
+                                                      {"no-accel", "device", "cpu"}});
+
+/// With the source of each.
+using UsedShorthands = std::vector<std::pair<Shorthand, std::string>>;
+
+void expand(const UsedShorthands& used, Choices& choices) {
+  for (const auto& [shorthand, source] : used) {
+    const Choice& chosen =
+        choices.emplace(shorthand.flag, Choice{shorthand.value, source}).first->second;
+    if (chosen.value != shorthand.value)
+      reject("{} contradicts {} {}", source, chosen.source, chosen.value);
+  }
+}
+
+/// PyTorch's ImageNet example writes these for "not given".
+void drop_placeholders(Choices& choices) {
+  std::erase_if(choices, [](const auto& entry) {
+    const auto& [flag, choice] = entry;
+    return (choice.value == "-1" &&
+            (flag == "rank" || flag == "world-size" || flag == "local-rank")) ||
+           (choice.value.empty() && flag == "resume");
+  });
 }
 
 /// Adds what the file sets and the command line does not.
 void merge_config_file(Choices& choices, const std::string& path, const std::vector<Flag>& flags) {
   Choices from_file;
-  std::string fp16_source;
+  UsedShorthands used;
   for (const auto& [key, value, place] : read_config_file(path)) {
-    if (key == "fp16" || with_dashes(key) == "use-16bit") {
+    const auto* shorthand = std::ranges::find(shorthands, with_dashes(key), &Shorthand::name);
+    if (shorthand != shorthands.end()) {
       if (value != "true" && value != "false")
         reject("{}: {}: expected true or false, but got \"{}\"", place, key, value);
-      if (value == "true") fp16_source = fmt::format("{}: {}", place, key);
+      if (value == "true") used.emplace_back(*shorthand, fmt::format("{}: {}", place, key));
       continue;
     }
     const auto flag = std::ranges::find_if(flags, [name = with_dashes(key)](const Flag& candidate) {
@@ -87,7 +117,7 @@ void merge_config_file(Choices& choices, const std::string& path, const std::vec
         from_file.emplace(flag->names.front(), Choice{value, fmt::format("{}: {}", place, key)});
     if (!is_new) reject("{}: {} is the same setting as {}", place, key, earlier->second.source);
   }
-  if (!fp16_source.empty()) choose_fp16(from_file, fp16_source);
+  expand(used, from_file);
   // These two are one setting, so either flag overrides either line.
   if (choices.contains("batch-size")) from_file.erase("global-batch-size");
   if (choices.contains("global-batch-size")) from_file.erase("batch-size");
@@ -125,6 +155,20 @@ void check_combinations(const Config& config, const Choices& choices) {
   if (config.virtual_ranks && config.no_deterministic) {
     reject("--virtual-ranks promises the same bits, and --no-deterministic gives them up");
   }
+  if (config.start_epoch >= config.epochs)
+    reject("--start-epoch {} leaves none of the {} --epochs", config.start_epoch, config.epochs);
+  if (config.pretrained && !config.init_from.empty())
+    reject("give --pretrained or --init-from, not both");
+  if (config.pretrained && !config.arch.starts_with("resnet")) {
+    reject("--pretrained has weights for the ResNets only; for {}, use --init-from", config.arch);
+  }
+  if (config.dummy && config.download)
+    reject("--dummy reads no data, so there is none to --download");
+  if (config.multiprocessing_distributed && (config.gpu || config.local_rank)) {
+    reject(
+        "--multiprocessing-distributed takes all GPUs, so it cannot go with --gpu or --local-rank");
+  }
+  if (!config.image_size.empty()) parse_image_sizes(config.image_size, config.arch);
 }
 
 /// A job that may be restarted needs a folder that its next attempt will find.
@@ -144,7 +188,7 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
   Choices choices;
   std::string data;
   std::string config_path;
-  bool asks_for_fp16 = false;
+  UsedShorthands used;
 
   CLI::App parser(app.purpose + ", as one rank of a run.", app.name);
   parser.footer("For several ranks on this machine: lockstep launch -n 2 -- " + app.name +
@@ -157,11 +201,15 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
       parser.add_option("--config", config_path, "Settings in TOML; flags override them")
           ->type_name("FILE");
   for (const Flag& flag : flags) declare(parser, flag, choices);
-  parser
-      .add_flag_callback(
-          "--fp16,--use-16bit", [&] { asks_for_fp16 = true; }, "The same as --precision fp16")
-      ->disable_flag_override()
-      ->group("Device");
+  for (const Shorthand& shorthand : shorthands) {
+    const std::string spelling = fmt::format("--{}", shorthand.name);
+    parser
+        .add_flag_callback(
+            spelling, [&, spelling] { used.emplace_back(shorthand, spelling); },
+            fmt::format("The same as --{} {}", shorthand.flag, shorthand.value))
+        ->disable_flag_override()
+        ->group("Device");
+  }
   try {
     parser.parse(normalized_arguments(argc, argv));
   } catch (const CLI::Success& request) {
@@ -174,11 +222,12 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
   if (data_option->count() > 0 && !choices.emplace("data", Choice{data, "DATA"}).second) {
     reject("the data is named twice: as \"{}\", and by --data", data);
   }
-  if (asks_for_fp16) choose_fp16(choices, "--fp16");
+  expand(used, choices);
   if (config_option->count() > 0) {
     expand_home(config_path);
     merge_config_file(choices, config_path, flags);
   }
+  drop_placeholders(choices);
   for (const Flag& flag : flags) {
     const auto chosen = choices.find(flag.names.front());
     try {
@@ -204,11 +253,12 @@ std::vector<std::string> notes_on(const App& app, const Config& config) {
   if (config.dataset == "mnist" && strcasestr(config.data.c_str(), "fashion") != nullptr) {
     notes.emplace_back("the data is read as MNIST; if it is not, add --dataset fashion-mnist");
   }
-  if (config.evaluate && config.init_from.empty() && config.resume.empty()) {
+  if (config.evaluate && config.init_from.empty() && config.resume.empty() && !config.pretrained) {
     notes.emplace_back("without --init-from or --resume, the weights are untrained");
   }
-  if (config.sync_bn && config.arch == "lenet") {
-    notes.emplace_back("lenet has no batch norm for --sync-bn to act on");
+  if (config.dummy) notes.emplace_back("--dummy reads no files, and its scores mean nothing");
+  if (config.sync_bn && !config.arch.starts_with("resnet")) {
+    notes.push_back(config.arch + " has no batch norm for --sync-bn to act on");
   }
   if (config.sync == "naive" && config.bucket_mb != app.defaults.bucket_mb) {
     notes.emplace_back("--sync naive has no buckets for --bucket-mb to act on");

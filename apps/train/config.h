@@ -14,12 +14,17 @@ struct Config {
   std::string data = "~/.cache/lockstep/datasets";
   std::string dataset{};
   bool download = false;
+  bool dummy = false;
   bool no_augment = false;
   bool drop_last = false;
   int workers = 1;
+  std::string image_size{};
+  bool exif_orientation = false;
+  bool skip_bad_images = false;
 
   std::string arch{};
   std::string init_from{};
+  bool pretrained = false;
   bool sync_bn = false;
 
   std::string optimizer = "sgd";
@@ -34,6 +39,7 @@ struct Config {
   int64_t accumulate = 1;
 
   int64_t epochs = 0;
+  int64_t start_epoch = 0;
   std::optional<int64_t> max_steps{};
   std::optional<int64_t> patience{};
   int64_t batch_size = 0;
@@ -48,6 +54,7 @@ struct Config {
   std::string dist_url = "env://";
   std::string dist_backend = "auto";
   double dist_timeout = 600;
+  bool multiprocessing_distributed = false;
   std::optional<int> virtual_ranks{};
   std::string sync = "overlap";
   double bucket_mb = 25;
@@ -70,11 +77,14 @@ struct Config {
 
 /// All that differs between the training programs.
 struct App {
+  bool reads_folders() const { return datasets.empty(); }
+
   std::string name;
   std::string purpose;
-  std::vector<std::string> datasets;
+  std::vector<std::string> datasets;  ///< None for folders of pictures.
+  std::vector<std::string> architectures;
   data::Normalization normalization;
-  data::Transform augmentation{};
+  data::Transform augmentation{};  ///< For a data set of one size.
   Config defaults;
 };
 

@@ -1,51 +1,16 @@
 #include "train/config_file.h"
 
-#include <fstream>
-#include <string_view>
-
-#include <iconv.h>
 #include <toml++/toml.h>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/files.h"
+
+#include "train/text_file.h"
 
 namespace lockstep::train {
 
 using internal::reject;
 
 namespace {
-
-constexpr size_t max_config_bytes = 1 << 20;
-
-/// Windows PowerShell and Notepad's "Unicode" save text this way.
-std::string from_utf16(std::string bytes, const std::filesystem::path& path) {
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left > 0) reject("{} is damaged UTF-16 text; save it as UTF-8", path.string());
-  text.resize(text.size() - out_left);
-  return text;
-}
-
-std::string read_text(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string bytes(max_config_bytes + 1, '\0');
-  file.read(bytes.data(), std::ssize(bytes));
-  if (!file.is_open() || file.bad()) {
-    reject("cannot read the config file {}: {}", path.string(), internal::last_system_error());
-  }
-  bytes.resize(static_cast<size_t>(file.gcount()));
-  if (bytes.size() > max_config_bytes) {
-    reject("{} is too large for a config file: the limit is 1 MiB", path.string());
-  }
-  const bool is_utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  return is_utf16 ? from_utf16(bytes, path) : bytes;
-}
 
 ConfigEntry entry_of(const std::string& key, const toml::node& node, const std::string& file) {
   const std::string place = fmt::format("{}, line {}", file, node.source().begin.line);
@@ -62,7 +27,7 @@ ConfigEntry entry_of(const std::string& key, const toml::node& node, const std::
 std::vector<ConfigEntry> read_config_file(const std::filesystem::path& path) {
   std::vector<ConfigEntry> entries;
   try {
-    for (const auto& [key, node] : toml::parse(read_text(path))) {
+    for (const auto& [key, node] : toml::parse(read_text_file(path))) {
       entries.push_back(entry_of(std::string(key.str()), node, path.string()));
     }
   } catch (const toml::parse_error& error) {

@@ -86,8 +86,8 @@ void Console::show_plan(const Config& config, const Plan& plan, int64_t dataset_
       config.accumulate == 1 ? "" : fmt::format(" x {} accumulated", config.accumulate)));
   say(fmt::format("{} at learning rate {:g} ({}) for {}, {}", config.optimizer, config.lr,
                   config.lr_schedule, counted(config.epochs, "epoch"),
-                  (plan.steps < config.epochs * plan.steps_per_epoch ? "stopping after " : "") +
-                      counted(plan.steps, "step")));
+                  (plan.last_step < config.epochs * plan.steps_per_epoch ? "stopping after " : "") +
+                      counted(plan.last_step - plan.first_step, "step")));
 }
 
 void Console::show(const StepRecord& record) {
@@ -97,7 +97,7 @@ void Console::show(const StepRecord& record) {
                                    record.scaling->skipped_steps)
                      : "";
   say(fmt::format("epoch {}/{}  step {}/{}  loss {:.4f}  lr {:.3g}  {}{}", record.epoch, epochs_,
-                  record.step, plan_.steps, record.loss, record.lr,
+                  record.step, plan_.last_step, record.loss, record.lr,
                   as_speed(record.images_per_second), scaling));
 }
 

@@ -109,17 +109,30 @@ class FlagList {
 void add_data_and_model(FlagList& list, const App& app, Config& config) {
   list.group("Data");
   list.text({"data", "data-path"}, "PATH", config.data, "Where the data set is; the same as DATA");
-  list.choice({"dataset"}, config.dataset, app.datasets, "Which data set");
-  list.toggle({"download"}, config.download, "Fetch the data set if it is not there");
+  if (app.reads_folders()) {
+    list.text({"image-size"}, "SIZES", config.image_size,
+              "224 by default; 128:0,224:15 changes it at epoch 15");
+    list.toggle({"exif-orientation"}, config.exif_orientation,
+                "Turn photos the way that their EXIF tag says");
+    list.toggle({"skip-bad-images"}, config.skip_bad_images,
+                "List the pictures that cannot be read, and go on");
+  } else {
+    list.choice({"dataset"}, config.dataset, app.datasets, "Which data set");
+    list.toggle({"download"}, config.download, "Fetch the data set if it is not there");
+  }
+  list.toggle({"dummy"}, config.dummy, "Use made-up data, to measure speed");
   list.toggle({"no-augment"}, config.no_augment, "Train on the pictures as they are");
   list.toggle({"drop-last"}, config.drop_last, "Leave out a rank's short last batch");
   list.number({"workers", "j", "num-workers"}, config.workers, {0, 256, "from 0 to 256"},
               "Threads that load batches ahead");
 
   list.group("Model");
-  list.choice({"arch", "a"}, config.arch, {"lenet", "resnet18", "resnet20"}, "The network");
+  list.choice({"arch", "a"}, config.arch, app.architectures, "The network");
   list.text({"init-from"}, "FILE", config.init_from,
             "Start from the weights in a safetensors file or a checkpoint");
+  if (app.reads_folders()) {
+    list.toggle({"pretrained"}, config.pretrained, "Start a ResNet from timm's ImageNet weights");
+  }
   list.toggle({"sync-bn"}, config.sync_bn, "Take batch-norm statistics over all ranks");
 }
 
@@ -145,6 +158,8 @@ void add_optimizer(FlagList& list, Config& config) {
 void add_length(FlagList& list, Config& config) {
   list.group("Length");
   list.number({"epochs", "epoch"}, config.epochs, from_one, "Passes over the training set");
+  list.number({"start-epoch"}, config.start_epoch, from_zero,
+              "Epochs of the schedule to leave out at the start");
   list.number({"max-steps"}, config.max_steps, from_zero,
               "Stop early, then validate and save; the schedule stays");
   list.number({"patience"}, config.patience, from_one,
@@ -171,6 +186,8 @@ void add_ranks(FlagList& list, Config& config) {
               "auto is nccl if each rank has a GPU of its own");
   list.number({"dist-timeout"}, config.dist_timeout, above_zero,
               "Seconds to wait for the other ranks, each time");
+  list.toggle({"multiprocessing-distributed"}, config.multiprocessing_distributed,
+              "Start a process per GPU; --rank, --world-size and -b then count machines");
   list.number({"virtual-ranks"}, config.virtual_ranks, {1, 4096, "from 1 to 4096"},
               "Give the bits that this many ranks would, on any fewer");
   list.choice({"sync"}, config.sync, {"naive", "bucketed", "overlap"},

@@ -36,11 +36,13 @@ Plan make_plan(const Config& config, int shards, const data::Loader& loader) {
   }
   const int64_t steps_per_epoch = (loader.batches() + config.accumulate - 1) / config.accumulate;
   const int64_t all_steps = config.epochs * steps_per_epoch;
+  const int64_t first_step = config.start_epoch * steps_per_epoch;
   return {.shards = shards,
           .samples_per_shard = loader.samples(),
           .samples_per_step = config.batch_size * config.accumulate,
           .steps_per_epoch = steps_per_epoch,
-          .steps = std::min(all_steps, config.max_steps.value_or(all_steps))};
+          .first_step = first_step,
+          .last_step = std::min(all_steps, first_step + config.max_steps.value_or(all_steps))};
 }
 
 }  // namespace lockstep::train

@@ -12,7 +12,8 @@ struct Plan {
   int64_t samples_per_shard = 0;  ///< In each epoch.
   int64_t samples_per_step = 0;   ///< In each shard, in all steps but perhaps an epoch's last.
   int64_t steps_per_epoch = 0;
-  int64_t steps = 0;  ///< In the whole run, after --max-steps.
+  int64_t first_step = 0;  ///< Those that --start-epoch leaves out.
+  int64_t last_step = 0;   ///< Where --epochs or --max-steps ends the run.
 };
 
 /// Makes the virtual ranks the world size, unless they are set, and the batch size their share of

@@ -51,6 +51,25 @@ Fingerprint fingerprint_of(const data::TensorDataset& dataset) {
   return {dataset.size(), digest.finish()};
 }
 
+Fingerprint fingerprint_of(const data::ImageFolder& dataset) {
+  constexpr int64_t most_files_read = 256;
+  std::string start(size_t{16} << 10, '\0');
+  internal::Digest digest;
+  for (const std::string& name : dataset.class_names()) digest.add(name + '\0');
+  const int64_t stride = (dataset.size() + most_files_read - 1) / most_files_read;
+  for (int64_t index = 0; index < dataset.size(); ++index) {
+    const std::string path = dataset.relative_path(index);
+    digest.add(path + '\0');
+    std::error_code left_to_the_loader;
+    if (index % stride != 0 || !is_regular_file(dataset.folder() / path, left_to_the_loader))
+      continue;
+    std::ifstream file(dataset.folder() / path, std::ios::binary);
+    digest.add(
+        {start.data(), static_cast<size_t>(file.read(start.data(), std::ssize(start)).gcount())});
+  }
+  return {dataset.size(), digest.finish()};
+}
+
 std::string to_string(const Fingerprints& splits) {
   std::vector<std::string> parts;
   parts.reserve(splits.size());

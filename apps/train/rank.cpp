@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <limits>
 #include <ranges>
 #include <sstream>
 #include <utility>
@@ -15,6 +16,8 @@
 #include "train/agreement.h"
 #include "train/command_line.h"
 #include "train/device.h"
+#include "train/image_sizes.h"
+#include "train/networks.h"
 
 namespace lockstep::train {
 namespace {
@@ -33,16 +36,48 @@ Rank::Rank(const App& program, Config flags)
     : app(program),
       config(std::move(flags)),
       group(join_group(config)),
-      console(group->rank() == 0) {
+      console(group->rank() == 0),
+      bad_pictures(config.skip_bad_images) {
   require_same(*group, "the program", app.name + " " + version());
   origin = find_origin(config, *group);
-  settle_config();
-  succeed_together(*group, [&] { load(); });
-  require_same(*group, "the data", to_string(fingerprints));
-  if (origin && !config.evaluate) require_same_data(fingerprints, *origin);
+  Start start = find_start();
+  settle_config(start);
+  succeed_together(*group, [&] { load(std::move(start)); });
+  require_same(*group, "the data", to_string(datasets.fingerprints));
+  if (origin && !config.evaluate) require_same_data(datasets.fingerprints, *origin);
 }
 
-void Rank::settle_config() {
+Rank::Start Rank::find_start() {
+  Start start;
+  // The other ranks get rank 0's weights from DDP, so the file need not be on their machines.
+  succeed_together(*group, [&] {
+    StateDict resumed = origin ? std::exchange(origin->checkpoint.model, {}) : StateDict();
+    if (group->rank() != 0) return;
+    if (origin) {
+      start.weights = {origin->path, std::move(resumed), origin->checkpoint.card};
+    } else if (config.pretrained) {
+      start.weights = pretrained_weights(config.arch);
+    } else if (!config.init_from.empty()) {
+      start.weights = read_weights(config.init_from);
+    }
+  });
+  std::string card_text;
+  if (start.weights) {
+    if (start.weights->card) card_text = encode_card(*start.weights->card);
+    const Tensor head = StateDict(start.weights->tensors)[head_of(config.arch) + ".weight"];
+    if (head.defined() && head.ndim() == 2) start.classes = head.size(0);
+  }
+  card_text = from_rank_zero(*group, card_text);
+  if (!card_text.empty()) start.card = decode_card(card_text);
+  start.classes = from_rank_zero(*group, start.classes);
+  return start;
+}
+
+void Rank::settle_config(const Start& start) {
+  if (app.reads_folders() && config.image_size.empty()) {
+    config.image_size =
+        std::to_string((config.evaluate && start.card ? *start.card : imagenet_card()).crop);
+  }
   const bool resumes = origin && !config.evaluate;
   succeed_together(*group, [&] {
     if (resumes) inherit_virtual_ranks(config, *origin, group->size());
@@ -52,30 +87,72 @@ void Rank::settle_config() {
   if (resumes) require_same_run(app, config, *origin);
 }
 
-void Rank::load() {
+void Rank::load(Start start) {
   check_precision(config, group->membership());
   if (config.threads) cpu::set_threads(*config.threads);
   platform = platform_of(group->device());
-  datasets = load_datasets(config);
-  if (datasets.train) fingerprints["train"] = fingerprint_of(*datasets.train);
-  if (datasets.validation) fingerprints["validation"] = fingerprint_of(*datasets.validation);
+  datasets = load_datasets(app, config, start.card.value_or(ModelCard()).classes);
+  card = {datasets.classes, datasets.side, datasets.side, app.normalization};
+  set_image_size_for(std::numeric_limits<int64_t>::max());
 
-  model = make_model(config, config.evaluate ? *datasets.validation : *datasets.train);
-  if (origin) {
-    load_weights(origin->path, std::exchange(origin->checkpoint.model, {}));
-  } else if (group->rank() == 0 && !config.init_from.empty()) {
-    // The other ranks get rank 0's weights, so the file need not be on their machines.
-    load_weights(config.init_from, read_weights(config.init_from));
+  const nn::Stem stem = app.reads_folders() ? nn::Stem::imagenet : nn::Stem::cifar;
+  model = build({config.arch, choose_outputs(start), datasets.channels, stem},
+                rng_for(config, Randomness::weights));
+  if (start.weights) {
+    if (auto note = load_into(model, config.arch, *std::move(start.weights)))
+      notes_on_weights_.push_back(*note);
   }
   model.to(group->device());
 }
 
-void Rank::load_weights(const std::string& path, const StateDict& weights) {
-  try {
-    model.load_state_dict(weights);
-  } catch (const InputError& error) {
-    internal::reject("cannot start {} from {}: {}", config.arch, path, error.what());
+/// Training fits the head to the data. An evaluation keeps it: a fresh one would score by chance.
+int64_t Rank::choose_outputs(const Start& start) {
+  const int64_t classes = std::ssize(datasets.classes);
+  if (start.classes == classes && start.card && start.card->classes != datasets.classes) {
+    notes_on_weights_.emplace_back(
+        "the weights' head was trained on as many classes, but with other names");
   }
+  if (!config.evaluate || start.classes == 0 || start.classes == classes) return classes;
+  if (start.classes < classes) {
+    internal::reject("cannot evaluate weights for {} classes on data that has {}", start.classes,
+                     classes);
+  }
+  notes_on_weights_.push_back(fmt::format(
+      "the weights are for {} classes, and the data's {} are taken to be the first of them",
+      start.classes, classes));
+  return start.classes;
+}
+
+void Rank::set_image_size_for(int64_t epoch) {
+  if (app.reads_folders())
+    card.set_photo_size(size_in_epoch(parse_image_sizes(config.image_size, config.arch), epoch));
+}
+
+data::LoaderOptions Rank::training_loader_options() const {
+  data::LoaderOptions options = validation_loader_options();
+  options.batch_size = config.batch_size;
+  options.drop_last = config.drop_last;
+  options.seed = rng_for(config, Randomness::augmentation).next();
+  options.on_bad_picture = data::OnBadPicture::replace;
+  if (config.no_augment) return options;
+  options.transform =
+      app.reads_folders()
+          ? data::compose({data::random_resized_crop(card.crop), data::random_horizontal_flip()})
+          : app.augmentation;
+  return options;
+}
+
+data::LoaderOptions Rank::validation_loader_options() const {
+  return {.batch_size = config.val_batch_size,
+          .workers = config.workers,
+          .transform = app.reads_folders() ? card.validation_transform() : nullptr,
+          .normalize = app.normalization,
+          .device = group->device(),
+          .on_bad_picture = data::OnBadPicture::leave_out};
+}
+
+void Rank::share_bad_pictures() {
+  if (app.reads_folders()) bad_pictures.share(*group, console);
 }
 
 void Rank::open_folder_and_introduce() {
@@ -89,14 +166,17 @@ void Rank::open_folder_and_introduce() {
                                 self.local_rank, describe_device(self.device)));
   int64_t parameters = 0;
   for (const Variable& parameter : model.parameters()) parameters += parameter.shape().numel();
-  console.say(fmt::format("{} with {} parameters, on {}: {}", config.arch, parameters,
-                          config.dataset, describe_sizes(datasets)));
+  console.say(fmt::format(
+      "{} with {} parameters, on {}: {}", config.arch, parameters,
+      app.reads_folders() ? fmt::format("{} classes", datasets.classes.size()) : config.dataset,
+      describe_sizes(datasets)));
   for (const std::string& note : gather_notes()) console.say("note: " + note);
 }
 
 std::vector<std::string> Rank::gather_notes() {
   std::vector<std::string> notes = notes_on_device(config, group->membership());
   std::ranges::move(notes_on(app, config), std::back_inserter(notes));
+  std::ranges::copy(notes_on_weights_, std::back_inserter(notes));
   if (origin && !config.evaluate) {
     std::ranges::move(notes_on_changes(config, platform, *origin), std::back_inserter(notes));
   }
@@ -115,10 +195,6 @@ void Rank::with_folder(const std::function<void(RunFolder&)>& action) {
   succeed_together(*group, [&] {
     if (folder) action(*folder);
   });
-}
-
-std::string Rank::encode_weights() const {
-  return encode_safetensors({model.state_dict(), {{"format", "pt"}}});
 }
 
 }  // namespace lockstep::train

@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "lockstep/dist/process_group.h"
+#include "lockstep/nn/layers.h"
 
+#include "train/bad_pictures.h"
 #include "train/console.h"
+#include "train/datasets.h"
 #include "train/recipe.h"
 #include "train/resume.h"
 #include "train/run_folder.h"
+#include "train/weights.h"
 
 namespace lockstep::train {
 
@@ -29,8 +33,13 @@ class Rank {
 
   int virtual_ranks() const { return config.virtual_ranks.value_or(group->size()); }
 
-  /// The bytes of a model.safetensors.
-  std::string encode_weights() const;
+  /// Gives the card the size that --image-size has for this epoch.
+  void set_image_size_for(int64_t epoch);
+  data::LoaderOptions training_loader_options() const;
+  data::LoaderOptions validation_loader_options() const;
+
+  /// A collective: see BadPictures::share().
+  void share_bad_pictures();
 
   const App& app;
   Config config;
@@ -38,16 +47,27 @@ class Rank {
   Console console;
   std::optional<Origin> origin;
   Datasets datasets;
-  Fingerprints fingerprints;
+  BadPictures bad_pictures;
   Platform platform;
+  ModelCard card;
   nn::Sequential model;
   std::optional<RunFolder> folder;
 
  private:
-  void settle_config();
-  void load();
-  void load_weights(const std::string& path, const StateDict& weights);
+  /// The weights that the run starts from. Only rank 0 has their tensors.
+  struct Start {
+    std::optional<Weights> weights{};
+    std::optional<ModelCard> card{};
+    int64_t classes = 0;  ///< Zero if they are not known.
+  };
+
+  Start find_start();
+  void settle_config(const Start& start);
+  void load(Start start);
+  int64_t choose_outputs(const Start& start);
   std::vector<std::string> gather_notes();
+
+  std::vector<std::string> notes_on_weights_;
 };
 
 }  // namespace lockstep::train

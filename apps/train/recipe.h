@@ -2,9 +2,7 @@
 
 #include <memory>
 
-#include "lockstep/data/dataset.h"
 #include "lockstep/dist/ddp.h"
-#include "lockstep/nn/layers.h"
 #include "lockstep/nn/optimizers.h"
 #include "lockstep/nn/schedule.h"
 
@@ -20,17 +18,6 @@ Rng rng_for(const Config& config, Randomness purpose);
 
 /// The sampler adds the epoch to its seed, so with --seed itself, 0 would share its epochs with 1.
 uint32_t sampler_seed(const Config& config);
-
-/// A split that the run does not use is null.
-struct Datasets {
-  std::unique_ptr<data::TensorDataset> train;
-  std::unique_ptr<data::TensorDataset> validation;
-};
-
-Datasets load_datasets(const Config& config);
-
-/// Fits the pictures and classes of `dataset`.
-nn::Sequential make_model(const Config& config, const data::TensorDataset& dataset);
 
 std::unique_ptr<nn::Optimizer> make_optimizer(const Config& config, const nn::Module& model);
 

@@ -54,6 +54,7 @@ void Reporter::step_done(double lr) {
 }
 
 void Reporter::catch_up() {
+  rank_.share_bad_pictures();
   const std::vector<BatchLoss> batches = log_.collect(*rank_.group);
   Effort effort{.seconds = seconds_on_clock()};
   clock_start_ = Clock::now();
@@ -83,9 +84,9 @@ void Reporter::report_epoch(const std::optional<dist::ValidationResult>& validat
 }
 
 RunRecord Reporter::totals() const {
-  if (state_.step == 0) return {};
+  if (state_.step == plan_.first_step) return {};
   const bool is_mid_epoch = state_.in_epoch.images > 0;
-  return {.steps = state_.step,
+  return {.steps = state_.step - plan_.first_step,
           .loss = (is_mid_epoch ? state_.loss_in_epoch : state_.loss_in_last_epoch).mean(),
           .images_per_second = (state_.in_earlier_epochs + state_.in_epoch).images_per_second(),
           .scaling = scaling()};
@@ -102,14 +103,14 @@ void Reporter::show_progress() const {
   const Effort in_epoch{
       plan_.shards * std::min(steps_in_epoch * plan_.samples_per_step, plan_.samples_per_shard),
       state_.in_epoch.seconds + seconds_on_clock()};
-  const double seconds_per_step =
-      (state_.in_earlier_epochs + in_epoch).seconds / static_cast<double>(state_.step);
+  const double seconds_per_step = (state_.in_earlier_epochs + in_epoch).seconds /
+                                  static_cast<double>(state_.step - plan_.first_step);
   rank_.console.show_progress(
       {.epoch = state_.epochs_done + 1,
        .step_in_epoch = steps_in_epoch,
        .loss = loss.mean(),
        .images_per_second = in_epoch.images_per_second(),
-       .seconds_left = seconds_per_step * static_cast<double>(plan_.steps - state_.step)});
+       .seconds_left = seconds_per_step * static_cast<double>(plan_.last_step - state_.step)});
 }
 
 std::optional<Scaling> Reporter::scaling() const {

@@ -26,7 +26,8 @@ class Reporter {
   void begin_epoch();
   void batch_done(int shard, const Tensor& loss, int64_t samples);
   void step_done(double lr);
-  /// Brings the state's losses and time up to date. Throws if training has diverged.
+  /// Brings the state's losses and time up to date. Throws if training has diverged, or a
+  /// picture could not be read.
   void catch_up();
   /// After catch_up(), and at --max-steps too.
   void report_epoch(const std::optional<dist::ValidationResult>& validation);

@@ -8,6 +8,7 @@
 #include "lockstep/internal/files.h"
 
 #include "train/agreement.h"
+#include "train/weights.h"
 
 namespace lockstep::train {
 
@@ -63,7 +64,9 @@ std::optional<Origin> find_origin(const Config& config, dist::ProcessGroup& grou
     if (!rank_zero_resumes && !config.resume.empty())
       reject("it was given --resume, but rank 0 was not");
     if (group.rank() == 0) path = choose_path(config);
-    if (!path.empty()) bytes = internal::read_whole_file(path);
+    if (path.empty()) return;
+    refuse_pytorch_format(path);
+    bytes = internal::read_whole_file(path);
   });
   path = from_rank_zero(group, path);
   if (path.empty()) return std::nullopt;
@@ -110,10 +113,6 @@ void require_same_run(const App& app, const Config& config, const Origin& origin
     changes.push_back(
         fmt::format("--epochs was {}, and may only grow, but is now {}", epochs, config.epochs));
   }
-  if (config.max_steps && *config.max_steps < checkpoint.state.step) {
-    changes.push_back(fmt::format("it is at step {}, past --max-steps {}", checkpoint.state.step,
-                                  *config.max_steps));
-  }
   if (!changes.empty()) refuse(origin.path, fmt::format("{}", fmt::join(changes, "; ")));
 }
 
@@ -141,16 +140,6 @@ std::vector<std::string> notes_on_changes(const Config& config, const Platform& 
                     earlier, value));
   }
   return notes;
-}
-
-StateDict read_weights(const fs::path& path) {
-  Safetensors file = load_safetensors(path);
-  if (!is_checkpoint(file)) return std::move(file.tensors);
-  try {
-    return decode_checkpoint(internal::read_whole_file(path)).model;
-  } catch (const InputError& error) {
-    reject("cannot load {}: {}", path.string(), error.what());
-  }
 }
 
 }  // namespace lockstep::train

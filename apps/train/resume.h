@@ -33,7 +33,4 @@ void require_same_data(const Fingerprints& data, const Origin& origin);
 std::vector<std::string> notes_on_changes(const Config& config, const Platform& platform,
                                           const Origin& origin);
 
-/// The weights in a safetensors file, which may be a checkpoint.
-StateDict read_weights(const std::filesystem::path& path);
-
 }  // namespace lockstep::train

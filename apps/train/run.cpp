@@ -9,7 +9,9 @@
 #include "lockstep/internal/digest.h"
 
 #include "train/command_line.h"
+#include "train/gpu_processes.h"
 #include "train/run_files.h"
+#include "train/shell.h"
 #include "train/training.h"
 #include "train/validate.h"
 
@@ -24,9 +26,10 @@ struct Ending {
 /// Writes the model, or for an evaluation the predictions, and last the summary.
 void save_results(Rank& rank, const RunRecord& record) {
   rank.with_folder([&](RunFolder& folder) {
-    const std::string weights = rank.encode_weights();
+    const std::string weights = encode_weights(rank.model, rank.card);
     if (rank.config.evaluate && record.validation) {
-      folder.write(predictions_name, predictions_text(*record.validation));
+      folder.write(predictions_name,
+                   predictions_text(*record.validation, *rank.datasets.validation));
     } else {
       folder.write(model_name, weights);
       remove(folder.path() / predictions_name);  // Those of the weights that were just replaced.
@@ -39,8 +42,14 @@ void save_results(Rank& rank, const RunRecord& record) {
                                .run = record,
                                .settings = settings_of(rank.app, rank.config),
                                .platform = rank.platform,
-                               .data = rank.fingerprints}));
+                               .data = rank.datasets.fingerprints,
+                               .skipped = rank.bad_pictures.skipped}));
   });
+  if (rank.config.skip_bad_images) {
+    rank.console.say(fmt::format("skipped {}, listed in {}",
+                                 counted(std::ssize(rank.bad_pictures.skipped), "bad picture"),
+                                 summary_name));
+  }
   rank.console.say("the results are in " + rank.config.save_dir);
 }
 
@@ -61,7 +70,7 @@ Ending train(Rank& rank, dist::DistributedDataParallel& model) {
             fmt::format(
                 "stopped after step {} by {} on rank {}; to go on, add --save-dir {} --resume auto",
                 training.record().steps, stop->signal == SIGINT ? "SIGINT" : "SIGTERM", stop->rank,
-                rank.config.save_dir)};
+                shell_word(rank.config.save_dir))};
   }
   save_results(rank, training.record());
   return {};
@@ -71,6 +80,7 @@ Ending run_to_end(const App& app, int argc, char** argv) {
   try {
     std::optional<Config> config = parse_command_line(app, argc, argv);
     if (!config) return {};
+    const GpuProcesses others(*config, argv);
     Rank rank(app, *std::move(config));
     dist::DistributedDataParallel model(rank.model, *rank.group, ddp_options(rank.config));
     return rank.config.evaluate ? evaluate(rank) : train(rank, model);

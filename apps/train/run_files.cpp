@@ -7,6 +7,7 @@
 
 #include "lockstep/tensor/cpu.h"
 
+#include "train/datasets.h"
 #include "train/json.h"
 
 namespace lockstep::train {
@@ -81,13 +82,16 @@ std::string metrics_up_to(const RunState& state, const std::string& metrics) {
   return kept;
 }
 
-std::string predictions_text(const dist::ValidationResult& validation) {
+std::string predictions_text(const dist::ValidationResult& validation,
+                             const data::Dataset& dataset) {
   std::string text;
   for (const dist::Prediction& sample : validation.predictions) {
-    text += as_line({{"index", sample.index},
-                     {"label", sample.label},
-                     {"prediction", sample.predicted},
-                     {"loss", sample.loss}});
+    Json line = {{"index", sample.index},
+                 {"label", sample.label},
+                 {"prediction", sample.predicted},
+                 {"loss", sample.loss}};
+    if (const std::string path = path_of(dataset, sample.index); !path.empty()) line["path"] = path;
+    text += as_line(line);
   }
   return text;
 }
@@ -98,6 +102,9 @@ std::string summary_text(const Summary& summary) {
       run.loss ? with_scaling({{"loss", *run.loss}, {"images_per_second", run.images_per_second}},
                               run.scaling)
                : Json();
+  Json skipped = Json::array();
+  for (const auto& [path, cause] : summary.skipped)
+    skipped.push_back({{"path", path}, {"cause", cause}});
   const Json json = {{"format", summary_format},
                      {"app", summary.app},
                      {"world_size", summary.self.size},
@@ -106,6 +113,7 @@ std::string summary_text(const Summary& summary) {
                      {"weights_sha256", summary.weights_sha256},
                      {"train", train},
                      {"validation", scores_of(run.validation)},
+                     {"skipped_images", skipped},
                      {"config", as_json(summary.settings)},
                      {"environment", environment_of(summary)}};
   return as_text(json, 2) + "\n";

@@ -19,7 +19,8 @@ std::string metrics_line(const EpochRecord& record);
 /// The lines of `metrics` that a run which goes on from `state` will not write again.
 std::string metrics_up_to(const RunState& state, const std::string& metrics);
 
-std::string predictions_text(const dist::ValidationResult& validation);
+std::string predictions_text(const dist::ValidationResult& validation,
+                             const data::Dataset& dataset);
 
 struct Summary {
   std::string app;
@@ -30,6 +31,7 @@ struct Summary {
   Settings settings;
   Platform platform;
   Fingerprints data;
+  SkippedPictures skipped;
 };
 
 std::string summary_text(const Summary& summary);

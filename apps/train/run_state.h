@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 namespace lockstep::train {
 
@@ -24,6 +26,9 @@ struct Effort {
   double seconds = 0;
 };
 
+/// The cause, by the path below DATA.
+using SkippedPictures = std::map<std::string, std::string>;
+
 /// How far a run has come: all that a checkpoint needs besides tensors. The step alone decides the
 /// learning rate, the place in the data and all random numbers.
 struct RunState {
@@ -41,6 +46,8 @@ struct RunState {
   int64_t best_top1 = -1;
   int64_t best_epoch = 0;
   int64_t saved_top1 = -1;  ///< Of best.safetensors.
+
+  SkippedPictures skipped_pictures{};
 };
 
 }  // namespace lockstep::train

@@ -11,8 +11,8 @@ namespace lockstep::train {
 /// The training data of one virtual rank.
 class Shard {
  public:
-  /// It is one of `own` that this process reads, out of `all`.
-  Shard(const Rank& rank, int number, int own, int all);
+  /// It is one of `own` that this process reads.
+  Shard(Rank& rank, int number, int own);
   Shard(const Shard&) = delete;
   Shard& operator=(const Shard&) = delete;
   ~Shard() = default;
@@ -24,7 +24,12 @@ class Shard {
   data::Batch next_batch();
 
  private:
+  data::Loader make_loader() const;
+
+  Rank& rank_;
   int number_;
+  int workers_;
+  int64_t image_size_;
   data::DistributedSampler sampler_;
   data::Loader loader_;
   std::optional<data::Loader::Epoch> batches_;

@@ -13,9 +13,9 @@
 namespace lockstep::train {
 namespace {
 
-std::deque<Shard> open_shards(const Rank& rank, const std::vector<int>& numbers, int all) {
+std::deque<Shard> open_shards(Rank& rank, const std::vector<int>& numbers) {
   std::deque<Shard> shards;
-  for (const int number : numbers) shards.emplace_back(rank, number, std::ssize(numbers), all);
+  for (const int number : numbers) shards.emplace_back(rank, number, std::ssize(numbers));
   return shards;
 }
 
@@ -32,19 +32,30 @@ void require_finite(const StateDict& weights, int64_t step) {
 
 Training::Training(Rank& rank, dist::DistributedDataParallel& model)
     : rank_(rank),
-      state_(rank.origin ? rank.origin->checkpoint.state : RunState()),
-      shards_(open_shards(rank, model.own_virtual_ranks(), rank.virtual_ranks())),
+      shards_(open_shards(rank, model.own_virtual_ranks())),
       plan_(make_plan(rank.config, rank.virtual_ranks(), shards_.front().loader())),
       reporter_(rank, plan_, state_),
       trainer_(rank.config, plan_, model, reporter_),
       stop_(*rank.group),
       checkpoint_every_(from_rank_zero(*rank.group, rank.config.checkpoint_every.value_or(0))) {
-  if (rank.origin) trainer_.load_from(rank.origin->checkpoint);
+  if (rank.origin) {
+    state_ = rank.origin->checkpoint.state;
+    rank.bad_pictures.skipped = state_.skipped_pictures;
+    trainer_.load_from(rank.origin->checkpoint);
+  } else {
+    state_.step = plan_.first_step;
+    state_.epochs_done = state_.best_epoch = rank.config.start_epoch;
+  }
+  if (state_.step > plan_.last_step) {
+    internal::reject("cannot resume: the checkpoint is at step {}, past --max-steps {}",
+                     state_.step - plan_.first_step, plan_.last_step - plan_.first_step);
+  }
+  rank.set_image_size_for(std::max(state_.step - 1, plan_.first_step) / plan_.steps_per_epoch);
 }
 
 void Training::run() {
   introduce();
-  if (is_out_of_patience() || (state_.step == plan_.steps && is_between_epochs())) {
+  if (is_out_of_patience() || (state_.step == plan_.last_step && is_between_epochs())) {
     validation_ = validate(rank_, &stop_);
     if (validation_) rank_.console.show(*validation_);
     save_checkpoint();
@@ -53,10 +64,10 @@ void Training::run() {
       train_epoch();
       if (!stop_.heard()) end_epoch();
       save_checkpoint();
-    } while (!stop_.heard() && state_.step < plan_.steps && !is_out_of_patience() &&
+    } while (!stop_.heard() && state_.step < plan_.last_step && !is_out_of_patience() &&
              !stop_.ask_now());
   }
-  if (is_out_of_patience() && state_.step < plan_.steps) {
+  if (is_out_of_patience() && state_.step < plan_.last_step) {
     rank_.console.say(
         fmt::format("stopping early: top-1 has not improved since epoch {}", state_.best_epoch));
   }
@@ -93,7 +104,8 @@ void Training::introduce() {
 
 void Training::train_epoch() {
   const int64_t first_step = state_.epochs_done * plan_.steps_per_epoch;
-  const int64_t end = std::min(first_step + plan_.steps_per_epoch, plan_.steps);
+  const int64_t end = std::min(first_step + plan_.steps_per_epoch, plan_.last_step);
+  rank_.set_image_size_for(state_.epochs_done);
   for (Shard& shard : shards_) {
     shard.begin_epoch(state_.epochs_done, (state_.step - first_step) * rank_.config.accumulate);
   }
@@ -120,7 +132,7 @@ void Training::end_epoch() {
   rank_.with_folder([&](RunFolder& folder) {
     if (top1 <= state_.saved_top1) return;
     require_finite(rank_.model.state_dict(), state_.step);
-    folder.write(best_name, rank_.encode_weights());
+    folder.write(best_name, encode_weights(rank_.model, rank_.card));
     state_.saved_top1 = top1;
   });
 
@@ -137,10 +149,11 @@ void Training::end_epoch() {
 
 void Training::save_checkpoint() {
   rank_.with_folder([&](RunFolder& folder) {
+    state_.skipped_pictures = rank_.bad_pictures.skipped;
     Checkpoint checkpoint{.app = rank_.app.name,
                           .settings = settings_of(rank_.app, rank_.config),
-                          .data = rank_.fingerprints,
-                          .classes = rank_.datasets.train->class_names(),
+                          .data = rank_.datasets.fingerprints,
+                          .card = rank_.card,
                           .platform = rank_.platform,
                           .state = state_,
                           .model = rank_.model.state_dict()};

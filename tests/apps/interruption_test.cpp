@@ -59,7 +59,7 @@ TEST(Interruption, AKillAtAnyMomentEndsOnTheSameBits) {
   const std::string flags =
       "-a resnet20 -b 2 --virtual-ranks 4 --epochs 2 -p 1 --checkpoint-every 1 --resume auto";
   const Results whole = workspace.train(4, flags, "train_cifar");
-  const auto seconds = whole.lines_of("metrics.jsonl").back()["seconds"].get<double>();
+  const int steps = whole.summary()["steps"];
 
   std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the soak must repeat.
   const auto on_some_ranks = [&] { return std::vector(random() % 4 + 1, flags); };
@@ -73,9 +73,8 @@ TEST(Interruption, AKillAtAnyMomentEndsOnTheSameBits) {
     const size_t victim = aims_at_save ? 0 : random() % ranks.size();
     {
       Job job(workspace, ranks, "train_cifar");
-      job.wait_until_training();
-      std::this_thread::sleep_for(std::chrono::duration<double>(
-          std::uniform_real_distribution(0.0, 1.5 * seconds)(random)));
+      job.wait_until_training(static_cast<int>(random() % (steps - 1)) + 1);
+      std::this_thread::sleep_for(std::chrono::milliseconds(random() % 40));
       while (aims_at_save && !is_saving_checkpoint(workspace / "run") &&
              !exists(workspace / "run/summary.json")) {
         std::this_thread::yield();

@@ -16,8 +16,9 @@ Job::Job(const Workspace& workspace, const std::vector<std::string>& flags_by_ra
   }
 }
 
-void Job::wait_until_training() {
-  for (int i = 0; i < 6000 && ranks_[0].out().find("  step ") == std::string::npos; ++i) {
+void Job::wait_until_training(std::optional<int> step) {
+  const std::string logged = "  step " + (step ? std::to_string(*step) + "/" : "");
+  for (int i = 0; i < 6000 && ranks_[0].out().find(logged) == std::string::npos; ++i) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,8 @@ class Job {
 
   Subprocess& operator[](size_t rank) { return ranks_[rank]; }
 
-  void wait_until_training();
+  /// Until rank 0 has logged this step, or by default any.
+  void wait_until_training(std::optional<int> step = {});
   void expect_all_to_end(int status, const ::testing::Matcher<std::string>& last_error_line);
 
  private:

@@ -57,7 +57,7 @@ TEST(Resume, NamesAChangedSetting) {
        {std::pair("--epochs 2 --lr 0.5 --seed 3", "--lr was 0.05, but is now 0.5; --seed was 0"),
         {"--epochs 1", "--epochs was 2, and may only grow"},
         {"--epochs 2 --virtual-ranks 2", "--virtual-ranks was 1, but is now 2"},
-        {"--epochs 2 --max-steps 3", "it is at step 4, past --max-steps 3"}}) {
+        {"--epochs 2 --max-steps 3", "is at step 4, past --max-steps 3"}}) {
     EXPECT_THAT(workspace.refusal(flags + resume), HasSubstr(message));
   }
   EXPECT_THAT(Workspace(97).refusal("--epochs 2" + resume), HasSubstr("the data was 96 training"));

@@ -7,6 +7,7 @@ lockstep_add_tests(
           dataset_test.cpp
           download_test.cpp
           http_server.cpp
+          hub_test.cpp
           loader_test.cpp
           mnist_test.cpp
           parsers_test.cpp

@@ -71,5 +71,19 @@ TEST(Models, AWarmStepAsksTheSystemForNoTensorMemory) {
   EXPECT_EQ(memory_stats().used_bytes, warm.used_bytes);
 }
 
+TEST(Models, TheOtherImagenetModelsHaveTorchvisionsTensors) {
+  Rng rng;
+  const auto check = [](Sequential model, int64_t parameters, const char* name,
+                        const Shape& shape) {
+    EXPECT_EQ(count_parameters(model), parameters);
+    EXPECT_EQ(model.state_dict().at(name).shape(), shape);
+    model.eval();
+    EXPECT_EQ(model(Tensor::zeros({1, 3, 63, 63})).shape(), (Shape{1, 1000}));
+  };
+  check(resnet34({}, rng), 21797672, "layer3.5.conv2.weight", {256, 256, 3, 3});
+  check(resnet50({}, rng), 25557032, "layer1.0.downsample.0.weight", {256, 64, 1, 1});
+  check(alexnet({}, rng), 61100840, "classifier.4.weight", {4096, 4096});
+}
+
 }  // namespace
 }  // namespace lockstep::nn

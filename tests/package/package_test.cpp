@@ -75,7 +75,7 @@ fs::path pack(const std::string& generator, const TempFolder& folder) {
 
 void expect_whole_product(const fs::path& prefix) {
   EXPECT_EQ(output_of({prefix / "bin/lockstep", "--version"}), "lockstep " + version() + "\n");
-  for (const char* trainer : {"train_mnist", "train_cifar"}) {
+  for (const char* trainer : {"train_mnist", "train_cifar", "train_imagenet"}) {
     EXPECT_THAT(output_of({prefix / "bin" / trainer, "--help"}), HasSubstr("--epochs"));
   }
   EXPECT_TRUE(fs::exists(prefix / "include/lockstep/dist/ddp.h"));

@@ -26,11 +26,10 @@ constexpr auto report_interval = std::chrono::seconds(5);
 
 class Transfer {
  public:
-  Transfer(const std::string& url, internal::AtomicFile& file, const DownloadOptions& options)
-      : url_(url), file_(file), options_(options) {}
+  Transfer(const std::string& url, const Receiver& receiver, const DownloadOptions& options)
+      : url_(url), receiver_(receiver), options_(options) {}
 
-  /// Returns the MD5 of what arrived.
-  std::string run() {
+  void run() {
     static std::once_flag initialised;
     std::call_once(initialised, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });
     const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
@@ -57,7 +56,6 @@ class Transfer {
       reject("cannot download {}: {}", url_,
              cause[0] != '\0' ? cause.data() : curl_easy_strerror(status));
     }
-    return md5_.finish();
   }
 
  private:
@@ -87,8 +85,7 @@ class Transfer {
   void receive(std::string_view bytes) {
     received_ += bytes.size();
     if (received_ > max_bytes) reject("cannot download {}: it is far too large", url_);
-    file_.write(bytes);
-    md5_.add(bytes);
+    receiver_(bytes);
     last_data_ = Clock::now();
   }
 
@@ -107,9 +104,8 @@ class Transfer {
   }
 
   const std::string& url_;
-  internal::AtomicFile& file_;
+  const Receiver& receiver_;
   const DownloadOptions& options_;
-  internal::Digest md5_{internal::Digest::Kind::md5};
   size_t received_ = 0;
   Clock::time_point last_data_ = Clock::now();
   Clock::time_point last_report_ = Clock::now();
@@ -118,11 +114,21 @@ class Transfer {
 
 }  // namespace
 
+void transfer(const std::string& url, const Receiver& receiver, const DownloadOptions& options) {
+  report(options, fmt::format("downloading {}", url));
+  Transfer(url, receiver, options).run();
+}
+
 void fetch(const std::string& url, const std::string& md5, const std::filesystem::path& path,
            const DownloadOptions& options) {
-  report(options, fmt::format("downloading {}", url));
   internal::AtomicFile file(path);
-  const std::string actual = Transfer(url, file, options).run();
+  internal::Digest digest(internal::Digest::Kind::md5);
+  const auto receive = [&](std::string_view bytes) {
+    file.write(bytes);
+    digest.add(bytes);
+  };
+  transfer(url, receive, options);
+  const std::string actual = digest.finish();
   if (actual != md5) {
     reject("cannot download {}: its MD5 checksum is {}, but should be {}", url, actual, md5);
   }

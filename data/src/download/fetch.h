@@ -7,6 +7,11 @@
 
 namespace lockstep::data {
 
+using Receiver = std::function<void(std::string_view)>;
+
+/// Hands over what is at `url` piece by piece, or throws InputError.
+void transfer(const std::string& url, const Receiver& receiver, const DownloadOptions& options);
+
 /// Saves what is at `url` as `path` if it has the right MD5, or throws InputError and changes
 /// nothing. A file that was at `path` is kept beside it, with ".replaced" added to its name.
 void fetch(const std::string& url, const std::string& md5, const std::filesystem::path& path,

@@ -41,22 +41,30 @@ class ZeroPaddingShortcut : public Module {
   int64_t added_channels_;
 };
 
+struct BlockShape {
+  int64_t in;
+  int64_t out;
+  int64_t stride;
+  Shortcut shortcut;
+};
+
+/// Empty where the block keeps its input's shape.
+Sequential make_shortcut(const BlockShape& shape, Rng& rng) {
+  if (shape.in == shape.out && shape.stride == 1) return Sequential();
+  if (shape.shortcut == Shortcut::zero_padding)
+    return Sequential(ZeroPaddingShortcut(shape.out - shape.in));
+  return Sequential{resnet_conv(shape.in, shape.out, 1, shape.stride, rng),
+                    BatchNorm2d({.channels = shape.out})};
+}
+
 class BasicBlock : public Module {
  public:
-  BasicBlock(int64_t in, int64_t out, Shortcut shortcut, Rng& rng)
-      : conv1_(add_module("conv1", resnet_conv(in, out, 3, in == out ? 1 : 2, rng))),
-        bn1_(add_module("bn1", BatchNorm2d({.channels = out, .relu = true}))),
-        conv2_(add_module("conv2", resnet_conv(out, out, 3, 1, rng))),
-        bn2_(add_module("bn2", BatchNorm2d({.channels = out, .relu = true}))),
-        downsample_(add_module("downsample", Sequential())) {
-    if (in == out) return;
-    if (shortcut == Shortcut::projection) {
-      downsample_.append(resnet_conv(in, out, 1, 2, rng));
-      downsample_.append(BatchNorm2d({.channels = out}));
-    } else {
-      downsample_.append(ZeroPaddingShortcut(out - in));
-    }
-  }
+  BasicBlock(const BlockShape& shape, Rng& rng)
+      : conv1_(add_module("conv1", resnet_conv(shape.in, shape.out, 3, shape.stride, rng))),
+        bn1_(add_module("bn1", BatchNorm2d({.channels = shape.out, .relu = true}))),
+        conv2_(add_module("conv2", resnet_conv(shape.out, shape.out, 3, 1, rng))),
+        bn2_(add_module("bn2", BatchNorm2d({.channels = shape.out, .relu = true}))),
+        downsample_(add_module("downsample", make_shortcut(shape, rng))) {}
 
   Variable forward(const Variable& input) override {
     const Variable branch = conv2_(bn1_(conv1_(input)));
@@ -71,25 +79,56 @@ class BasicBlock : public Module {
   Sequential& downsample_;
 };
 
-struct Body {
-  std::initializer_list<int64_t> widths;  ///< Of each stage. Each after the first halves the size.
-  int blocks_per_stage;
-  Shortcut shortcut;
+/// Its 3x3 convolution works on a quarter of the channels, and takes the stride.
+class Bottleneck : public Module {
+ public:
+  Bottleneck(const BlockShape& shape, Rng& rng)
+      : conv1_(add_module("conv1", resnet_conv(shape.in, shape.out / 4, 1, 1, rng))),
+        bn1_(add_module("bn1", BatchNorm2d({.channels = shape.out / 4, .relu = true}))),
+        conv2_(
+            add_module("conv2", resnet_conv(shape.out / 4, shape.out / 4, 3, shape.stride, rng))),
+        bn2_(add_module("bn2", BatchNorm2d({.channels = shape.out / 4, .relu = true}))),
+        conv3_(add_module("conv3", resnet_conv(shape.out / 4, shape.out, 1, 1, rng))),
+        bn3_(add_module("bn3", BatchNorm2d({.channels = shape.out, .relu = true}))),
+        downsample_(add_module("downsample", make_shortcut(shape, rng))) {}
+
+  Variable forward(const Variable& input) override {
+    const Variable branch = conv3_(bn2_(conv2_(bn1_(conv1_(input)))));
+    return bn3_.forward_with_residual(branch, downsample_(input));
+  }
+
+ private:
+  Conv2d& conv1_;
+  BatchNorm2d& bn1_;
+  Conv2d& conv2_;
+  BatchNorm2d& bn2_;
+  Conv2d& conv3_;
+  BatchNorm2d& bn3_;
+  Sequential& downsample_;
 };
 
+struct Body {
+  int64_t stem_channels;
+  int64_t first_stage_channels;  ///< Each later stage doubles them, and halves the size.
+  std::initializer_list<int> blocks_by_stage;
+  Shortcut shortcut = Shortcut::projection;
+};
+
+template <typename Block>
 Sequential resnet(const ResnetOptions& options, const Body& body, Rng& rng) {
   const bool is_large = options.stem == Stem::imagenet;
-  int64_t channels = *body.widths.begin();
+  int64_t channels = body.stem_channels;
   Sequential net;
   net.append("conv1",
              resnet_conv(options.in_channels, channels, is_large ? 7 : 3, is_large ? 2 : 1, rng));
   net.append("bn1", BatchNorm2d({.channels = channels, .relu = true}));
   if (is_large) net.append("maxpool", MaxPool2d({.kernel = 3, .stride = 2, .padding = 1}));
 
-  for (int number = 1; const int64_t width : body.widths) {
-    Sequential& stage = net.append("layer" + std::to_string(number++), Sequential());
-    for (int block = 0; block < body.blocks_per_stage; ++block) {
-      stage.append(BasicBlock(channels, width, body.shortcut, rng));
+  for (int number = 0; const int blocks : body.blocks_by_stage) {
+    const int64_t width = body.first_stage_channels << number;
+    Sequential& stage = net.append("layer" + std::to_string(++number), Sequential());
+    for (int block = 0; block < blocks; ++block) {
+      stage.append(Block({channels, width, number > 1 && block == 0 ? 2 : 1, body.shortcut}, rng));
       channels = width;
     }
   }
@@ -103,12 +142,20 @@ Sequential resnet(const ResnetOptions& options, const Body& body, Rng& rng) {
 }  // namespace
 
 Sequential resnet18(const ResnetOptions& options, Rng& rng) {
-  return resnet(options, {{64, 128, 256, 512}, 2, Shortcut::projection}, rng);
+  return resnet<BasicBlock>(options, {64, 64, {2, 2, 2, 2}}, rng);
+}
+
+Sequential resnet34(const ResnetOptions& options, Rng& rng) {
+  return resnet<BasicBlock>(options, {64, 64, {3, 4, 6, 3}}, rng);
+}
+
+Sequential resnet50(const ResnetOptions& options, Rng& rng) {
+  return resnet<Bottleneck>(options, {64, 256, {3, 4, 6, 3}}, rng);
 }
 
 Sequential resnet20(const CifarResnetOptions& options, Rng& rng) {
-  return resnet({options.classes, Stem::cifar, options.in_channels},
-                {{16, 32, 64}, 3, Shortcut::zero_padding}, rng);
+  return resnet<BasicBlock>({options.classes, Stem::cifar, options.in_channels},
+                            {16, 16, {3, 3, 3}, Shortcut::zero_padding}, rng);
 }
 
 }  // namespace lockstep::nn

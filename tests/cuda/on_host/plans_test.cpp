@@ -28,7 +28,7 @@ struct Model {
   Shape batch;
 };
 
-/// The models that ship, at their usual batch sizes.
+/// The models that ship. ResNet34 has ResNet18's convolutions.
 std::vector<Model> models_on(Device gpu) {
   Rng rng;
   std::vector<Model> models;
@@ -37,6 +37,8 @@ std::vector<Model> models_on(Device gpu) {
   models.push_back({nn::resnet20({}, rng), {128, 3, 32, 32}});
   models.push_back({nn::resnet18({.classes = 10, .stem = nn::Stem::cifar}, rng), {128, 3, 32, 32}});
   models.push_back({nn::resnet18({}, rng), {32, 3, 224, 224}});
+  models.push_back({nn::resnet50({}, rng), {4, 3, 224, 224}});
+  models.push_back({nn::alexnet({}, rng), {32, 3, 224, 224}});
   for (Model& model : models) model.network.to(gpu);
   return models;
 }
@@ -66,7 +68,7 @@ TEST_P(Plans, ExistForEachModelAndPrecision) {
           .backward();
     }
     const std::vector<stand_in::ExecutedPlan> plans = stand_in::executed_plans();
-    EXPECT_GT(plans.size(), 90U);
+    EXPECT_GT(plans.size(), 150U);
     for (const stand_in::ExecutedPlan& plan : plans) {
       EXPECT_EQ(plan.architecture, architectures[GetParam()]);
       EXPECT_FALSE(plan.nondeterministic || plan.runtime_compilation ||

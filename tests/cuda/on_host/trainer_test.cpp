@@ -164,5 +164,17 @@ TEST(GpuTrainer, VirtualRanksAndAResumeKeepTheBits) {
   EXPECT_EQ(resumed.summary()["train"]["loss_scale"], real.summary()["train"]["loss_scale"]);
 }
 
+TEST(GpuTrainer, MultiprocessingStartsARankForEachGpuOfEachMachine) {
+  Workspace workspace(24, 0);
+  const std::string model = workspace.train(4, "--epochs 1 -b 3", train_mnist).model();
+  workspace.environment = {{"STAND_IN_GPUS", "2"}};
+  const std::string flags = "--multiprocessing-distributed --epochs 1 -b ";
+  Job machines(workspace, {flags + "6", flags + "6"}, train_mnist);
+  machines.expect_all_to_end(0, "");
+  EXPECT_THAT(machines[1].out(), HasSubstr("rank 3 of 4 (local rank 1): cuda:1"));
+  EXPECT_TRUE(Results{workspace / "run"}.model() == model);
+  Job(workspace, {flags + "5"}, train_mnist).expect_all_to_end(2, HasSubstr("machine's 2 GPUs"));
+}
+
 }  // namespace
 }  // namespace lockstep::testing

@@ -25,4 +25,10 @@ struct DownloadOptions {
 void download(DatasetName name, const std::filesystem::path& root,
               const DownloadOptions& options = {});
 
+/// The model.safetensors of a Hugging Face repository, such as "timm/resnet18.a1_in1k". It is taken
+/// from Hugging Face's own cache if it is there, and else fetched once into Lockstep's. The address
+/// is `options.mirror`, or HF_ENDPOINT, or huggingface.co; HF_HUB_OFFLINE=1 forbids fetching.
+std::filesystem::path download_weights(const std::string& repository,
+                                       const DownloadOptions& options = {});
+
 }  // namespace lockstep::data

@@ -31,8 +31,18 @@ struct ResnetOptions {
   int64_t in_channels = 3;
 };
 
-/// torchvision's ResNet18, with its tensor names and initialisation.
+// torchvision's networks, with its tensor names and initialisation.
 Sequential resnet18(const ResnetOptions& options, Rng& rng);
+Sequential resnet34(const ResnetOptions& options, Rng& rng);
+Sequential resnet50(const ResnetOptions& options, Rng& rng);
+
+struct AlexnetOptions {
+  int64_t classes = 1000;
+  double dropout = 0.5;
+};
+
+/// torchvision's too. It takes RGB pictures of at least 63 x 63.
+Sequential alexnet(const AlexnetOptions& options, Rng& rng);
 
 struct CifarResnetOptions {
   int64_t classes = 10;

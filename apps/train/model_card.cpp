@@ -1,0 +1,67 @@
+#include "train/model_card.h"
+
+#include "lockstep/internal/check.h"
+
+#include "train/json.h"
+
+namespace lockstep::train {
+namespace {
+
+constexpr int64_t largest_side = 8192;
+
+/// A folder's name need not be UTF-8, and must still match the folder later. Such a one is stored
+/// as numbers.
+Json encode_name(const std::string& name) {
+  if (Json::parse(as_text(name)) == name) return name;
+  return std::vector<uint8_t>(name.begin(), name.end());
+}
+
+std::string decode_name(const Json& name) {
+  if (name.is_string()) return name;
+  const auto bytes = name.get<std::vector<uint8_t>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+data::Transform ModelCard::validation_transform() const {
+  return data::compose({data::resize(resize), data::center_crop(crop)});
+}
+
+void ModelCard::set_photo_size(int64_t side) {
+  crop = side;
+  resize = (side * 256 + 112) / 224;
+}
+
+ModelCard imagenet_card() {
+  return {
+      .resize = 256, .crop = 224, .normalization = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}};
+}
+
+std::string encode_card(const ModelCard& card) {
+  Json classes = Json::array();
+  for (const std::string& name : card.classes) classes.push_back(encode_name(name));
+  return as_text({{"classes", classes},
+                  {"resize", card.resize},
+                  {"crop", card.crop},
+                  {"mean", card.normalization.mean},
+                  {"std", card.normalization.std}});
+}
+
+ModelCard decode_card(const std::string& text) {
+  try {
+    const Json json = Json::parse(text);
+    ModelCard card{.resize = json.at("resize"),
+                   .crop = json.at("crop"),
+                   .normalization = {json.at("mean"), json.at("std")}};
+    for (const Json& name : json.at("classes")) card.classes.push_back(decode_name(name));
+    if (card.crop < 1 || card.resize < card.crop || card.resize > largest_side) {
+      internal::reject("its model card has impossible sizes");
+    }
+    return card;
+  } catch (const Json::exception& cause) {
+    internal::reject("its model card is damaged ({})", cause.what());
+  }
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lockstep/data/loader.h"
+
+namespace lockstep::train {
+
+/// What it takes to use a model, besides its weights. It is stored with them.
+struct ModelCard {
+  /// Scales the short side to `resize`, and takes the central square of `crop`.
+  data::Transform validation_transform() const;
+  /// For photos, which validation shrinks a little less than to fit.
+  void set_photo_size(int64_t side);
+
+  std::vector<std::string> classes{};
+  int64_t resize = 0;
+  int64_t crop = 0;
+  data::Normalization normalization{};
+};
+
+/// As torchvision prepares pictures. It has no classes.
+ModelCard imagenet_card();
+
+/// As JSON.
+std::string encode_card(const ModelCard& card);
+/// Throws an InputError.
+ModelCard decode_card(const std::string& text);
+
+}  // namespace lockstep::train

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <fstream>
+
+#include "lockstep/data/download.h"
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/files.h"
+#include "lockstep/tensor/safetensors.h"
+
+#include "download/fetch.h"
+
+namespace lockstep::data {
+namespace {
+
+namespace fs = std::filesystem;
+using internal::reject;
+
+constexpr const char* file_name = "model.safetensors";
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+/// Empty if the variable is not set.
+fs::path folder_in(const char* name) {
+  const std::string value = variable(name);
+  return value.starts_with("~/") ? variable("HOME") + value.substr(1) : value;
+}
+
+fs::path user_cache() {
+  const fs::path chosen = folder_in("XDG_CACHE_HOME");
+  return chosen.empty() ? folder_in("HOME") / ".cache" : chosen;
+}
+
+fs::path hub_cache() {
+  for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
+    if (fs::path chosen = folder_in(name); !chosen.empty()) return chosen;
+  }
+  const fs::path home = folder_in("HF_HOME");
+  return (home.empty() ? user_cache() / "huggingface" : home) / "hub";
+}
+
+/// Empty if the cache lacks the file of the main branch.
+fs::path find_in_hub_cache(std::string repository) {
+  const fs::path folder =
+      hub_cache() / ("models--" + repository.replace(repository.find('/'), 1, "--"));
+  std::string commit;
+  std::ifstream(folder / "refs/main") >> commit;
+  const fs::path file = folder / "snapshots" / commit / file_name;
+  std::error_code absent;
+  return fs::is_regular_file(file, absent) ? file : fs::path();
+}
+
+bool is_offline() {
+  std::string value = variable("HF_HUB_OFFLINE");
+  for (char& letter : value)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+std::string url_of(const std::string& repository, const DownloadOptions& options) {
+  std::string endpoint = options.mirror.empty() ? variable("HF_ENDPOINT") : options.mirror;
+  if (endpoint.empty()) endpoint = "https://huggingface.co";
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  return fmt::format("{}/{}/resolve/main/{}", endpoint, repository, file_name);
+}
+
+void check_name(const std::string& repository) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.' || c == '/';
+  };
+  if (!std::ranges::all_of(repository, is_allowed) || std::ranges::count(repository, '/') != 1 ||
+      repository.starts_with('/') || repository.ends_with('/') ||
+      repository.find("..") != std::string::npos) {
+    reject("expected a repository such as timm/resnet18.a1_in1k, but got \"{}\"", repository);
+  }
+}
+
+}  // namespace
+
+fs::path download_weights(const std::string& repository, const DownloadOptions& options) {
+  check_name(repository);
+  if (fs::path cached = find_in_hub_cache(repository); !cached.empty()) return cached;
+  fs::path path = user_cache() / "lockstep/models" / repository / file_name;
+  std::error_code error;
+  if (fs::exists(path, error)) return path;
+  if (is_offline())
+    reject("{} is not in {}, and HF_HUB_OFFLINE forbids fetching it", repository,
+           hub_cache().string());
+
+  fs::create_directories(path.parent_path(), error);
+  if (error) reject("cannot create {}: {}", path.parent_path().string(), error.message());
+  const std::string url = url_of(repository, options);
+  std::string bytes;
+  transfer(url, [&](std::string_view piece) { bytes += piece; }, options);
+  try {
+    decode_safetensors(bytes);
+  } catch (const InputError& cause) {
+    reject("cannot download {}: {}", url, cause.what());
+  }
+  internal::write_file_atomically(path, bytes);
+  report(options, "saved " + path.string());
+  return path;
+}
+
+}  // namespace lockstep::data

@@ -1,0 +1,58 @@
+#include <cstdlib>
+
+#include <gmock/gmock.h>
+
+#include "lockstep/data/download.h"
+#include "lockstep/tensor/safetensors.h"
+
+#include "data/http_server.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+
+namespace lockstep::testing {
+namespace {
+
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+/// A hub on loopback, and empty caches.
+class Hub : public ::testing::Test {
+ protected:
+  Hub() {
+    for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"})
+      unsetenv(name);
+    setenv("XDG_CACHE_HOME", cache.path().c_str(), 1);
+    setenv("HF_ENDPOINT", (server.address() + "/").c_str(), 1);
+  }
+
+  const TempFolder cache;
+  HttpServer server;
+  const std::string address = "/owner/net/resolve/main/model.safetensors";
+  const std::string weights = encode_safetensors({{{"weight", Tensor::ones({3})}}});
+};
+
+TEST_F(Hub, FetchesOnceAndKeepsNothingBad) {
+  EXPECT_REFUSED(data::download_weights("owner/net"), address, "404");
+  server.serve(address, HttpReply::ok("<html>Please sign in to this network</html>"));
+  EXPECT_REFUSED(data::download_weights("owner/net"), "not a safetensors file");
+  server.serve(address, HttpReply::redirect("/storage"));
+  server.serve("/storage", HttpReply::ok(weights));
+  for (int run = 0; run < 2; ++run)
+    EXPECT_EQ(read_file(data::download_weights("owner/net")), weights);
+  EXPECT_THAT(server.requests(), SizeIs(4));
+  EXPECT_REFUSED(data::download_weights("../net"), "expected a repository");
+}
+
+TEST_F(Hub, UsesHuggingFacesCacheWithoutAskingTheServer) {
+  setenv("HF_HOME", (cache / "elsewhere").c_str(), 1);
+  setenv("HF_HUB_OFFLINE", "True", 1);
+  EXPECT_REFUSED(data::download_weights("owner/net"), "HF_HUB_OFFLINE");
+  const std::filesystem::path model = cache / "elsewhere/hub/models--owner--net";
+  write_file(model / "refs/main", "abc123");
+  write_file(model / "snapshots/abc123/model.safetensors", weights);
+  EXPECT_EQ(data::download_weights("owner/net"), model / "snapshots/abc123/model.safetensors");
+  EXPECT_THAT(server.requests(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace lockstep::testing
