@@ -58,7 +58,7 @@ TEST_F(Pictures, LabelsAreThoseStoredWithTheWeights) {
   const auto after = train(2, "-e --init-from " + weights).lines_of("predictions.jsonl");
   ASSERT_EQ(after.size(), 4U);
   EXPECT_EQ(after[3]["label"], 2);
-  EXPECT_EQ(after[3]["path"], data / "val/zaffre/1.ppm");
+  EXPECT_EQ(after[3]["path"], (data / "val/zaffre/1.ppm").string());
   EXPECT_NEAR(after[3]["loss"].get<double>(), before[5]["loss"].get<double>(), 1e-4);
 
   const nlohmann::json guesses =
