@@ -5,6 +5,8 @@ add_library(
   lockstep_cli_objects OBJECT
   affinity.cpp
   main.cpp
+  data/check.cpp
+  data/sheet.cpp
   doctor/collective_rank.cpp
   doctor/collectives.cpp
   doctor/compare_ops.cpp
@@ -21,6 +23,7 @@ add_library(
   launch/signals.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
 target_link_libraries(lockstep_cli_objects PRIVATE lockstep::dist lockstep_internal CLI11::CLI11)
+target_link_libraries(lockstep_cli_objects PRIVATE lockstep::data PNG::PNG)
 # These are slow to optimise, and run once.
 set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp
                     doctor/doctor.cpp doctor/op_cases.cpp PROPERTY COMPILE_OPTIONS -O0)

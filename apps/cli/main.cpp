@@ -11,6 +11,7 @@
 #include "lockstep/tensor/version.h"
 
 #include "affinity.h"
+#include "data/check.h"
 #include "doctor/collective_rank.h"
 #include "doctor/doctor.h"
 #include "launch/launch.h"
@@ -61,6 +62,19 @@ void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
   });
 }
 
+void add_data(CLI::App& app, Outcome& outcome) {
+  const auto options = std::make_shared<DataOptions>();
+  CLI::App* parser = app.add_subcommand("data", "Check folders of pictures before training");
+  parser->add_option("DATA,--data", options->root, "The folder above train and val")->required();
+  parser->add_option("--sheet", options->sheet, "The PNG file for augmented samples")
+      ->capture_default_str();
+  parser->add_option("-j,--workers", options->workers, "Threads; by default, one for each core")
+      ->check(CLI::Range(0, 1024));
+  parser->add_flag("--exif-orientation", options->pictures.exif_orientation,
+                   "Turn photos as their EXIF data asks");
+  parser->callback([&outcome, options] { outcome = check_data(*options); });
+}
+
 void add_doctor(CLI::App& app, Outcome& outcome) {
   const auto options = std::make_shared<DoctorOptions>();
   CLI::App* parser = app.add_subcommand("doctor", "Check this machine's CPU, GPUs and libraries");
@@ -82,6 +96,7 @@ Outcome run(const Arguments& arguments) {
   app.set_version_flag("--version", "lockstep " + version(), "Print the version and exit");
   app.require_subcommand(0, 1);
   add_launch(app, arguments, outcome);
+  add_data(app, outcome);
   add_doctor(app, outcome);
 
   Arguments stack = own_arguments(arguments);
