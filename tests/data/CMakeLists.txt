@@ -15,3 +15,19 @@ lockstep_add_tests(
   LIBRARIES lockstep::data LibArchive::LibArchive ZLIB::ZLIB)
 # Parsers are tested on bytes, and downloads with addresses and checksums of the tests' own.
 target_include_directories(data_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
+
+lockstep_add_tests(
+  pictures LABEL data
+  SOURCES image_folder_test.cpp picture_file_test.cpp scaling_test.cpp
+  LIBRARIES lockstep::data)
+target_include_directories(pictures_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
+target_compile_definitions(pictures_tests
+                           PRIVATE PICTURES_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/pictures")
+if(TARGET lockstep_cli)
+  target_sources(pictures_tests PRIVATE command_test.cpp)
+  target_compile_definitions(pictures_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep_cli>")
+  add_dependencies(pictures_tests lockstep_cli)
+endif()
+
+add_executable(loader_benchmark loader_benchmark.cpp)
+target_link_libraries(loader_benchmark PRIVATE lockstep::data)

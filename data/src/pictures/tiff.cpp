@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -50,6 +51,12 @@ toff_t seek(thandle_t handle, toff_t offset, int from) {
   return stream.position = offset;
 }
 
+int map_file(thandle_t handle, void** base, toff_t* size) {
+  *base = const_cast<char*>(static_cast<Stream*>(handle)->file.data());
+  *size = size_of_file(handle);
+  return 1;
+}
+
 [[gnu::format(printf, 4, 0)]] int keep_error(TIFF* /*tiff*/, void* handle, const char* /*module*/,
                                              const char* format, va_list arguments) {
   Message& error = static_cast<Stream*>(handle)->first_error;
@@ -57,7 +64,8 @@ toff_t seek(thandle_t handle, toff_t offset, int from) {
   return 1;
 }
 
-std::unique_ptr<TIFF, void (*)(TIFF*)> open_tiff(Stream& stream) {
+std::unique_ptr<TIFF, void (*)(TIFF*)> open_tiff(Stream& stream, bool mapped) {
+  stream.position = 0;
   const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
                                                                              TIFFOpenOptionsFree);
   internal::require(options != nullptr, "out of memory for a TIFF picture");
@@ -68,9 +76,42 @@ std::unique_ptr<TIFF, void (*)(TIFF*)> open_tiff(Stream& stream) {
   TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), Pixels::limit * 8);
   const auto no_write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
   const auto no_close = [](thandle_t) { return 0; };
-  return {TIFFClientOpenExt("picture", "rm", &stream, read_bytes, no_write, seek, no_close,
-                            size_of_file, nullptr, nullptr, options.get()),
+  const auto no_unmap = [](thandle_t, void*, toff_t) {};
+  return {TIFFClientOpenExt("picture", mapped ? "r" : "rm", &stream, read_bytes, no_write, seek,
+                            no_close, size_of_file, map_file, no_unmap, options.get()),
           TIFFClose};
+}
+
+bool pixels_reach_beyond(TIFF* tiff, uint64_t file_size) {
+  const uint32_t count =
+      TIFFIsTiled(tiff) != 0 ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+  for (uint32_t i = 0; i < count; ++i) {
+    const uint64_t size = TIFFGetStrileByteCount(tiff, i);
+    if (size == 0) return false;
+    if (TIFFGetStrileOffset(tiff, i) + size > file_size) return true;
+  }
+  return false;
+}
+
+/// Replaces libtiff's routines for grey, which lose their place in a tile at the right edge.
+void put_grey(TIFFRGBAImage* image, uint32_t* out, uint32_t /*left*/, uint32_t /*top*/,
+              uint32_t width, uint32_t height, int32_t in_skip, int32_t out_skip,
+              unsigned char* in) {  // NOLINT(readability-non-const-parameter): libtiff's type.
+  const auto level = [image, in](int64_t sample) -> uint32_t {
+    if (image->bitspersample == 8) return in[sample];
+    uint16_t deep = 0;
+    std::memcpy(&deep, in + 2 * sample, sizeof deep);
+    return deep >> 8;
+  };
+  const uint32_t inversion = image->photometric == PHOTOMETRIC_MINISWHITE ? 255 : 0;
+  for (int64_t y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < width; ++x) {
+      const int64_t sample = (y * (int64_t{width} + in_skip) + x) * image->samplesperpixel;
+      const uint32_t alpha = image->samplesperpixel > 1 ? level(sample + 1) : 255;
+      out[y * (int64_t{width} + out_skip) + x] = (level(sample) ^ inversion) * 0x010101 | alpha
+                                                                                              << 24;
+    }
+  }
 }
 
 /// libtiff multiplies colours by alpha unless it is told that they already are. Returns whether
@@ -99,8 +140,10 @@ void drop_alpha(const uint32_t* raster, int64_t count, bool premultiplied, uint8
 
 Pixels decode_tiff(std::string_view file, const DecodeOptions& /*options*/) {
   Stream stream{.file = file};
-  const auto tiff = open_tiff(stream);
-  if (!tiff || stream.overrun) stream.refuse();
+  // Only reading shows a tag beyond the end, but libtiff 4.5 refuses some tiles unless it maps.
+  if (!open_tiff(stream, false) || stream.overrun) stream.refuse();
+  const auto tiff = open_tiff(stream, true);
+  if (!tiff) stream.refuse();
   const bool premultiplied = keep_stored_colours(tiff.get());
 
   TIFFRGBAImage image{};
@@ -114,12 +157,15 @@ Pixels decode_tiff(std::string_view file, const DecodeOptions& /*options*/) {
   // Pillow always turns a TIFF, as the orientation is a part of this format.
   if (image.orientation >= 1 && image.orientation <= 8) pixels.orientation = image.orientation;
   image.req_orientation = image.orientation;
+  const bool grey = image.photometric <= PHOTOMETRIC_MINISBLACK;
+  if (grey && image.isContig != 0 && image.bitspersample >= 8) image.put.contig = put_grey;
 
   const int64_t count = int64_t{image.width} * image.height;
   const std::unique_ptr<uint32_t, void (*)(void*)> raster(
       static_cast<uint32_t*>(std::calloc(count, sizeof(uint32_t))), std::free);
   internal::require(raster != nullptr, "out of memory for a TIFF picture");
-  if (TIFFRGBAImageGet(&image, raster.get(), image.width, image.height) == 0 || stream.overrun) {
+  if (TIFFRGBAImageGet(&image, raster.get(), image.width, image.height) == 0) {
+    stream.overrun = pixels_reach_beyond(tiff.get(), file.size());
     stream.refuse();
   }
   drop_alpha(raster.get(), count, premultiplied, pixels.row(0));

@@ -1,0 +1,76 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "lockstep/data/picture_file.h"
+
+#include "data/sample_pictures.h"
+#include "support/subprocess.h"
+
+namespace lockstep::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+class DataCommand : public ::testing::Test {
+ protected:
+  void add(const std::string& path, const std::string& sample = "baseline.jpg") const {
+    write_file(root / path, read_file(pictures_folder / sample));
+  }
+  Finished check(const std::string& flag = "-j2") const {
+    return run({LOCKSTEP_PROGRAM, "data", root.path(), "--sheet", root / "sheet.png", flag});
+  }
+
+  TempFolder root;
+};
+
+TEST_F(DataCommand, CountsTheClassesAndDrawsSamples) {
+  add("train/cat/1.jpg", "exif-rotated.jpg");
+  add("train/dog/1.jpg");
+  add("train/dog/2.jpg");
+  add("valid/dog/1.jpg");
+  const Finished finished = check();
+  ASSERT_EQ(finished.status, 0) << finished.err;
+  EXPECT_THAT(finished.out, HasSubstr("label       train       valid  class\n"
+                                      "    0           1           0  cat\n"
+                                      "    1           2           1  dog\n"
+                                      "total           3           1\n"));
+  const Tensor sheet = data::read_picture(root / "sheet.png");
+  ASSERT_EQ(sheet.shape(), (Shape{3, 680, 1820}));
+  const auto tile = [&](int64_t top, int64_t left) {
+    return sheet.slice(1, top, top + 224).slice(2, left, left + 224);
+  };
+  EXPECT_EQ(levels_off(tile(228, 0), tile(456, 0)), 0);
+  EXPECT_GT(levels_off(tile(228, 228), tile(456, 228)), 0);
+
+  ASSERT_EQ(check("--exif-orientation").status, 0);
+  EXPECT_GT(levels_off(data::read_picture(root / "sheet.png"), sheet), 0);
+}
+
+TEST_F(DataCommand, ListsEveryProblem) {
+  add("train/cat/1.jpg", "cut-short.jpg");
+  add("train/cat/2.jpg");
+  add("train/e\x1b[2J/notes.txt");
+  add("val/fox/1.jpg", "web-page.jpg");
+  const Finished finished = check();
+  EXPECT_EQ(finished.status, 2);
+  for (const char* problem :
+       {R"(no pictures of the class 'e\x1b[2J')", "'fox', which training lacks",
+        "cat/1.jpg: the file is cut short", "fox/1.jpg: it is a web page", "1 readable, 1 bad"}) {
+    EXPECT_THAT(finished.out, HasSubstr(problem));
+  }
+  EXPECT_EQ((finished.out + finished.err).find('\x1b'), std::string::npos);
+  EXPECT_THAT(finished.last_error_line(), HasSubstr("4 problems"));
+}
+
+TEST_F(DataCommand, NeedsTrainingPicturesButNoValidation) {
+  const Finished without_training = check();
+  EXPECT_EQ(without_training.status, 2);
+  EXPECT_THAT(without_training.last_error_line(), HasSubstr("DATA/train/CLASS"));
+  add("train/cat/1.jpg");
+  const Finished without_validation = check();
+  EXPECT_EQ(without_validation.status, 0);
+  EXPECT_THAT(without_validation.out, HasSubstr("--no-validate"));
+}
+
+}  // namespace
+}  // namespace lockstep::testing
