@@ -96,13 +96,23 @@ bool may_differ_between_ranks(const std::string& flag) {
   return std::ranges::count(flags_that_may_differ, flag) > 0;
 }
 
-void require_same_settings(dist::ProcessGroup& group, Settings settings) {
+void require_same_settings(dist::ProcessGroup& group, const App& app, const Config& config) {
+  Settings settings = settings_of(app, config);
   std::erase_if(settings,
                 [](const auto& setting) { return may_differ_between_ranks(setting.first); });
   std::string all;
   for (const auto& [name, value] : settings) all += to_string(value) + '\n';
   if (difference_in(group, "", all).empty()) return;
-  for (const auto& [name, value] : settings) require_same(group, "--" + name, to_string(value));
+  for (const auto& [name, value] : settings)
+    require_same(group, name_in_messages(name, config), to_string(value));
+}
+
+void require_on_rank_zero_too(dist::ProcessGroup& group, const std::string& flag, bool is_given) {
+  const std::vector<std::string> all = dist::all_gather_strings(group, is_given ? flag : "");
+  const auto first = std::ranges::find(all, flag);
+  if (first == all.begin() || first == all.end()) return;
+  internal::reject("rank {} was given {}, but rank 0, which reads the file, was not",
+                   first - all.begin(), flag);
 }
 
 std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes) {

@@ -25,7 +25,10 @@ void require_same(dist::ProcessGroup& group, const std::string& what, const std:
 bool may_differ_between_ranks(const std::string& flag);
 
 /// Throws if the ranks differ in any other.
-void require_same_settings(dist::ProcessGroup& group, Settings settings);
+void require_same_settings(dist::ProcessGroup& group, const App& app, const Config& config);
+
+/// For a flag that only rank 0 acts on: throws if it would go unheeded.
+void require_on_rank_zero_too(dist::ProcessGroup& group, const std::string& flag, bool is_given);
 
 // Rank 0's value.
 int64_t from_rank_zero(dist::ProcessGroup& group, int64_t value);

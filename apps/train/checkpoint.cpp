@@ -64,6 +64,7 @@ void for_each_member(State& state, const Visit& visit) {
   visit("/best_top1", state.best_top1);
   visit("/best_epoch", state.best_epoch);
   visit("/saved_top1", state.saved_top1);
+  visit("/saved_sha256", state.saved_sha256);
   visit("/skipped_pictures", state.skipped_pictures);
 }
 
@@ -77,6 +78,7 @@ FlagValue as_flag_value(const Json& value) {
 
 Checkpoint read_description(const Json& run) {
   Checkpoint checkpoint{.app = run.at("app"),
+                        .job_name = run.at("job"),
                         .card = decode_card(as_text(run.at("model"))),
                         .platform = run.at("platform")};
   for (const auto& [key, value] : run.at("config").items()) {
@@ -95,6 +97,7 @@ Checkpoint read_description(const Json& run) {
 
 std::string encode_checkpoint(const Checkpoint& checkpoint) {
   Json run = {{"app", checkpoint.app},
+              {"job", checkpoint.job_name},
               {"config", as_json(checkpoint.settings)},
               {"data", as_json(checkpoint.data)},
               {"model", Json::parse(encode_card(checkpoint.card))},

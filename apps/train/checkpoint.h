@@ -14,6 +14,7 @@ namespace lockstep::train {
 
 struct Checkpoint {
   std::string app{};
+  std::string job_name{};
   Settings settings{};
   Fingerprints data{};
   ModelCard card{};

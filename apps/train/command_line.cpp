@@ -174,8 +174,9 @@ void check_combinations(const Config& config, const Choices& choices) {
 /// A job that may be restarted needs a folder that its next attempt will find.
 void heed_launcher(const App& app, Config& config) {
   const char* name = std::getenv("LOCKSTEP_RUN_NAME");
-  if (name != nullptr && config.save_dir.empty())
-    config.save_dir = fmt::format("runs/{}-{}", app.name, name);
+  if (name == nullptr) return;
+  config.job_name = name;
+  if (config.save_dir.empty()) config.save_dir = fmt::format("runs/{}-{}", app.name, name);
   const char* restart = std::getenv("LOCKSTEP_RESTART");
   config.is_restart = restart != nullptr && std::string_view(restart) != "0" && !config.evaluate;
 }

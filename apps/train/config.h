@@ -72,7 +72,9 @@ struct Config {
   std::string resume{};
   int64_t print_freq = 0;
 
-  bool is_restart = false;  ///< Not a flag: `lockstep launch` is trying a failed job again.
+  // Not flags: from `lockstep launch --max-restarts`.
+  std::string job_name{};
+  bool is_restart = false;
 };
 
 /// All that differs between the training programs.

@@ -252,6 +252,11 @@ Settings settings_of(const App& app, Config config) {
   return settings;
 }
 
+std::string name_in_messages(const std::string& flag, const Config& config) {
+  const bool is_derived = flag == "batch-size" && config.global_batch_size;
+  return "--" + flag + (is_derived ? " (from --global-batch-size)" : "");
+}
+
 std::string with_dashes(std::string name) {
   std::ranges::replace(name, '_', '-');
   return name;

@@ -36,6 +36,9 @@ using Settings = std::vector<std::pair<std::string, FlagValue>>;
 
 Settings settings_of(const App& app, Config config);
 
+/// With its dashes, and with the flag that its value came from.
+std::string name_in_messages(const std::string& flag, const Config& config);
+
 /// Replaces each _ by -, as the two mean the same in a flag's name.
 std::string with_dashes(std::string name);
 

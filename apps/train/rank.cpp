@@ -48,6 +48,8 @@ Rank::Rank(const App& program, Config flags)
 }
 
 Rank::Start Rank::find_start() {
+  require_on_rank_zero_too(*group, "--init-from", !config.init_from.empty());
+  require_on_rank_zero_too(*group, "--pretrained", config.pretrained);
   Start start;
   // The other ranks get rank 0's weights from DDP, so the file need not be on their machines.
   succeed_together(*group, [&] {
@@ -83,7 +85,7 @@ void Rank::settle_config(const Start& start) {
     if (resumes) inherit_virtual_ranks(config, *origin, group->size());
     settle_shards(config, group->size());
   });
-  require_same_settings(*group, settings_of(app, config));
+  require_same_settings(*group, app, config);
   if (resumes) require_same_run(app, config, *origin);
 }
 

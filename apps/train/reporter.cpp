@@ -22,6 +22,12 @@ void add(Tally& tally, const std::vector<BatchLoss>& batches) {
 
 }  // namespace
 
+void report_divergence(const std::string& what, int64_t step) {
+  internal::fail(
+      "{} is not finite by step {}: training has diverged; start a new run with a smaller --lr",
+      what, step);
+}
+
 Reporter::Reporter(Rank& rank, const Plan& plan, RunState& state)
     : rank_(rank),
       plan_(plan),
@@ -60,10 +66,7 @@ void Reporter::catch_up() {
   clock_start_ = Clock::now();
   const bool may_overflow = scaler_ != nullptr && !scaler_->is_at_min_scale();
   for (const auto [mean, samples] : batches) {
-    internal::require(
-        std::isfinite(mean) || may_overflow,
-        "the loss is not finite by step {}: training has diverged; try a smaller --lr",
-        state_.step);
+    if (!std::isfinite(mean) && !may_overflow) report_divergence("the loss", state_.step);
     effort.images += samples;
   }
   add(state_.loss_since_record, batches);

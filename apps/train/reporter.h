@@ -13,6 +13,8 @@
 
 namespace lockstep::train {
 
+[[noreturn]] void report_divergence(const std::string& what, int64_t step);
+
 /// Turns the trainer's losses into records for the console and metrics.jsonl. Its calls are
 /// collectives: every rank has a reporter, though only rank 0 has a folder and a voice.
 class Reporter {

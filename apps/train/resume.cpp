@@ -17,25 +17,36 @@ using internal::reject;
 
 namespace {
 
+[[noreturn]] void refuse(const fs::path& path, const std::string& cause) {
+  reject("cannot resume from {}: {}", path.string(), cause);
+}
+
+Checkpoint decode_or_refuse(const fs::path& path, const std::string& bytes) {
+  try {
+    return decode_checkpoint(bytes);
+  } catch (const InputError& error) {
+    refuse(path, error.what());
+  }
+}
+
 /// Empty for a new run.
 fs::path choose_path(const Config& config) {
   const fs::path latest = fs::path(config.save_dir) / checkpoint_name;
-  const bool wants_latest =
-      config.resume == "auto" || (config.is_restart && !config.save_dir.empty());
   // A file that cannot even be looked for must not count as absent.
   std::error_code ignored;
-  if (wants_latest && fs::symlink_status(latest, ignored).type() != fs::file_type::not_found)
-    return latest;
+  if (fs::symlink_status(latest, ignored).type() != fs::file_type::not_found) {
+    if (config.resume == "auto") return latest;
+    // If the job failed before its first save, the checkpoint is an earlier run's.
+    if (config.is_restart &&
+        decode_or_refuse(latest, internal::read_whole_file(latest)).job_name == config.job_name)
+      return latest;
+  }
   if (config.resume == "auto") {
     if (config.evaluate) reject("there is no {} to evaluate", latest.string());
     return {};
   }
   return fs::is_directory(config.resume, ignored) ? fs::path(config.resume) / checkpoint_name
                                                   : fs::path(config.resume);
-}
-
-[[noreturn]] void refuse(const fs::path& path, const std::string& cause) {
-  reject("cannot resume from {}: {}", path.string(), cause);
 }
 
 std::optional<FlagValue> value_in(const Settings& settings, const std::string& flag) {
@@ -57,12 +68,10 @@ bool may_change(const std::string& flag) {
 }  // namespace
 
 std::optional<Origin> find_origin(const Config& config, dist::ProcessGroup& group) {
-  const bool rank_zero_resumes = from_rank_zero(group, config.resume.empty() ? 0 : 1) == 1;
+  require_on_rank_zero_too(group, "--resume", !config.resume.empty());
   std::string path;
   std::string bytes;
   succeed_together(group, [&] {
-    if (!rank_zero_resumes && !config.resume.empty())
-      reject("it was given --resume, but rank 0 was not");
     if (group.rank() == 0) path = choose_path(config);
     if (path.empty()) return;
     refuse_pytorch_format(path);
@@ -73,25 +82,18 @@ std::optional<Origin> find_origin(const Config& config, dist::ProcessGroup& grou
 
   bytes = from_rank_zero(group, std::move(bytes));
   std::optional<Origin> origin;
-  succeed_together(group, [&] {
-    try {
-      origin = {path, decode_checkpoint(bytes)};
-    } catch (const InputError& error) {
-      refuse(path, error.what());
-    }
-  });
+  succeed_together(group, [&] { origin = {path, decode_or_refuse(path, bytes)}; });
   return origin;
 }
 
 void inherit_virtual_ranks(Config& config, const Origin& origin, int world_size) {
   const int64_t shards = number_in(origin, "virtual-ranks");
   if (shards < world_size) {
-    refuse(
-        origin.path,
-        fmt::format("its run has --virtual-ranks {0}, too few for {1} ranks; resume it with a "
-                    "world size of "
-                    "at most {0}, or start a new run from its weights by giving it to --init-from",
-                    shards, world_size));
+    refuse(origin.path,
+           fmt::format("its run has --virtual-ranks {0}, too few for {1} ranks; resume it with a "
+                       "world size of at most {0}, or start a new run from its weights, with "
+                       "--init-from instead of --resume and a new --save-dir",
+                       shards, world_size));
   }
   if (!config.virtual_ranks) config.virtual_ranks = static_cast<int>(shards);
 }
@@ -106,8 +108,8 @@ void require_same_run(const App& app, const Config& config, const Origin& origin
   for (size_t i = 0; const auto& [flag, value] : settings_of(app, config)) {
     const FlagValue earlier = value_in(checkpoint.settings, flag).value_or(defaults[i++].second);
     if (value == earlier || may_change(flag)) continue;
-    changes.push_back(
-        fmt::format("--{} was {}, but is now {}", flag, to_string(earlier), to_string(value)));
+    changes.push_back(fmt::format("{} was {}, but is now {}", name_in_messages(flag, config),
+                                  to_string(earlier), to_string(value)));
   }
   if (const int64_t epochs = number_in(origin, "epochs"); config.epochs < epochs) {
     changes.push_back(

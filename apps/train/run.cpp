@@ -69,7 +69,7 @@ Ending train(Rank& rank, dist::DistributedDataParallel& model) {
     return {128 + stop->signal,
             fmt::format(
                 "stopped after step {} by {} on rank {}; to go on, add --save-dir {} --resume auto",
-                training.record().steps, stop->signal == SIGINT ? "SIGINT" : "SIGTERM", stop->rank,
+                training.record().steps, signal_name(stop->signal), stop->rank,
                 shell_word(rank.config.save_dir))};
   }
   save_results(rank, training.record());
@@ -96,6 +96,7 @@ Ending run_to_end(const App& app, int argc, char** argv) {
 int run(const App& app, int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // A reader that has gone away is no reason to lose the run.
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then gets a message, like a full disk.
+  exit_on_stop_signals();
   const Ending ending = run_to_end(app, argc, argv);
   if (ending.status != 0) std::fputs((ending.cause + "\n").c_str(), stderr);
   return ending.status;

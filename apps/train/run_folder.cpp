@@ -1,5 +1,6 @@
 #include "train/run_folder.h"
 
+#include <array>
 #include <cerrno>
 #include <ctime>
 
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
 
 #include "train/run_files.h"
 
@@ -21,6 +23,8 @@ using internal::reject;
 namespace {
 
 constexpr const char* metrics_name = "metrics.jsonl";
+constexpr std::array all_names = {checkpoint_name, model_name,   best_name,
+                                  summary_name,    metrics_name, predictions_name};
 
 /// True if the folder is new.
 bool create_folder(const fs::path& path) {
@@ -46,6 +50,25 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, either_is_missing);
 }
 
+/// The contents of the files that a resumed run goes on with.
+struct History {
+  std::string best{};
+  std::string metrics{};
+};
+
+History history_of(const Origin& origin, const fs::path& own_folder, bool goes_on_here) {
+  const fs::path folder = goes_on_here ? own_folder : origin.path.parent_path();
+  const auto read = [&](const char* name) {
+    return fs::exists(folder / name) ? read_whole_file(folder / name) : "";
+  };
+  History history{read(best_name), metrics_up_to(origin.checkpoint.state, read(metrics_name))};
+  // The files beside a renamed checkpoint may be those of any run.
+  const bool is_of_this_run =
+      goes_on_here || origin.path.filename() == checkpoint_name ||
+      internal::Digest().add(history.best).finish() == origin.checkpoint.state.saved_sha256;
+  return is_of_this_run ? history : History();
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const std::string& app_name, const Config& config,
@@ -58,24 +81,18 @@ RunFolder::RunFolder(const std::string& app_name, const Config& config,
     reject("another run is writing to {}; choose another --save-dir", path_.string());
   }
   const bool goes_on_here = origin && !config.evaluate && holds(*origin);
+  const History history =
+      origin && !config.evaluate ? history_of(*origin, path_, goes_on_here) : History();
   if (!goes_on_here) make_room(config);
-  for (const char* name :
-       {checkpoint_name, model_name, best_name, summary_name, metrics_name, predictions_name}) {
-    internal::remove_unfinished_versions(path_ / name);
-  }
+  for (const char* name : all_names) internal::remove_unfinished_versions(path_ / name);
   if (config.evaluate) return;
 
-  // The files beside a renamed checkpoint may be those of any run.
-  if (!origin || (!goes_on_here && origin->path.filename() != checkpoint_name)) {
-    open_metrics("");
-    return;
+  if (origin && !goes_on_here) {
+    if (!history.best.empty()) write(best_name, history.best);
+    // From now on the folder can be resumed by itself.
+    write(checkpoint_name, read_whole_file(origin->path));
   }
-  const fs::path earlier = goes_on_here ? path_ : origin->path.parent_path();
-  if (!goes_on_here && fs::exists(earlier / best_name))
-    write(best_name, read_whole_file(earlier / best_name));
-  const fs::path metrics = earlier / metrics_name;
-  open_metrics(
-      fs::exists(metrics) ? metrics_up_to(origin->checkpoint.state, read_whole_file(metrics)) : "");
+  open_metrics(history.metrics);
 }
 
 bool RunFolder::holds(const Origin& origin) const {
@@ -95,8 +112,8 @@ void RunFolder::make_room(const Config& config) const {
         config.evaluate ? summary_name : "files");
   }
   if (config.evaluate) return;
-  // These two would be taken for this run's own. The others are replaced at its end.
-  for (const char* name : {checkpoint_name, best_name}) {
+  // Left in place, they would be taken for this run's own.
+  for (const char* name : all_names) {
     if (!is_same_file(path_ / name, config.init_from)) fs::remove(path_ / name);
   }
 }

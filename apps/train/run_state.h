@@ -42,10 +42,12 @@ struct RunState {
   Effort in_earlier_epochs{};
 
   // Correct validation samples. Patience counts whole epochs only, so that a stop at --max-steps
-  // changes nothing.
+  // does not change where the run ends.
   int64_t best_top1 = -1;
   int64_t best_epoch = 0;
-  int64_t saved_top1 = -1;  ///< Of best.safetensors.
+  // Of best.safetensors.
+  int64_t saved_top1 = -1;
+  std::string saved_sha256{};
 
   SkippedPictures skipped_pictures{};
 };

@@ -1,9 +1,12 @@
 #include "train/stop_signal.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <ctime>
+
+#include <unistd.h>
 
 namespace lockstep::train {
 namespace {
@@ -13,6 +16,32 @@ constexpr std::chrono::duration<double> period{0.2};
 std::atomic<int> caught = 0;
 std::atomic<int64_t> caught_at_ms = 0;
 
+constexpr std::array stop_signals = {SIGINT, SIGTERM, SIGHUP};
+
+/// The only kind of printing that a signal handler may do.
+void say(std::initializer_list<std::string_view> parts) {
+  std::array<char, 128> line{};
+  char* end = line.data();
+  for (const std::string_view part : parts) end = std::ranges::copy(part, end).out;
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), end - line.data());
+}
+
+void handle_stop_signals(void (*handler)(int)) {
+  for (const int number : stop_signals) {
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;  // Under nohup.
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESTART;
+    sigaction(number, &action, nullptr);
+  }
+}
+
+void exit_at_once(int number) {
+  say({"stopped by ", signal_name(number), ", with nothing saved\n"});
+  _exit(128 + number);
+}
+
 void catch_signal(int number) {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -20,21 +49,25 @@ void catch_signal(int number) {
   if (caught == 0) {
     caught_at_ms = now_ms;
     caught = number;
+    if (number == SIGINT) say({"\nsaving after this step; Ctrl-C again quits without saving\n"});
   }
   // One Ctrl-C can arrive twice: from the terminal, and from a launcher that passes it on.
-  if (number == SIGINT && now_ms - caught_at_ms > 1000) {
-    std::signal(SIGINT, SIG_DFL);
-    std::raise(SIGINT);
-  }
+  if (number == SIGINT && now_ms - caught_at_ms > 1000) exit_at_once(number);
 }
 
 }  // namespace
 
+std::string_view signal_name(int number) {
+  if (number == SIGHUP) return "SIGHUP";
+  return number == SIGINT ? "SIGINT" : "SIGTERM";
+}
+
+void exit_on_stop_signals() {
+  handle_stop_signals(exit_at_once);
+}
+
 StopSignal::StopSignal(dist::ProcessGroup& group) : group_(group) {
-  struct sigaction action{};
-  action.sa_handler = catch_signal;
-  action.sa_flags = SA_RESTART;
-  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+  handle_stop_signals(catch_signal);
 }
 
 bool StopSignal::ask_now() {

@@ -3,24 +3,31 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "lockstep/dist/process_group.h"
 
 namespace lockstep::train {
+
+std::string_view signal_name(int number);
+
+/// While there is nothing to save, a signal ends the process with a line that names it.
+void exit_on_stop_signals();
 
 struct Stop {
   int signal;
   int rank;  ///< The first of those that got it.
 };
 
-/// Turns SIGINT and SIGTERM on any rank into a wish to stop, which all ranks hear at the same point
-/// of the run. A second Ctrl-C ends the process at once. The calls are collectives.
+/// Turns SIGINT, SIGTERM and SIGHUP on any rank into a wish to stop, which all ranks hear at the
+/// same point of the run. A second Ctrl-C ends the process at once. The calls are collectives.
 class StopSignal {
  public:
   explicit StopSignal(dist::ProcessGroup& group);
 
   bool ask_now();
-  /// For each turn of a loop. It communicates only a few times a second.
+  /// After each turn of a loop that began with ask_now(). It communicates only a few times a
+  /// second.
   bool ask_now_and_then();
 
   const std::optional<Stop>& heard() const { return heard_; }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
 #include "lockstep/tensor/ops.h"
 
 #include "train/agreement.h"
@@ -22,9 +23,7 @@ std::deque<Shard> open_shards(Rank& rank, const std::vector<int>& numbers) {
 /// The loss comes before a step's update, so it cannot vouch for the latest one.
 void require_finite(const StateDict& weights, int64_t step) {
   for (const auto& [name, tensor] : weights) {
-    internal::require(std::isfinite(max(abs(tensor)).item()),
-                      "{} is not finite after step {}: training has diverged; try a smaller --lr",
-                      name, step);
+    if (!std::isfinite(max(abs(tensor)).item())) report_divergence(name, step);
   }
 }
 
@@ -64,8 +63,7 @@ void Training::run() {
       train_epoch();
       if (!stop_.heard()) end_epoch();
       save_checkpoint();
-    } while (!stop_.heard() && state_.step < plan_.last_step && !is_out_of_patience() &&
-             !stop_.ask_now());
+    } while (!stop_.heard() && state_.step < plan_.last_step && !is_out_of_patience());
   }
   if (is_out_of_patience() && state_.step < plan_.last_step) {
     rank_.console.say(
@@ -99,7 +97,13 @@ void Training::introduce() {
                                   rank_.config.save_dir));
   }
   rank_.origin.reset();
-  if (rank_.folder && !exists(rank_.folder->path() / best_name)) state_.saved_top1 = -1;
+  if (rank_.folder && state_.saved_top1 >= 0 && !exists(rank_.folder->path() / best_name)) {
+    rank_.console.say(
+        fmt::format("note: the best weights so far, with {} correct, are not beside the "
+                    "checkpoint; {} will be the best from here on",
+                    state_.saved_top1, best_name));
+    state_.saved_top1 = -1;
+  }
 }
 
 void Training::train_epoch() {
@@ -110,7 +114,7 @@ void Training::train_epoch() {
     shard.begin_epoch(state_.epochs_done, (state_.step - first_step) * rank_.config.accumulate);
   }
   reporter_.begin_epoch();
-  while (state_.step < end && !stop_.ask_now_and_then()) {
+  for (stop_.ask_now(); state_.step < end && !stop_.heard(); stop_.ask_now_and_then()) {
     const double lr = trainer_.step(state_.step++, shards_);
     reporter_.step_done(lr);
     if (checkpoint_every_ > 0 && state_.step % checkpoint_every_ == 0 && state_.step < end) {
@@ -126,13 +130,22 @@ void Training::end_epoch() {
   dist::check_replicas(rank_.model, *rank_.group);
   validation_ = validate(rank_, &stop_);
   if (stop_.heard()) return;
+  // Running statistics that lag behind, or fp16, can overflow in a run that is still sound.
+  const bool may_overflow =
+      !rank_.model.named_buffers().empty() || rank_.config.precision == "fp16";
+  if (validation_ && validation_->samples > 0 && !std::isfinite(validation_->loss) &&
+      !may_overflow) {
+    report_divergence("the validation loss", state_.step);
+  }
   reporter_.report_epoch(validation_);
 
   const int64_t top1 = validation_ ? validation_->correct_top1 : -1;
   rank_.with_folder([&](RunFolder& folder) {
     if (top1 <= state_.saved_top1) return;
     require_finite(rank_.model.state_dict(), state_.step);
-    folder.write(best_name, encode_weights(rank_.model, rank_.card));
+    const std::string weights = encode_weights(rank_.model, rank_.card);
+    folder.write(best_name, weights);
+    state_.saved_sha256 = internal::Digest().add(weights).finish();
     state_.saved_top1 = top1;
   });
 
@@ -151,6 +164,7 @@ void Training::save_checkpoint() {
   rank_.with_folder([&](RunFolder& folder) {
     state_.skipped_pictures = rank_.bad_pictures.skipped;
     Checkpoint checkpoint{.app = rank_.app.name,
+                          .job_name = rank_.config.job_name,
                           .settings = settings_of(rank_.app, rank_.config),
                           .data = rank_.datasets.fingerprints,
                           .card = rank_.card,

@@ -50,7 +50,9 @@ def compare_logits(arch: str, data: Path, scratch: Path) -> bool:
 
     def logits(paths: list[str]) -> torch.Tensor:
         with torch.no_grad():
-            result: torch.Tensor = model(torch.stack([pictures.transform(pictures.loader(path)) for path in paths]))
+            result: torch.Tensor = model(
+                torch.stack([pictures.transform(pictures.loader(path)) for path in paths])
+            )
         return result
 
     error = float((predict(weights, squares) - logits(squares)).abs().max())
@@ -63,7 +65,11 @@ def compare_fine_tuning(data: Path, size: int, seed: int, scratch: Path) -> bool
     weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     flags = [str(data), f"--image-size={size}", "--batch-size=16", "--lr=0.01", f"--seed={seed}"]
     ours = [str(APPS / "train_imagenet"), "--device=cpu", "--pretrained", "--epochs=1", "-j1"]
-    theirs = [sys.executable, str(Path(__file__).with_name("torch_fine_tune.py")), f"--init-from={weights}"]
+    theirs = [
+        sys.executable,
+        str(Path(__file__).with_name("torch_fine_tune.py")),
+        f"--init-from={weights}",
+    ]
     correct = {}
     for name, command in (("Lockstep", ours), ("PyTorch", theirs)):
         run_ranks([*command, *flags], RANKS, scratch / name)
@@ -91,7 +97,9 @@ def main() -> None:
         scratch = Path(folder)
         for split in ("train", "val"):
             link_subset(args.data / split, scratch / "data" / split, args.pictures)
-        passed = [compare_logits(arch, scratch / "data", scratch) for arch in ("resnet18", "resnet50")]
+        passed = [
+            compare_logits(arch, scratch / "data", scratch) for arch in ("resnet18", "resnet50")
+        ]
         passed.append(compare_fine_tuning(scratch / "data", args.image_size, args.seed, scratch))
     sys.exit(0 if all(passed) else 1)
 

@@ -13,7 +13,9 @@ from torchvision import datasets, models, transforms
 
 def picture_set(folder: Path, steps: list[Callable[..., object]]) -> datasets.ImageFolder:
     normalize = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-    return datasets.ImageFolder(folder, transforms.Compose([*steps, transforms.ToTensor(), normalize]))
+    return datasets.ImageFolder(
+        folder, transforms.Compose([*steps, transforms.ToTensor(), normalize])
+    )
 
 
 def validation_set(data: Path, size: int) -> datasets.ImageFolder:

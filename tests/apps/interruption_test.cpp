@@ -116,6 +116,10 @@ TEST(Interruption, DivergenceStopsAllRanksAndKeepsTheLastGoodCheckpoint) {
   Workspace workspace;
   const std::string flags = "--lr 1e9 -b 8 --checkpoint-every 1 -p 1000";
   Job(workspace, {flags, flags}).expect_all_to_end(1, HasSubstr("not finite"));
+  EXPECT_THAT(run(workspace.command("--lr 1e9 -b 8 --max-steps 1 --save-dir " +
+                                    (workspace / "other").string()))
+                  .last_error_line(),
+              HasSubstr("the validation loss is not finite"));
   const Results good = workspace.train(1, "-e --resume " + Results{workspace / "run"}.checkpoint());
   EXPECT_EQ(good.summary()["validation"]["samples"], 50);
   for (const auto& [name, tensor] :
@@ -123,6 +127,29 @@ TEST(Interruption, DivergenceStopsAllRanksAndKeepsTheLastGoodCheckpoint) {
     if (!name.starts_with("model.")) continue;
     EXPECT_TRUE(std::isfinite(max(abs(tensor)).item())) << name;
   }
+}
+
+TEST(Interruption, TheLauncherRestartsFromItsOwnJobsCheckpointOnly) {
+  Workspace workspace(1000, 10);
+  const std::string flags = "--epochs 1 -b 1 -p 1 --lr 0.001 --checkpoint-every 25 --overwrite";
+  const nlohmann::json expected = workspace.train(2, flags).outcome();
+  ASSERT_EQ(run(workspace.command("--epochs 1 --seed 1")).status, 0);
+
+  // The first attempt dies before it has touched the earlier run, and the second once it has saved.
+  const std::string script = R"sh(
+    if [ "$RANK $LOCKSTEP_RESTART" = "1 0" ]; then kill -KILL $$; fi
+    if [ "$RANK $LOCKSTEP_RESTART" = "1 1" ]; then
+      (until grep -qs '"step":30,' "$4/metrics.jsonl"; do sleep 0.01; done; kill -KILL $$) &
+    fi
+    exec "$@")sh";
+  Arguments arguments = workspace.command(flags);
+  arguments.insert(arguments.begin(), {workspace.command("", "lockstep").front(), "launch", "-n",
+                                       "2", "--max-restarts", "2", "--", "sh", "-c", script, "sh"});
+  const Finished finished = run(arguments);
+  ASSERT_EQ(finished.status, 0) << finished.err;
+  EXPECT_THAT(finished.out,
+              AllOf(HasSubstr("so this is a new run"), HasSubstr("resuming after step")));
+  EXPECT_EQ(Results{workspace / "run"}.outcome(), expected);
 }
 
 }  // namespace

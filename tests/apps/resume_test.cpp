@@ -35,7 +35,7 @@ TEST(Resume, NeedsTheFileOnRankZeroAlone) {
       .expect_all_to_end(0, "");
   EXPECT_TRUE(Results{workspace / "run"}.model() == workspace.train(2, flags).model());
   Job(workspace, {flags, flags + "--resume " + begun.checkpoint()})
-      .expect_all_to_end(2, HasSubstr("rank 1: it was given --resume, but rank 0 was not"));
+      .expect_all_to_end(2, HasSubstr("rank 1 was given --resume, but rank 0"));
 }
 
 TEST(Resume, AutoStartsOrGoesOn) {
@@ -125,6 +125,7 @@ TEST(Checkpoint, OfVersionOneOpensWhole) {
     nlohmann::json state = nlohmann::json::parse(checkpoint.metadata.at("run"))["state"];
     state["in_epoch"].erase("seconds");
     state.erase("saved_top1");
+    state.erase("saved_sha256");
     return state;
   };
   EXPECT_EQ(state_of(after), state_of(before));
@@ -145,6 +146,21 @@ TEST(Patience, StopsEarlyKeepsTheBestAndSurvivesAResume) {
   EXPECT_EQ(workspace.train(1, flags + "--resume " + whole.checkpoint()).outcome(),
             whole.outcome());
   EXPECT_THAT(workspace.refusal("--patience 1 --no-validate"), HasSubstr("--patience"));
+}
+
+TEST(Resume, FromARenamedCheckpointKeepsTheBestOrSaysThatItIsGone) {
+  Workspace workspace;
+  const Results first = workspace.train(1, "--epochs 2 --lr 0 --max-steps 2");
+  const std::string best = read_file(first.folder / "best.safetensors");
+  for (const auto& folder : {first.folder, workspace / "data"}) {
+    write_file(folder / "kept.safetensors", read_file(first.checkpoint()));
+  }
+  const std::string flags = "--epochs 2 --lr 0 --resume ";
+  const Results beside = workspace.train(1, flags + (first.folder / "kept.safetensors").string());
+  EXPECT_TRUE(read_file(beside.folder / "best.safetensors") == best);
+  EXPECT_EQ(beside.lines_of("metrics.jsonl").size(), 2U);
+  EXPECT_THAT(workspace.train(1, flags + (workspace / "data/kept.safetensors").string()).out,
+              HasSubstr("are not beside the checkpoint"));
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ Outcome Job::await_stop(const Outcome& request) {
   const auto late = std::ranges::find(ranks_, false, &Rank::ended);
   if (late != ranks_.end()) {
     outcome.cause += fmt::format(
-        "; rank {} was killed {}", late->number,
+        "; rank {} was killed {}, and may not have saved", late->number,
         must_kill_ ? "at the second signal"
                    : fmt::format("after the --stop-timeout of {} s", stop_timeout_.count()));
   }
