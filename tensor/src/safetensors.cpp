@@ -12,12 +12,14 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
 #include "lockstep/internal/layout.h"
 
 // The format: a 64-bit length, a JSON header of that length, then the tensors' bytes back to back.
 namespace lockstep {
 
+using internal::escape_controls;
 using internal::reject;
 using internal::TensorAccess;
 using nlohmann::json;
@@ -45,15 +47,10 @@ struct Entry {
   uint64_t end;
 };
 
-/// A string from a header as JSON spells it, so that no control character gets into a message.
-std::string escaped(const std::string& text) {
-  const std::string quoted = json(text).dump();
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 uint64_t as_count(const json& value, const std::string& tensor) {
   if (!value.is_number_unsigned() || value.get<uint64_t>() >= (uint64_t{1} << 56)) {
-    reject("tensor \"{}\" has a size or an offset that is not a valid count", escaped(tensor));
+    reject("tensor \"{}\" has a size or an offset that is not a valid count",
+           escape_controls(tensor));
   }
   return value.get<uint64_t>();
 }
@@ -63,7 +60,7 @@ Entry parse_entry(const std::string& name, const json& description) {
   const auto* type = std::ranges::find(type_names, type_name, &TypeName::second);
   if (type == type_names.end()) {
     reject("tensor \"{}\" has the type {}; only F32, F16, BF16, I64, I32 and U8 are supported",
-           escaped(name), escaped(type_name));
+           escape_controls(name), escape_controls(type_name));
   }
   const json& offsets = description.at("data_offsets");
   Entry entry{name, type->first, {}, as_count(offsets.at(0), name), as_count(offsets.at(1), name)};
@@ -75,7 +72,7 @@ Entry parse_entry(const std::string& name, const json& description) {
     overflows |= __builtin_mul_overflow(bytes, as_count(size, name), &bytes);
   }
   if (overflows || entry.end < entry.begin || entry.end - entry.begin != bytes) {
-    reject("tensor \"{}\" is {}{}, which does not fit its bytes {} to {}", escaped(name),
+    reject("tensor \"{}\" is {}{}, which does not fit its bytes {} to {}", escape_controls(name),
            entry.dtype, entry.shape, entry.begin, entry.end);
   }
   return entry;
@@ -111,7 +108,8 @@ void check_coverage(const std::vector<Entry>& entries, uint64_t data_bytes) {
   uint64_t position = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != position) {
-      reject("tensor \"{}\" overlaps the one before it, or leaves a gap", escaped(entry.name));
+      reject("tensor \"{}\" overlaps the one before it, or leaves a gap",
+             escape_controls(entry.name));
     }
     position = entry.end;
   }
@@ -147,7 +145,7 @@ Safetensors read_contents(std::istream& file, uint64_t file_bytes) {
     Tensor tensor = Tensor::empty(entry.shape, {.dtype = entry.dtype});
     file.read(reinterpret_cast<char*>(TensorAccess::mutable_bytes(tensor)),
               static_cast<std::streamsize>(tensor.nbytes()));
-    if (!file) reject("tensor \"{}\" could not be read", escaped(entry.name));
+    if (!file) reject("tensor \"{}\" could not be read", escape_controls(entry.name));
     contents.tensors[entry.name] = tensor;
   }
   return contents;

@@ -174,7 +174,7 @@ TEST_F(SafetensorsFile, WithABadHeaderIsRefused) {
 TEST_F(SafetensorsFile, WithABadTensorIsRefused) {
   EXPECT_EQ(load(file_describing(R"("U8")", "[4]", "[0,4]")).tensors.at("w").numel(), 4);
   expect_refused(file_describing(R"("F8_E5M2")", "[4]", "[0,4]"), "F8_E5M2");
-  expect_refused(file_with(R"({"a\nb":{"dtype":"U\n8"}})"), R"("a\nb" has the type U\n8)");
+  expect_refused(file_with(R"({"a\nb":{"dtype":"U\n8"}})"), R"("a\x0ab" has the type U\x0a8)");
   expect_refused(file_describing("8", "[4]", "[0,4]"));
   for (const char* shape : {"[3]", "[5]", "[-2,-2]", "[4.5]", "4", R"(["4"])",
                             "[4,1,1,1,1,1,1,1,1]", "[1099511627776]", "[4611686018427387905,4]"}) {
