@@ -51,15 +51,16 @@ TEST_F(DataCommand, ListsEveryProblem) {
   add("train/cat/2.jpg");
   add("train/e\x1b[2J/notes.txt");
   add("val/fox/1.jpg", "web-page.jpg");
+  add("sheet.png/in-the-way.jpg");
   const Finished finished = check();
   EXPECT_EQ(finished.status, 2);
-  for (const char* problem :
-       {R"(no pictures of the class 'e\x1b[2J')", "'fox', which training lacks",
-        "cat/1.jpg: the file is cut short", "fox/1.jpg: it is a web page", "1 readable, 1 bad"}) {
+  for (const char* problem : {R"(no pictures of the class 'e\x1b[2J')",
+                              "'fox', which training lacks", "cat/1.jpg: the file is cut short",
+                              "fox/1.jpg: it is a web page", "1 readable, 1 bad", "with --sheet"}) {
     EXPECT_THAT(finished.out, HasSubstr(problem));
   }
   EXPECT_EQ((finished.out + finished.err).find('\x1b'), std::string::npos);
-  EXPECT_THAT(finished.last_error_line(), HasSubstr("4 problems"));
+  EXPECT_THAT(finished.last_error_line(), HasSubstr("5 problems"));
 }
 
 TEST_F(DataCommand, NeedsTrainingPicturesButNoValidation) {

@@ -28,9 +28,8 @@ TEST(PictureFile, EveryCaseGivesItsPictureOrIsRefused) {
     int most_levels_off = 0;
     std::istringstream(line) >> file >> expected >> most_levels_off;
     if (expected == "refuse") {
-      const std::string cause = file == "empty.jpg"      ? "the file is empty"
-                                : file == "web-page.jpg" ? "web page"
-                                                         : "cut short";
+      std::string cause = file == "empty.jpg" ? "the file is empty" : "cut short";
+      if (file == "web-page.jpg") cause = "web page";
       EXPECT_REFUSED(read_picture(pictures_folder / file), "cannot read the picture", file, cause);
     } else {
       EXPECT_LE(levels_off(read_picture(pictures_folder / file),
@@ -88,7 +87,8 @@ TEST(PictureFile, ACutFileIsRefusedOrLostNoPixelAndNoDamageMakesADecoderPrint) {
     }
     for (int attempt = 0; attempt < 8; ++attempt) {
       std::string damaged = bytes;
-      damaged[rng.below(std::ssize(bytes))] ^= static_cast<char>(1 << rng.below(8));
+      char& byte = damaged[rng.below(std::ssize(bytes))];
+      byte = static_cast<char>(byte ^ 1 << rng.below(8));
       try_to_read(folder / "damaged", damaged);
     }
   }

@@ -59,6 +59,18 @@ TEST(Validation, UsesRankZerosStatisticsAndHasTheSameBitsOnAnyRanks) {
   }
 }
 
+TEST(Validation, PassesOverABatchWithNoSamples) {
+  on_ranks(2, [](ProcessGroup& group) {
+    nn::Sequential identity;
+    Validation validation(identity, group);
+    validation.score(Tensor::empty({0}), Tensor::arange(0), {});
+    if (group.rank() == 1) {
+      validation.score(Tensor::zeros({1, 2}), Tensor::arange(1), std::vector<int64_t>{4});
+    }
+    EXPECT_EQ(validation.finish().samples, 1);
+  });
+}
+
 TEST(Validation, RefusesASampleThatWasScoredTwice) {
   on_ranks(2, [](ProcessGroup& group) {
     nn::Sequential identity;

@@ -97,6 +97,19 @@ void print_counts(const std::vector<CountedSplit>& splits) {
   fmt::print("\n\n");
 }
 
+void show_samples(const data::ImageFolder& pictures, const std::string& file, Problems& problems) {
+  try {
+    const Names rows = write_sheet(pictures, file);
+    if (rows.empty()) return;
+    fmt::print("Wrote {}. A row has the validation crop, then augmented samples, of:\n",
+               escape_controls(file));
+    for (const std::string& path : rows) fmt::print("  {}\n", escape_controls(path));
+    fmt::print("\n");
+  } catch (const Error& error) {
+    problems.add(escape_controls(error.what()) + "; name another file with --sheet");
+  }
+}
+
 int available_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -142,12 +155,7 @@ Outcome check_data(const DataOptions& options) {
   print_counts(splits);
 
   // The sheet comes first, to be looked at while the rest runs.
-  if (const Names rows = write_sheet(splits.front().pictures, options.sheet); !rows.empty()) {
-    fmt::print("Wrote {}. A row has the validation crop, then augmented samples, of:\n",
-               escape_controls(options.sheet));
-    for (const std::string& path : rows) fmt::print("  {}\n", escape_controls(path));
-    fmt::print("\n");
-  }
+  show_samples(splits.front().pictures, options.sheet, problems);
   for (const CountedSplit& split : splits) {
     std::fflush(stdout);
     read_every_picture(split, options.workers, problems);

@@ -24,6 +24,8 @@ uint32_t number_at(std::string_view file, uint64_t offset, uint64_t size) {
 struct Header {
   explicit Header(std::string_view file);
 
+  /// Returns where the palette ends.
+  uint64_t read_palette(std::string_view file, uint64_t start, bool os2);
   bool has_runs() const {
     return (compression == Compression::runs8 && bits == 8) ||
            (compression == Compression::runs4 && bits == 4);
@@ -64,16 +66,20 @@ Header::Header(std::string_view file) : first_pixel(number_at(file, 10, 4)) {
   if (bits == 16) masks = {0x7c00, 0x3e0, 0x1f};
   if (has_masks) masks = {number_at(file, 54, 4), number_at(file, 58, 4), number_at(file, 62, 4)};
 
-  uint64_t end = 14 + size;
-  if (bits <= 8) {
-    const uint32_t used = os2 ? 0 : number_at(file, 46, 4);
-    const uint32_t colours = used == 0 ? 1U << bits : std::min(used, 256U);
-    for (uint32_t i = 0; i < colours; ++i, end += os2 ? 3 : 4) {
-      std::ranges::reverse_copy(bytes_at(file, end, 3), palette[i].begin());
-    }
-  }
+  const uint64_t end = read_palette(file, 14 + size, os2);
   // Some writers leave the offset at zero, or forget the palette in it.
   if (first_pixel <= 14 + size) first_pixel = end;
+}
+
+uint64_t Header::read_palette(std::string_view file, uint64_t start, bool os2) {
+  if (bits > 8) return start;
+  const uint32_t used = os2 ? 0 : number_at(file, 46, 4);
+  const uint64_t colours = used == 0 ? 1U << bits : std::min(used, 256U);
+  const uint64_t entry_size = os2 ? 3 : 4;
+  for (uint64_t i = 0; i < colours; ++i) {
+    std::ranges::reverse_copy(bytes_at(file, start + i * entry_size, 3), palette[i].begin());
+  }
+  return start + colours * entry_size;
 }
 
 /// The i-th of the palette indices that are packed into `bytes`.

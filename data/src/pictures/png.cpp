@@ -20,7 +20,7 @@ void ignore_warning(png_structp /*png*/, const char* /*message*/) {}
 void read_bytes(png_structp png, png_bytep out, size_t count) {
   auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
   if (count > rest.size()) refuse_cut_short();
-  std::copy_n(rest.data(), count, out);
+  std::copy_n(rest.begin(), count, out);
   rest.remove_prefix(count);
 }
 

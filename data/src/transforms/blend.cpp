@@ -58,7 +58,7 @@ void blend_lines_plainly(const uint8_t* lines, int64_t size, std::span<const int
 void blend_lines(const uint8_t* lines, int64_t size, std::span<const int32_t> weights,
                  uint8_t* out) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") != 0) return blend_lines_avx2(lines, size, weights, out);
+  if (__builtin_cpu_supports("avx2")) return blend_lines_avx2(lines, size, weights, out);
 #endif
   blend_lines_plainly(lines, size, weights, out);
 }
