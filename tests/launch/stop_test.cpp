@@ -117,7 +117,8 @@ TEST(Signal, ASecondOneKillsUnlessItIsAnEcho) {
   const Finished result = launcher.wait(std::chrono::seconds(20));
   EXPECT_EQ(result.status, 128 + SIGINT);
   EXPECT_EQ(result.last_error_line(),
-            "lockstep: stopped by signal 2 (SIGINT); rank 0 was killed at the second signal");
+            "lockstep: stopped by signal 2 (SIGINT); rank 0 was killed at the second signal, and "
+            "may not have saved");
 }
 
 TEST(Signal, ASaveMayOutlastTheGraceAfterAFailure) {
