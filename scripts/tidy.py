@@ -19,22 +19,32 @@ from pathlib import Path
 DIAGNOSTIC = re.compile(r"^(?P<file>/.*?):(?P<line>\d+):\d+: (?:error|warning): .*$", re.MULTILINE)
 
 
+def target_of(entry: dict[str, str]) -> str:
+    return entry["command"].rpartition(" -o ")[2].partition(".dir/")[0]
+
+
 def host_commands(build: Path) -> list[dict[str, str]]:
-    """Leaves out nvcc's. The kernels are checked as the tests compile them, for the host."""
-    commands = json.loads((build / "compile_commands.json").read_text())
-    return [entry for entry in commands if " -x cu " not in entry["command"]]
+    """A file's first command for each instruction set.
+
+    It leaves out nvcc's: the kernels are checked as the tests compile them, for the host.
+    """
+    commands: dict[tuple[str, ...], dict[str, str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        if " -x cu " not in entry["command"]:
+            commands.setdefault((entry["file"], *re.findall(r" -m\w+", entry["command"])), entry)
+    return list(commands.values())
 
 
-def files_by_target(commands: list[dict[str, str]], within: list[Path]) -> list[list[Path]]:
-    """A file that several targets compile is listed once: clang-tidy tries each of its commands."""
-    targets = {
-        Path(entry["file"]): entry["command"].rpartition(" -o ")[2].partition(".dir/")[0]
+def files_to_join(commands: list[dict[str, str]], within: list[Path]) -> list[list[Path]]:
+    """By target and macros. A file is listed once: clang-tidy tries each of its commands."""
+    kinds = {
+        Path(entry["file"]): (target_of(entry), *re.findall(r" -D\S+", entry["command"]))
         for entry in commands
     }
     groups = defaultdict(list)
-    for file, target in targets.items():
+    for file, kind in kinds.items():
         if any(file.is_relative_to(path.resolve()) for path in within):
-            groups[target].append(file)
+            groups[kind].append(file)
     return sorted(groups.values(), key=len, reverse=True)
 
 
@@ -43,7 +53,8 @@ def portability_flags() -> list[str]:
     gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
     # GCC's omp.h gives __malloc__ arguments, which clang does not know.
     flags = ["-Wno-unknown-warning-option", f"-idirafter{gcc_headers}", "-D__malloc__(...)="]
-    return [f"--extra-arg={flag}" for flag in [*flags, "-ferror-limit=0"]]
+    # The build itself finds shadowed names, and joining makes up many more.
+    return [f"--extra-arg={flag}" for flag in [*flags, "-Wno-shadow", "-ferror-limit=0"]]
 
 
 @dataclass
@@ -98,7 +109,7 @@ def main() -> int:
     options = parser.parse_args()
 
     commands = host_commands(options.build)
-    targets = files_by_target(commands, options.paths)
+    targets = files_to_join(commands, options.paths)
     if not targets:
         parser.error(f"{options.build} compiles no file in {', '.join(map(str, options.paths))}")
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:

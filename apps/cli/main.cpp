@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdio>
 #include <exception>
 #include <iostream>
 #include <memory>
@@ -147,6 +148,10 @@ Outcome run(const Arguments& arguments) {
     return {.status = app.exit(help_or_version)};
   } catch (const CLI::ParseError& error) {
     internal::reject("{} (see --help)", error.what());
+  }
+  // A launcher's result is its job's, whoever reads the output.
+  if (!app.got_subcommand("launch") && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+    internal::fail("cannot write to standard output");
   }
   if (app.get_subcommands().empty()) internal::reject("a subcommand is required (see --help)");
   return outcome;

@@ -3,8 +3,6 @@
 #include <sstream>
 #include <utility>
 
-#include "lockstep/internal/check.h"
-
 #include "train/datasets.h"
 
 namespace lockstep::train {
@@ -19,10 +17,11 @@ void BadPictures::share(dist::ProcessGroup& group, Console& console) {
     std::istringstream fields(news);
     for (std::string path, cause;
          std::getline(fields, path, '\0') && std::getline(fields, cause, '\0');) {
-      if (!may_skip_)
-        internal::reject(
-            "{}; `lockstep data` lists all such files, and --skip-bad-images passes over them",
-            cause);
+      if (!may_skip_) {
+        throw StoppedByPicture(
+            cause +
+            "; `lockstep data` lists all such files, and --skip-bad-images passes over them");
+      }
       if (skipped.emplace(path, cause).second) console.say("skipped: " + cause);
     }
   }

@@ -2,11 +2,18 @@
 
 #include "lockstep/data/batch.h"
 #include "lockstep/dist/process_group.h"
+#include "lockstep/tensor/error.h"
 
 #include "train/console.h"
 #include "train/run_state.h"
 
 namespace lockstep::train {
+
+/// All ranks throw it at once, so they are still in step.
+class StoppedByPicture : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// The loaders always pass over a picture that they cannot read, which keeps the ranks in step.
 /// This then tells all ranks of it, so that they go on or stop together.

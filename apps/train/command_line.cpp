@@ -157,6 +157,9 @@ void check_combinations(const Config& config, const Choices& choices) {
   }
   if (config.start_epoch >= config.epochs)
     reject("--start-epoch {} leaves none of the {} --epochs", config.start_epoch, config.epochs);
+}
+
+void check_sources_and_devices(const Config& config) {
   if (config.pretrained && !config.init_from.empty())
     reject("give --pretrained or --init-from, not both");
   if (config.pretrained && !config.arch.starts_with("resnet")) {
@@ -239,6 +242,7 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
   }
 
   check_combinations(config, choices);
+  check_sources_and_devices(config);
   if (config.optimizer != "sgd") {
     config.momentum.reset();
     if (!choices.contains("lr")) config.lr = adam_default_lr;

@@ -48,19 +48,20 @@ Datasets load_published(data::DatasetName name, const Config& config) {
 
 /// Numbering the validation's own folders would shift the labels if one is missing, so that comes
 /// last.
-std::vector<std::string> classes_to_evaluate(const Config& config) {
+void find_classes_to_evaluate(Datasets& sets, const Config& config) {
   std::filesystem::path folder = data::find_split(config.data, Split::test);
   try {
     folder = data::find_split(config.data, Split::train);
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): an evaluation can do without.
+  } catch (const InputError&) {
+    sets.may_lack_classes = true;
   }
-  return data::class_folders(folder);
+  sets.classes = data::class_folders(folder);
 }
 
 Datasets load_folders(const Config& config, const std::vector<std::string>& stored_classes) {
   Datasets sets;
-  if (config.evaluate)
-    sets.classes = stored_classes.empty() ? classes_to_evaluate(config) : stored_classes;
+  if (config.evaluate) sets.classes = stored_classes;
+  if (config.evaluate && stored_classes.empty()) find_classes_to_evaluate(sets, config);
   for (const Split split : splits_used_by(config)) {
     const data::ImageFolderOptions options{sets.classes,
                                            {.exif_orientation = config.exif_orientation}};

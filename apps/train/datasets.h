@@ -17,6 +17,7 @@ struct Datasets {
   std::unique_ptr<data::Dataset> validation{};
   Fingerprints fingerprints{};
   std::vector<std::string> classes{};
+  bool may_lack_classes = false;  ///< Only the validation folder names them.
   int64_t channels = 3;
   int64_t side = 0;  ///< Zero if the pictures come in all sizes.
 };

@@ -1,5 +1,6 @@
 #include "train/gpu_processes.h"
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <csignal>
@@ -23,9 +24,13 @@ using namespace std::chrono_literals;
 /// Tells a copy which GPU is its own.
 constexpr const char* gpu_variable = "LOCKSTEP_GPU_PROCESS";
 
-int number_in(const char* variable, int fallback) {
+/// In the first of the variables that is set.
+int number_in(std::initializer_list<const char*> variables, int fallback) {
+  const auto* found = std::ranges::find_if(
+      variables, [](const char* name) { return std::getenv(name) != nullptr; });
+  if (found == variables.end()) return fallback;
+  const char* variable = *found;
   const char* text = std::getenv(variable);
-  if (text == nullptr) return fallback;
   int number = 0;
   const auto [end, error] = std::from_chars(text, text + std::strlen(text), number);
   if (error != std::errc() || *end != '\0' || number < 0)
@@ -56,12 +61,14 @@ GpuProcesses::GpuProcesses(Config& config, char** argv) {
     internal::reject("--batch-size {} does not divide evenly among this machine's {} GPUs",
                      config.batch_size, gpus);
   }
-  const int machine = config.rank.value_or(number_in("RANK", 0));
-  const int machines = config.world_size.value_or(number_in("WORLD_SIZE", 1));
+  const int machine =
+      config.rank.value_or(number_in({"RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, 0));
+  const int machines = config.world_size.value_or(
+      number_in({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_NTASKS"}, 1));
   if (machine >= machines || machines > 4096 / gpus)
     internal::reject("there is no machine {} among {} with {} GPUs each", machine, machines, gpus);
 
-  const int gpu = number_in(gpu_variable, 0);
+  const int gpu = number_in({gpu_variable}, 0);
   config.rank = machine * gpus + gpu;
   config.world_size = machines * gpus;
   config.local_rank = gpu;

@@ -45,7 +45,8 @@ std::string encode_card(const ModelCard& card) {
                   {"resize", card.resize},
                   {"crop", card.crop},
                   {"mean", card.normalization.mean},
-                  {"std", card.normalization.std}});
+                  {"std", card.normalization.std},
+                  {"exif_orientation", card.exif_orientation}});
 }
 
 ModelCard decode_card(const std::string& text) {
@@ -53,7 +54,8 @@ ModelCard decode_card(const std::string& text) {
     const Json json = Json::parse(text);
     ModelCard card{.resize = json.at("resize"),
                    .crop = json.at("crop"),
-                   .normalization = {json.at("mean"), json.at("std")}};
+                   .normalization = {json.at("mean"), json.at("std")},
+                   .exif_orientation = json.value("exif_orientation", false)};
     for (const Json& name : json.at("classes")) card.classes.push_back(decode_name(name));
     if (card.crop < 1 || card.resize < card.crop || card.resize > largest_side) {
       internal::reject("its model card has impossible sizes");

@@ -19,6 +19,7 @@ struct ModelCard {
   int64_t resize = 0;
   int64_t crop = 0;
   data::Normalization normalization{};
+  bool exif_orientation = false;
 };
 
 /// As torchvision prepares pictures. It has no classes.

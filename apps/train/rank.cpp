@@ -80,6 +80,9 @@ void Rank::settle_config(const Start& start) {
     config.image_size =
         std::to_string((config.evaluate && start.card ? *start.card : imagenet_card()).crop);
   }
+  if (app.reads_folders() && config.evaluate && start.card && start.card->exif_orientation) {
+    config.exif_orientation = true;
+  }
   const bool resumes = origin && !config.evaluate;
   succeed_together(*group, [&] {
     if (resumes) inherit_virtual_ranks(config, *origin, group->size());
@@ -94,7 +97,8 @@ void Rank::load(Start start) {
   if (config.threads) cpu::set_threads(*config.threads);
   platform = platform_of(group->device());
   datasets = load_datasets(app, config, start.card.value_or(ModelCard()).classes);
-  card = {datasets.classes, datasets.side, datasets.side, app.normalization};
+  card = {datasets.classes, datasets.side, datasets.side, app.normalization,
+          config.exif_orientation};
   set_image_size_for(std::numeric_limits<int64_t>::max());
 
   const nn::Stem stem = app.reads_folders() ? nn::Stem::imagenet : nn::Stem::cifar;
@@ -118,6 +122,12 @@ int64_t Rank::choose_outputs(const Start& start) {
   if (start.classes < classes) {
     internal::reject("cannot evaluate weights for {} classes on data that has {}", start.classes,
                      classes);
+  }
+  if (datasets.may_lack_classes) {
+    internal::reject(
+        "the weights are for {} classes that they do not name, and the validation has only {}, so "
+        "its labels could shift; add an empty folder for each missing class",
+        start.classes, classes);
   }
   notes_on_weights_.push_back(fmt::format(
       "the weights are for {} classes, and the data's {} are taken to be the first of them",

@@ -31,7 +31,7 @@ Checkpoint decode_or_refuse(const fs::path& path, const std::string& bytes) {
 
 /// Empty for a new run.
 fs::path choose_path(const Config& config) {
-  const fs::path latest = fs::path(config.save_dir) / checkpoint_name;
+  fs::path latest = fs::path(config.save_dir) / checkpoint_name;
   // A file that cannot even be looked for must not count as absent.
   std::error_code ignored;
   if (fs::symlink_status(latest, ignored).type() != fs::file_type::not_found) {
@@ -107,7 +107,9 @@ void require_same_run(const App& app, const Config& config, const Origin& origin
   const Settings defaults = settings_of(app, app.defaults);
   for (size_t i = 0; const auto& [flag, value] : settings_of(app, config)) {
     const FlagValue earlier = value_in(checkpoint.settings, flag).value_or(defaults[i++].second);
-    if (value == earlier || may_change(flag)) continue;
+    // Until then there was nothing to skip, so no bit changes.
+    const bool starts_skipping = flag == "skip-bad-images" && config.skip_bad_images;
+    if (value == earlier || may_change(flag) || starts_skipping) continue;
     changes.push_back(fmt::format("{} was {}, but is now {}", name_in_messages(flag, config),
                                   to_string(earlier), to_string(value)));
   }

@@ -56,6 +56,9 @@ void save_results(Rank& rank, const RunRecord& record) {
 Ending evaluate(Rank& rank) {
   rank.open_folder_and_introduce();
   const RunRecord record{.validation = validate(rank)};
+  if (record.validation && record.validation->samples == 0 && !rank.bad_pictures.skipped.empty()) {
+    internal::reject("none of the validation pictures can be read");
+  }
   if (record.validation) rank.console.show(*record.validation);
   save_results(rank, record);
   return {};

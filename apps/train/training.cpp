@@ -9,6 +9,7 @@
 #include "lockstep/tensor/ops.h"
 
 #include "train/agreement.h"
+#include "train/image_sizes.h"
 #include "train/validate.h"
 
 namespace lockstep::train {
@@ -27,6 +28,22 @@ void require_finite(const StateDict& weights, int64_t step) {
   }
 }
 
+/// A ResNet's last maps are 32 times smaller than a photo, and batch norm needs two values.
+void require_enough_for_batch_norm(const Rank& rank, const Plan& plan) {
+  const Config& config = rank.config;
+  const bool reaches_single_sample =
+      config.batch_size == 1 || (plan.samples_per_shard % config.batch_size == 1 &&
+                                 plan.last_step - plan.first_step >= plan.steps_per_epoch);
+  if (!rank.app.reads_folders() || !config.arch.starts_with("resnet") || config.sync_bn ||
+      !reaches_single_sample)
+    return;
+  if (size_in_epoch(parse_image_sizes(config.image_size, config.arch), config.start_epoch) > 32)
+    return;
+  internal::reject(
+      "a batch would have a single sample, too few for batch norm at an --image-size of 32 or "
+      "less; choose another --batch-size, or add --drop-last");
+}
+
 }  // namespace
 
 Training::Training(Rank& rank, dist::DistributedDataParallel& model)
@@ -37,6 +54,7 @@ Training::Training(Rank& rank, dist::DistributedDataParallel& model)
       trainer_(rank.config, plan_, model, reporter_),
       stop_(*rank.group),
       checkpoint_every_(from_rank_zero(*rank.group, rank.config.checkpoint_every.value_or(0))) {
+  require_enough_for_batch_norm(rank, plan_);
   if (rank.origin) {
     state_ = rank.origin->checkpoint.state;
     rank.bad_pictures.skipped = state_.skipped_pictures;
@@ -128,7 +146,12 @@ void Training::train_epoch() {
 /// At --max-steps the epoch is reported, but stays open for a later run to finish.
 void Training::end_epoch() {
   dist::check_replicas(rank_.model, *rank_.group);
-  validation_ = validate(rank_, &stop_);
+  try {
+    validation_ = validate(rank_, &stop_);
+  } catch (const StoppedByPicture&) {
+    save_checkpoint();  // The epoch's training is sound.
+    throw;
+  }
   if (stop_.heard()) return;
   // Running statistics that lag behind, or fp16, can overflow in a run that is still sound.
   const bool may_overflow =

@@ -11,6 +11,7 @@
 
 #include "train/checkpoint.h"
 #include "train/networks.h"
+#include "train/run_folder.h"
 #include "train/shell.h"
 
 namespace lockstep::train {
@@ -45,7 +46,10 @@ std::string encode_weights(const nn::Module& model, const ModelCard& card) {
       {model.state_dict(), {{"format", "pt"}, {card_key, encode_card(card)}}});
 }
 
-Weights read_weights(const fs::path& path) {
+Weights read_weights(const fs::path& file_or_run) {
+  std::error_code left_to_the_reader;
+  const fs::path path =
+      is_directory(file_or_run, left_to_the_reader) ? file_or_run / model_name : file_or_run;
   refuse_pytorch_format(path);
   Safetensors file = load_safetensors(path);
   try {
@@ -75,7 +79,7 @@ void refuse_pytorch_format(const fs::path& path) {
   if (start.back() == '{' || !(start.starts_with("PK\x03\x04") || start.starts_with("\x80\x02")))
     return;
   reject(
-      "{} is in PyTorch's own format; --init-from takes what this makes of it: python -c \"import "
+      "{} is in PyTorch's own format; this converts it: python -c \"import "
       "sys, torch, "
       "safetensors.torch as st; w = torch.load(sys.argv[1], map_location='cpu', "
       "weights_only=True); "

@@ -21,7 +21,7 @@ struct Weights {
 std::string encode_weights(const nn::Module& model, const ModelCard& card);
 
 /// Throws an InputError that names the file.
-Weights read_weights(const std::filesystem::path& path);
+Weights read_weights(const std::filesystem::path& file_or_run);
 
 /// timm's ImageNet weights for a ResNet.
 Weights pretrained_weights(const std::string& arch);

@@ -70,6 +70,7 @@ StateDict LossScaler::state_dict() const {
   return {{"scale", scale_}, {"good_steps", good_steps_}, {"skipped_steps", skipped_steps_}};
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it writes to its tensors.
 void LossScaler::load_state_dict(const StateDict& state) {
   StateDict own = state_dict();
   const auto is_alike = [](const auto& a, const auto& b) {

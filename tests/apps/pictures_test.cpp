@@ -112,6 +112,21 @@ TEST_F(Pictures, ABadOneStopsAllRanksOrIsSkippedAlikeOnAny) {
               HasSubstr("\"crop\":24"));
 }
 
+TEST_F(Pictures, ABadOneInValidationLosesNoTraining) {
+  write_file(data / "val/zaffre/0.ppm", "");
+  ASSERT_EQ(attempt("").status, 2);
+  const Results resumed = train(1, "--skip-bad-images --resume " + (workspace / "run").string());
+  EXPECT_THAT(resumed.out, HasSubstr("resuming after step 2"));
+  EXPECT_EQ(resumed.outcome(), train(1, "--skip-bad-images").outcome());
+}
+
+TEST_F(Pictures, TheWeightsRememberThatPhotosWereTurned) {
+  const Results trained = train(1, "--max-steps 0 --exif-orientation");
+  EXPECT_EQ(
+      train(1, "-e --init-from " + trained.folder.string()).summary()["config"]["exif_orientation"],
+      true);
+}
+
 TEST_F(Pictures, ForeignWeightsGetAFreshHeadOrAListOfMismatches) {
   const StateDict own =
       load_safetensors(train(1, "--max-steps 0 --seed 1").folder / "model.safetensors").tensors;
@@ -135,6 +150,10 @@ TEST_F(Pictures, ForeignWeightsGetAFreshHeadOrAListOfMismatches) {
   EXPECT_THAT(train(1, "-e --init-from " + file).out, HasSubstr("taken to be the first of them"));
   EXPECT_THAT(attempt("-a resnet34 --init-from " + file).last_error_line(),
               HasSubstr("missing: layer1.2.bn1.bias"));
+
+  fs::rename(data / "train", data / "aside");
+  EXPECT_THAT(attempt("-e --init-from " + file).last_error_line(), HasSubstr("labels could shift"));
+  fs::rename(data / "aside", data / "train");
 
   write_file(workspace / "it's.pth", "PK\x03\x04 and so on");
   const Finished refused = attempt("--init-from " + (workspace / "it's.pth").string());
@@ -160,6 +179,7 @@ TEST_F(Pictures, TheFlagsOfPyTorchsExampleWork) {
                                        {"-a alexnet", "alexnet takes sizes from 63"},
                                        {"-a alexnet --pretrained", "ResNets only"},
                                        {"--start-epoch 1", "leaves none"},
+                                       {"-b 11 --overwrite", "a single sample"},
                                        {"--no-accel --device cuda", "contradicts"}}) {
     EXPECT_THAT(attempt(flags).last_error_line(), HasSubstr(message));
   }

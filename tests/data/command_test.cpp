@@ -46,6 +46,17 @@ TEST_F(DataCommand, CountsTheClassesAndDrawsSamples) {
   EXPECT_GT(levels_off(data::read_picture(root / "sheet.png"), sheet), 0);
 }
 
+TEST_F(DataCommand, CountsIgnoredFilesAndNoticesAFullDisk) {
+  for (const char* name : {"1.jpg", "2.HEIC", "3.HEIC", "4.jfif", ".DS_Store"})
+    add(std::string("train/cat/") + name);
+  EXPECT_THAT(check().out,
+              HasSubstr("train: files ignored for their extension: 2 .HEIC, 1 .jfif\n"));
+  const Finished full = run({"sh", "-c", R"("$0" data "$1" --sheet "$1/sheet.png" >/dev/full)",
+                             LOCKSTEP_PROGRAM, root.path()});
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.last_error_line(), HasSubstr("cannot write"));
+}
+
 TEST_F(DataCommand, ListsEveryProblem) {
   add("train/cat/1.jpg", "cut-short.jpg");
   add("train/cat/2.jpg");

@@ -15,7 +15,7 @@ namespace {
 using reference::Moments;
 using reference::Normalisation;
 
-constexpr int trials = 48;
+constexpr int batch_norm_trials = 48;
 constexpr double tolerance = 1e-5;
 
 /// N,C,H,W or N,C, with at least three values in each channel.
@@ -100,7 +100,7 @@ TEST(BatchNorm, TheReferenceGradientsAgreeWithCentralDifferences) {
 }
 
 TEST(BatchNorm, OfTensorsByTheirChannelMoments) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(batch_norm_trials, [](Trial& trial) {
     const Arrays inputs = random_inputs(trial, random_batch(trial), false);
     const Tensor input = trial.place(inputs[0]);
     const Array expected = expected_outcome(trial, inputs, {.epsilon = 0.01}).result;
@@ -118,7 +118,7 @@ TEST(BatchNorm, OfTensorsByTheirChannelMoments) {
 }
 
 TEST(BatchNorm, InTraining) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(batch_norm_trials, [](Trial& trial) {
     trial.tolerance = tolerance;
     const Sizes sizes = random_batch(trial);
     const Arrays inputs = random_inputs(trial, sizes, trial.coin());
@@ -127,7 +127,7 @@ TEST(BatchNorm, InTraining) {
 }
 
 TEST(BatchNorm, InEvaluationUsesTheRunningMomentsAndLeavesThem) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(batch_norm_trials, [](Trial& trial) {
     trial.tolerance = tolerance;
     Sizes sizes = random_batch(trial);
     sizes[0] = trial.one_of({0, 1, sizes[0], sizes[0]});
@@ -144,7 +144,7 @@ TEST(BatchNorm, OfALargeBatch) {
 }
 
 TEST(BatchNorm, MovesTheRunningMomentsTowardsTheUnbiasedOnes) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(batch_norm_trials, [](Trial& trial) {
     const Arrays x = random_inputs(trial, random_batch(trial), false);
     const Moments before = random_moments(trial, x[1].numel());
     const double momentum = static_cast<double>(trial.one_of({0, 1, 3, 10})) / 10;

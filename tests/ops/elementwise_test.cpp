@@ -10,7 +10,7 @@ namespace {
 using Unary = std::function<double(double)>;
 using Binary = std::function<double(double, double)>;
 
-constexpr int trials = 32;
+constexpr int elementwise_trials = 32;
 /// Enough elements for several threads, with a remainder for every vector width.
 const Sizes large{3, 37, 19, 41};
 
@@ -18,7 +18,7 @@ const Sizes large{3, 37, 19, 41};
 void check_unary(const Operation& operation, const Unary& function, double low = -3,
                  double high = 3) {
   const auto expected = [&](const Arrays& x) { return reference::apply(x[0], function); };
-  for_each_trial(trials, [&](Trial& trial) {
+  for_each_trial(elementwise_trials, [&](Trial& trial) {
     trial.check(operation, {trial.uniform(trial.sizes(), low, high)}, expected);
   });
 
@@ -35,7 +35,7 @@ void check_unary(const Operation& operation, const Unary& function, double low =
 void check_binary(const Operation& operation, const Binary& function, double low = -2,
                   double high = 2) {
   const auto expected = [&](const Arrays& x) { return reference::apply(x[0], x[1], function); };
-  for_each_trial(2 * trials, [&](Trial& trial) {
+  for_each_trial(2 * elementwise_trials, [&](Trial& trial) {
     const Sizes full = trial.sizes();
     trial.check(
         operation,
@@ -181,7 +181,7 @@ TEST(Binary, InPlaceFormsBroadcastTheirOperand) {
   using Update = Tensor& (Tensor::*)(const Tensor&);
   using ScalarUpdate = Tensor& (Tensor::*)(Scalar);
   const auto check = [](Update update, ScalarUpdate scalar_update, const Binary& function) {
-    for_each_trial(trials, [&](Trial& trial) {
+    for_each_trial(elementwise_trials, [&](Trial& trial) {
       const Array a = trial.uniform(trial.sizes());
       const Array b = trial.uniform(trial.narrowed(a.sizes), 0.5, 2);
       Tensor target = trial.place(a);
@@ -199,7 +199,7 @@ TEST(Binary, InPlaceFormsBroadcastTheirOperand) {
 }
 
 TEST(Where, BroadcastsAllThreeOperands) {
-  for_each_trial(2 * trials, [](Trial& trial) {
+  for_each_trial(2 * elementwise_trials, [](Trial& trial) {
     const Sizes full = trial.sizes();
     const Array mask = trial.integers(trial.narrowed(full), 0, 2);
     const Tensor condition = trial.place(mask, DType::uint8);

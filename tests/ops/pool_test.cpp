@@ -13,7 +13,7 @@ namespace {
 using reference::Axis;
 using reference::Window;
 
-constexpr int trials = 64;
+constexpr int pool_trials = 64;
 
 Sizes random_images(Trial& trial, int64_t min_height, int64_t min_width) {
   return {trial.one_of({0, 1, 1, 2, 2, 3, 5}), trial.one_of({1, 3, 6, 16, 17, 70}),
@@ -42,7 +42,7 @@ struct Pooling {
   }
 
   void check_random_windows(Array (*values)(Trial&, const Sizes&)) const {
-    for_each_trial(trials, [&](Trial& trial) {
+    for_each_trial(pool_trials, [&](Trial& trial) {
       const auto random_axis = [&] {
         const int64_t kernel = trial.between(1, 4);
         return Axis{.kernel = kernel,
@@ -107,7 +107,7 @@ TEST(AvgPool, CountsPaddingAsZeros) {
 }
 
 TEST(AdaptiveAvgPool, ToSmallerAndLargerSizes) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(pool_trials, [](Trial& trial) {
     const Array input = trial.uniform(random_images(trial, 1, 1));
     const Size2d size =
         trial.between(0, 3) == 0 ? 1 : Size2d{trial.between(1, 7), trial.between(1, 7)};

@@ -5,7 +5,7 @@
 namespace lockstep::testing {
 namespace {
 
-constexpr int trials = 64;
+constexpr int reduction_trials = 64;
 
 /// Some of the dimensions, in any order, counted from either end.
 Sizes some_dims(Trial& trial, int ndim) {
@@ -20,7 +20,7 @@ using Reduction = Value (*)(const Value&, const Dims&, bool);
 
 void check_reduction(Reduction<Tensor> on_tensor, Reduction<Variable> on_variable,
                      reference::Fold fold) {
-  for_each_trial(trials, [&](Trial& trial) {
+  for_each_trial(reduction_trials, [&](Trial& trial) {
     const Array input = trial.distinct(trial.sizes());
     const Sizes dims = some_dims(trial, input.ndim());
     const bool keep = trial.coin();
@@ -112,7 +112,7 @@ TEST(Reduction, EqualExtremesShareTheGradient) {
 }
 
 TEST(Argmax, TakesTheFirstOfEqualValuesAndTheFirstNan) {
-  for_each_trial(2 * trials, [](Trial& trial) {
+  for_each_trial(2 * reduction_trials, [](Trial& trial) {
     Array input = trial.integers(trial.sizes(1), -3, 0);
     for (double& value : input.values) {
       if (value == -3) value = trial.between(0, 3) == 0 ? not_a_number : -infinity;
@@ -133,7 +133,7 @@ TEST(Argmax, TakesTheFirstOfEqualValuesInALongRow) {
 void check_softmax(Tensor (*on_tensor)(const Tensor&, int),
                    Variable (*on_variable)(const Variable&, int),
                    Array (*expected)(const Array&, int)) {
-  for_each_trial(trials, [&](Trial& trial) {
+  for_each_trial(reduction_trials, [&](Trial& trial) {
     const Array input = trial.uniform(trial.sizes(1), -3, 3);
     const int dim = trial.dim(2 * input.ndim()) - input.ndim();
     trial.check({[&](const Tensors& x) { return on_tensor(x[0], dim); },

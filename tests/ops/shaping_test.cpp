@@ -8,7 +8,7 @@
 namespace lockstep::testing {
 namespace {
 
-constexpr int trials = 48;
+constexpr int shaping_trials = 48;
 
 /// The reference for whatever keeps the elements in their row-major order.
 reference::Function resized(const Sizes& sizes) {
@@ -26,7 +26,7 @@ Sizes without(Sizes sizes, int dim) {
 }
 
 TEST(Shaping, Reshape) {
-  for_each_trial(2 * trials, [](Trial& trial) {
+  for_each_trial(2 * shaping_trials, [](Trial& trial) {
     const Array input = trial.uniform(trial.sizes(1));
     // Deals the input's sizes out among three new dimensions.
     Sizes sizes{1, 1, 1};
@@ -39,7 +39,7 @@ TEST(Shaping, Reshape) {
 }
 
 TEST(Shaping, Flatten) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     const Array input = trial.uniform(trial.sizes(1));
     const int first = trial.dim(input.ndim());
     const int named = from_either_end(trial, first, input.ndim());
@@ -51,7 +51,7 @@ TEST(Shaping, Flatten) {
 }
 
 TEST(Shaping, SqueezeAndUnsqueeze) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     Sizes wide = trial.sizes(1);
     const int ndim = static_cast<int>(wide.size());
     const int dim = trial.dim(ndim);
@@ -65,7 +65,7 @@ TEST(Shaping, SqueezeAndUnsqueeze) {
 }
 
 TEST(Shaping, Permute) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     const Array input = trial.uniform(trial.sizes());
     const Sizes order = trial.permutation(input.ndim());
     Dims named = to_shape(order);
@@ -76,7 +76,7 @@ TEST(Shaping, Permute) {
 }
 
 TEST(Shaping, Transpose) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     const Array input = trial.uniform(trial.sizes(2));
     const int a = trial.dim(input.ndim());
     const int b = trial.dim(input.ndim());
@@ -89,7 +89,7 @@ TEST(Shaping, Transpose) {
 }
 
 TEST(Shaping, Slice) {
-  for_each_trial(2 * trials, [](Trial& trial) {
+  for_each_trial(2 * shaping_trials, [](Trial& trial) {
     const Array input = trial.uniform(trial.sizes(1));
     const int dim = trial.dim(input.ndim());
     const int64_t size = input.sizes[dim];
@@ -108,7 +108,7 @@ TEST(Shaping, Slice) {
 }
 
 TEST(Shaping, Select) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     const Array input = trial.uniform(trial.sizes(1));
     const int dim = trial.dim(input.ndim());
     const int64_t index = trial.between(0, input.sizes[dim] - 1);
@@ -123,7 +123,7 @@ TEST(Shaping, Select) {
 }
 
 TEST(Shaping, Expand) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     const Sizes full = trial.sizes();
     trial.check(both_forms([&](const auto& x) { return x[0].expand(to_shape(full)); }),
                 {trial.uniform(trial.narrowed(full))},
@@ -143,7 +143,7 @@ TEST(Shaping, CopiesOfLargeImagesKeepEveryElement) {
 }
 
 TEST(Cat, JoinsAnyNumberOfPartsEvenEmptyOnes) {
-  for_each_trial(trials, [](Trial& trial) {
+  for_each_trial(shaping_trials, [](Trial& trial) {
     Sizes sizes = trial.sizes(1);
     const int ndim = static_cast<int>(sizes.size());
     const int dim = trial.dim(ndim);

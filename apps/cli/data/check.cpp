@@ -97,6 +97,20 @@ void print_counts(const std::vector<CountedSplit>& splits) {
   fmt::print("\n\n");
 }
 
+void print_ignored_files(const CountedSplit& split) {
+  constexpr int most_kinds = 10;
+  std::string list;
+  for (int kinds = 0; const auto& [extension, count] : split.pictures.ignored_files()) {
+    if (++kinds > most_kinds) {
+      list += ", and others";
+      break;
+    }
+    list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count,
+                        extension.empty() ? "with no extension" : escape_controls(extension));
+  }
+  if (!list.empty()) fmt::print("{}: files ignored for their extension: {}\n\n", split.name, list);
+}
+
 void show_samples(const data::ImageFolder& pictures, const std::string& file, Problems& problems) {
   try {
     const Names rows = write_sheet(pictures, file);
@@ -153,6 +167,7 @@ Outcome check_data(const DataOptions& options) {
     splits.push_back(std::move(*validation));
   }
   print_counts(splits);
+  for (const CountedSplit& split : splits) print_ignored_files(split);
 
   // The sheet comes first, to be looked at while the rest runs.
   show_samples(splits.front().pictures, options.sheet, problems);

@@ -6,7 +6,6 @@
 #include "lockstep/tensor/ops.h"
 
 #include "train/networks.h"
-#include "train/run_folder.h"
 #include "train/weights.h"
 
 namespace lockstep::cli {
@@ -37,9 +36,7 @@ train::Network network_of(const train::Weights& weights) {
 }  // namespace
 
 Classifier::Classifier(const std::filesystem::path& path) {
-  std::error_code left_to_the_reader;
-  train::Weights weights =
-      train::read_weights(is_directory(path, left_to_the_reader) ? path / train::model_name : path);
+  train::Weights weights = train::read_weights(path);
   const train::Network network = network_of(weights);
   card_ = weights.card.value_or(train::imagenet_card());
   while (std::ssize(card_.classes) < network.classes)

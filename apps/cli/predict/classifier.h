@@ -18,6 +18,7 @@ class Classifier {
 
   /// Numbers, if the file has no names.
   const std::vector<std::string>& classes() const { return card_.classes; }
+  bool was_trained_on_turned_photos() const { return card_.exif_orientation; }
 
   /// Of a uint8 RGB picture of any size.
   Tensor logits(const Tensor& picture);

@@ -25,10 +25,12 @@ struct Guess {
 };
 
 std::vector<std::string> read_class_names(const std::string& path, size_t expected) {
-  std::istringstream lines(train::read_text_file(path));
+  std::string text = train::read_text_file(path);
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream lines(text);
   std::vector<std::string> names;
   for (std::string line; std::getline(lines, line);) {
-    line.erase(line.find_last_not_of(" \t\r") + 1);
+    line.erase(line.find_last_not_of(" \t") + 1);
     if (!line.empty()) names.push_back(line);
   }
   if (names.size() != expected) {
@@ -47,7 +49,8 @@ std::vector<Guess> best_guesses(const Tensor& logits, const std::vector<std::str
   guesses.reserve(names.size());
   for (int64_t label = 0; label < std::ssize(names); ++label)
     guesses.push_back({label, names[label], probabilities[label], scores[label]});
-  std::ranges::stable_sort(guesses, std::greater(), &Guess::logit);
+  std::ranges::sort(guesses, {},
+                    [](const Guess& guess) { return std::pair(-guess.logit, guess.label); });
   guesses.resize(std::min(count, std::ssize(guesses)));
   return guesses;
 }
@@ -77,11 +80,12 @@ Outcome predict(const PredictOptions& options) {
       options.classes_file.empty()
           ? classifier.classes()
           : read_class_names(options.classes_file, classifier.classes().size());
+  const data::PictureOptions reading{.exif_orientation = options.exif_orientation ||
+                                                         classifier.was_trained_on_turned_photos()};
   Outcome outcome;
   for (const std::string& path : options.pictures) {
     try {
-      const Tensor picture =
-          data::read_picture(path, {.exif_orientation = options.exif_orientation});
+      const Tensor picture = data::read_picture(path, reading);
       const std::vector<Guess> guesses =
           best_guesses(classifier.logits(picture), names, options.top);
       std::cout << (options.json ? as_json_line(path, guesses) : as_table(path, guesses))

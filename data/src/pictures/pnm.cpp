@@ -28,7 +28,7 @@ int64_t take_number(std::string_view& rest, bool bit = false) {
   return value;
 }
 
-struct Header {
+struct PnmHeader {
   bool text;
   bool bits;
   int64_t channels;
@@ -40,10 +40,10 @@ struct Header {
   int64_t row_size() const { return bits ? (width + 7) / 8 : width * channels * value_size(); }
 };
 
-Header take_header(std::string_view& rest) {
+PnmHeader take_header(std::string_view& rest) {
   const int kind = rest[1] - '0';
   rest.remove_prefix(2);
-  Header header{.text = kind <= 3, .bits = kind % 3 == 1, .channels = kind % 3 == 0 ? 3 : 1};
+  PnmHeader header{.text = kind <= 3, .bits = kind % 3 == 1, .channels = kind % 3 == 0 ? 3 : 1};
   header.width = take_number(rest);
   header.height = take_number(rest);
   if (!header.bits) header.white = take_number(rest);
@@ -55,12 +55,12 @@ Header take_header(std::string_view& rest) {
   return header;
 }
 
-int64_t binary_value(const Header& header, std::string_view row, int64_t i) {
+int64_t binary_value(const PnmHeader& header, std::string_view row, int64_t i) {
   if (header.bits) return static_cast<uint8_t>(row[i / 8]) >> (7 - i % 8) & 1;
   return static_cast<int64_t>(big_endian(row.substr(i * header.value_size(), header.value_size())));
 }
 
-void take_row(const Header& header, std::string_view& rest, uint8_t* out) {
+void take_row(const PnmHeader& header, std::string_view& rest, uint8_t* out) {
   const int64_t white = header.white;
   for (int64_t i = 0; i < header.width * header.channels; ++i) {
     const int64_t stored =
@@ -75,7 +75,7 @@ void take_row(const Header& header, std::string_view& rest, uint8_t* out) {
 }  // namespace
 
 Pixels decode_pnm(std::string_view file, const DecodeOptions& /*options*/) {
-  const Header header = take_header(file);
+  const PnmHeader header = take_header(file);
   Pixels pixels(header.width, header.height);
   if (!header.text && std::ssize(file) < header.height * header.row_size()) refuse_cut_short();
   for (int64_t y = 0; y < header.height; ++y) take_row(header, file, pixels.row(y));

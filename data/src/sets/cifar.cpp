@@ -100,7 +100,7 @@ std::vector<Records> read_archive(DatasetName name, const fs::path& path, Split 
   return files;
 }
 
-TensorDataset load(DatasetName name, const fs::path& root, Split split) {
+TensorDataset load_cifar(DatasetName name, const fs::path& root, Split split) {
   return assemble(read_cifar(name, root, split), {cifar_channels, cifar_side, cifar_side},
                   catalog(name).class_names);
 }
@@ -134,9 +134,9 @@ std::vector<Records> read_cifar(DatasetName name, const fs::path& root, Split sp
 }
 
 Cifar10::Cifar10(const fs::path& root, Split split)
-    : TensorDataset(load(DatasetName::cifar10, root, split)) {}
+    : TensorDataset(load_cifar(DatasetName::cifar10, root, split)) {}
 
 Cifar100::Cifar100(const fs::path& root, Split split)
-    : TensorDataset(load(DatasetName::cifar100, root, split)) {}
+    : TensorDataset(load_cifar(DatasetName::cifar100, root, split)) {}
 
 }  // namespace lockstep::data

@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using internal::escape_controls;
 
-enum class Kind { folder, file, broken_link };
+enum class EntryKind { folder, file, broken_link };
 
 [[noreturn]] void reject_folder(const fs::path& folder) {
   const std::string cause = internal::last_system_error();
@@ -42,15 +42,15 @@ bool has_picture_extension(std::string_view name) {
 }
 
 /// Asks about an entry only if the listing does not tell, as that is slow on a network.
-Kind kind_of(DIR* folder, const dirent& entry) {
-  if (entry.d_type == DT_DIR) return Kind::folder;
-  if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return Kind::file;
+EntryKind kind_of(DIR* folder, const dirent& entry) {
+  if (entry.d_type == DT_DIR) return EntryKind::folder;
+  if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return EntryKind::file;
   struct stat status{};
-  if (fstatat(dirfd(folder), entry.d_name, &status, 0) != 0) return Kind::broken_link;
-  return S_ISDIR(status.st_mode) ? Kind::folder : Kind::file;
+  if (fstatat(dirfd(folder), entry.d_name, &status, 0) != 0) return EntryKind::broken_link;
+  return S_ISDIR(status.st_mode) ? EntryKind::folder : EntryKind::file;
 }
 
-void list(const fs::path& path, const std::function<void(std::string_view, Kind)>& on_entry) {
+void list(const fs::path& path, const std::function<void(std::string_view, EntryKind)>& on_entry) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
   if (!folder) reject_folder(path);
   while (true) {
@@ -84,12 +84,12 @@ FolderWalk::Identity FolderWalk::identity_of(const fs::path& folder) {
 
 std::vector<std::string> FolderWalk::classes() const {
   std::vector<std::string> names;
-  list(root_, [&](std::string_view name, Kind kind) {
-    if (kind == Kind::broken_link && !has_picture_extension(name)) {
+  list(root_, [&](std::string_view name, EntryKind kind) {
+    if (kind == EntryKind::broken_link && !has_picture_extension(name)) {
       internal::reject("the link {} leads nowhere; if it is a class, the labels would shift",
                        escape_controls((root_ / name).native()));
     }
-    if (kind != Kind::folder) return;
+    if (kind != EntryKind::folder) return;
     if (std::ranges::count(root_and_above_, identity_of(root_ / name)) == 0) {
       names.emplace_back(name);
     }
@@ -100,7 +100,8 @@ std::vector<std::string> FolderWalk::classes() const {
 
 void FolderWalk::visit_class(const std::string& name,
                              const std::function<void(std::string_view)>& on_folder,
-                             const std::function<void(std::string_view)>& on_picture) const {
+                             const std::function<void(std::string_view)>& on_picture,
+                             const std::function<void(std::string_view)>& on_other_file) const {
   // torchvision sorts whole paths, which is not depth first: a, a-b, a/b. A folder sorts after its
   // parent, so always taking the least that is pending gives that order.
   using Above = std::shared_ptr<const std::vector<Identity>>;
@@ -115,11 +116,13 @@ void FolderWalk::visit_class(const std::string& name,
     above->push_back(identity);
 
     on_folder(path);
-    list(root_ / path, [&](std::string_view entry, Kind kind) {
-      if (kind == Kind::folder) {
+    list(root_ / path, [&](std::string_view entry, EntryKind kind) {
+      if (kind == EntryKind::folder) {
         pending.emplace(fmt::format("{}/{}", path, entry), above);
       } else if (has_picture_extension(entry)) {
         on_picture(entry);
+      } else {
+        on_other_file(entry);
       }
     });
   }

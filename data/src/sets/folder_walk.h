@@ -20,9 +20,11 @@ class FolderWalk {
   std::vector<std::string> classes() const;
 
   /// Calls `on_folder` with the path from the root of each folder of the class, in sorted order,
-  /// and then `on_picture` with the names of the picture files in it, in no order.
+  /// and then `on_picture` with the names of the picture files in it, and `on_other_file` with the
+  /// rest, in no order.
   void visit_class(const std::string& name, const std::function<void(std::string_view)>& on_folder,
-                   const std::function<void(std::string_view)>& on_picture) const;
+                   const std::function<void(std::string_view)>& on_picture,
+                   const std::function<void(std::string_view)>& on_other_file) const;
 
  private:
   /// A device and an inode.

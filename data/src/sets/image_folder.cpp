@@ -116,7 +116,8 @@ struct ImageFolder::Index {
           if (subfolders.size() > first_folder) sort_last_folder();
           subfolders.push_back({names.add(path), std::ssize(files), label});
         },
-        [&](std::string_view file) { files.push_back(names.add(file)); });
+        [&](std::string_view file) { files.push_back(names.add(file)); },
+        [&](std::string_view file) { ++other_files[fs::path(file).extension()]; });
     if (subfolders.size() > first_folder) sort_last_folder();
   }
 
@@ -129,6 +130,7 @@ struct ImageFolder::Index {
   fs::path folder;
   std::vector<std::string> classes;
   NameStore names;
+  std::map<std::string, int64_t> other_files;
   std::vector<Subfolder> subfolders;
   std::vector<const char*> files;
 };
@@ -170,6 +172,10 @@ std::vector<std::string> ImageFolder::class_names() const {
 
 const fs::path& ImageFolder::folder() const {
   return index_->folder;
+}
+
+const std::map<std::string, int64_t>& ImageFolder::ignored_files() const {
+  return index_->other_files;
 }
 
 std::string ImageFolder::relative_path(int64_t index) const {

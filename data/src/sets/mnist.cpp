@@ -38,7 +38,7 @@ std::optional<fs::path> find_idx_file(const fs::path& folder, const std::string&
   return std::nullopt;
 }
 
-TensorDataset load(DatasetName name, const fs::path& root, Split split) {
+TensorDataset load_mnist(DatasetName name, const fs::path& root, Split split) {
   return assemble(read_mnist(name, root, split), {1, mnist_side, mnist_side},
                   catalog(name).class_names);
 }
@@ -61,9 +61,9 @@ std::vector<Records> read_mnist(DatasetName name, const fs::path& root, Split sp
 }
 
 Mnist::Mnist(const fs::path& root, Split split)
-    : TensorDataset(load(DatasetName::mnist, root, split)) {}
+    : TensorDataset(load_mnist(DatasetName::mnist, root, split)) {}
 
 FashionMnist::FashionMnist(const fs::path& root, Split split)
-    : TensorDataset(load(DatasetName::fashion_mnist, root, split)) {}
+    : TensorDataset(load_mnist(DatasetName::fashion_mnist, root, split)) {}
 
 }  // namespace lockstep::data

@@ -53,7 +53,8 @@ class Descriptor {
 
   template <typename T>
   Descriptor& set(Name name, Type type, std::initializer_list<T> values) {
-    check_cudnn(cudnn().set_attribute(handle(), name, type, std::ssize(values), values.begin()),
+    check_cudnn(cudnn().set_attribute(handle(), name, type, std::ssize(values),
+                                      static_cast<const void*>(values.begin())),
                 "describing a convolution");
     return *this;
   }

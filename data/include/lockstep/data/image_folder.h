@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -38,6 +39,8 @@ class ImageFolder : public Dataset {
   /// From folder(), such as "cat/001.jpg".
   std::string relative_path(int64_t index) const;
   int64_t label(int64_t index) const;
+  /// How many files in the classes have each extension that is not a picture's.
+  const std::map<std::string, int64_t>& ignored_files() const;
 
  private:
   friend class SampleReader;

@@ -5,7 +5,7 @@
 namespace lockstep::stand_in {
 namespace {
 
-struct alignas(16) Four {
+struct alignas(16) FourFloats {
   std::array<float, 4> values;
 };
 
@@ -29,7 +29,7 @@ __global__ void copy_each(const float* in, float* out) {
 }
 
 __global__ void copy_four(const float* in, float* out) {
-  *reinterpret_cast<Four*>(out) = *reinterpret_cast<const Four*>(in);
+  *reinterpret_cast<FourFloats*>(out) = *reinterpret_cast<const FourFloats*>(in);
 }
 
 __global__ void read_neighbour(float* out, int distance, bool with_barrier) {

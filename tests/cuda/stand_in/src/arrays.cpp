@@ -53,8 +53,8 @@ __attribute__((target_clones("avx2", "default")))
 #endif
 void multiply_tile(const std::array<const float*, tile_rows>& rows, int64_t step,
                    const float* panel, int64_t depth, Tile& tile) {
-  Row sums[tile_rows] =
-      {};  // NOLINT(modernize-avoid-c-arrays): a template would drop the attribute.
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a template would drop the attribute.
+  Row sums[tile_rows] = {};
   for (int64_t i = 0; i < depth; ++i) {
     Row factors;
     std::memcpy(&factors, panel + i * tile_columns, sizeof factors);

@@ -51,7 +51,7 @@ cublasStatus_t create(cublasHandle_t* handle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t set_stream(cublasHandle_t handle, cudaStream_t stream) {
+cublasStatus_t set_blas_stream(cublasHandle_t handle, cudaStream_t stream) {
   const Lock lock = lock_machine();
   BlasHandle& state = handle_of(handle);
   if (stream_of("cublasSetStream", stream).gpu != state.gpu) {
@@ -208,7 +208,7 @@ std::vector<Export> cublas_exports() {
   return {STAND_IN_EXPORT(cublasGetProperty, get_property),
           STAND_IN_EXPORT(cublasGetStatusString, get_status_string),
           STAND_IN_EXPORT(cublasCreate_v2, create),
-          STAND_IN_EXPORT(cublasSetStream_v2, set_stream),
+          STAND_IN_EXPORT(cublasSetStream_v2, set_blas_stream),
           STAND_IN_EXPORT(cublasSetWorkspace_v2, set_workspace),
           STAND_IN_EXPORT(cublasSetMathMode, set_math_mode),
           STAND_IN_EXPORT(cublasGemmEx, gemm),

@@ -17,8 +17,8 @@ constexpr std::array drain_names = {"needed", "newest_first", "oldest_first", "s
 
 int parse_number(const char* variable, std::string_view text) {
   int number = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, number).ptr != end || number < 0) refuse(variable);
+  if (std::from_chars(text.begin(), text.end(), number).ptr != text.end() || number < 0)
+    refuse(variable);
   return number;
 }
 

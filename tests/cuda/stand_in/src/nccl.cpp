@@ -95,7 +95,7 @@ ncclResult_t abort_communicator(ncclComm_t handle) {
 }
 
 /// Here a finished kernel has nothing left to send.
-ncclResult_t finalize(ncclComm_t handle) {
+ncclResult_t finalize_communicator(ncclComm_t handle) {
   const Lock lock = lock_machine();
   return communicator_of("ncclCommFinalize", handle).state();
 }
@@ -132,6 +132,7 @@ void check_buffers(const char* name, const Communicator& communicator, const Cal
   require_device_range("NCCL's receive buffer", communicator.gpu(), call.target, target_bytes,
                        alignment);
   const size_t own_offset = gathers ? communicator.rank() * bytes : 0;
+  // NOLINTNEXTLINE(readability-suspicious-call-argument): the two ranges are alike.
   if (overlap(call.source, source_bytes, call.target, target_bytes) &&
       call.source != static_cast<const std::byte*>(call.target) + own_offset) {
     violation("the buffers of %s overlap, but not as its in-place form asks", name);
@@ -213,7 +214,7 @@ std::vector<Export> nccl_exports() {
           STAND_IN_EXPORT(ncclGetUniqueId, get_unique_id),
           STAND_IN_EXPORT(ncclCommInitRankConfig, init_rank),
           STAND_IN_EXPORT(ncclCommGetAsyncError, get_async_error),
-          STAND_IN_EXPORT(ncclCommFinalize, finalize),
+          STAND_IN_EXPORT(ncclCommFinalize, finalize_communicator),
           STAND_IN_EXPORT(ncclCommAbort, abort_communicator),
           STAND_IN_EXPORT(ncclGroupStart, group_start),
           STAND_IN_EXPORT(ncclGroupEnd, group_end),

@@ -12,7 +12,7 @@
 namespace lockstep::stand_in {
 namespace {
 
-std::array<char, 256> last_error = {};
+std::array<char, 256> last_message = {};
 
 }  // namespace
 
@@ -135,11 +135,11 @@ void Communicator::keep_moving() {
 
 void Communicator::fail(ncclResult_t error, const std::string& message) {
   state_ = error;
-  std::snprintf(last_error.data(), last_error.size(), "%s", message.c_str());
+  std::snprintf(last_message.data(), last_message.size(), "%s", message.c_str());
 }
 
 const char* last_nccl_error() {
-  return last_error.data();
+  return last_message.data();
 }
 
 }  // namespace lockstep::stand_in

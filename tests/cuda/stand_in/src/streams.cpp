@@ -1,6 +1,7 @@
 #include "streams.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include <unistd.h>
@@ -54,7 +55,7 @@ bool step_in_drain_order(const Marker& goal) {
   const auto& streams = scheduler().streams;
   const auto moves = [](const std::shared_ptr<Stream>& stream) { return step(*stream); };
   const Drain drain = current_settings().drain;
-  if (drain == Drain::newest_first) return std::any_of(streams.rbegin(), streams.rend(), moves);
+  if (drain == Drain::newest_first) return std::ranges::any_of(std::views::reverse(streams), moves);
   if (goal.reached()) return false;
   if (drain == Drain::needed) return step(bottleneck_of(goal));
 
