@@ -12,7 +12,7 @@ lockstep_add_module(
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
           cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp
-          cuda/settings.cpp
+          cpu/fma_loop.cpp cuda/settings.cpp
   LIBRARIES Threads::Threads OpenMP::OpenMP_CXX OpenSSL::Crypto lockstep::vendor_dnnl
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
@@ -22,7 +22,7 @@ set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
 # They are optimised in every build type, so that no inline function is left out of line, where the
 # linker could pick its AVX-512 copy for a machine without AVX-512.
 function(add_instruction_set name)
-  set(kernels batch_norm.cpp gemm.cpp pool.cpp table.cpp winograd.cpp)
+  set(kernels batch_norm.cpp fma_loop.cpp gemm.cpp pool.cpp table.cpp winograd.cpp)
   list(TRANSFORM kernels PREPEND src/cpu/simd/)
   add_library(lockstep_simd_${name} OBJECT ${kernels})
   target_include_directories(lockstep_simd_${name} PRIVATE src)

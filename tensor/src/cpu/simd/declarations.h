@@ -4,6 +4,7 @@
 
 namespace lockstep::cpu::LOCKSTEP_ISA {
 
+FmaLoopKernel fma_loop;
 GemmKernel gemm;
 TransposeKernel transpose;
 WinogradInputKernel winograd_input;

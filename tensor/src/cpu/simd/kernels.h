@@ -140,7 +140,11 @@ using NormalizeInputGradsKernel = void(float* input_grad, float* residual_grad,
                                        const NormalizeBackward&, const float* grad_means,
                                        Range rows);
 
+/// Nothing but multiply-adds on registers. Returns the floating-point operations that it did.
+using FmaLoopKernel = int64_t(int64_t rounds);
+
 struct Kernels {
+  FmaLoopKernel* fma_loop;
   GemmKernel* gemm;
   TransposeKernel* transpose;
   WinogradInputKernel* winograd_input;

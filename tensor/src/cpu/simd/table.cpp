@@ -3,6 +3,7 @@
 namespace lockstep::cpu::LOCKSTEP_ISA {
 
 constinit const Kernels table = {
+    .fma_loop = fma_loop,
     .gemm = gemm,
     .transpose = transpose,
     .winograd_input = winograd_input,
