@@ -5,6 +5,24 @@ add_library(
   lockstep_cli_objects OBJECT
   affinity.cpp
   main.cpp
+  bench/all_reduce.cpp
+  bench/bench.cpp
+  bench/compare.cpp
+  bench/flags.cpp
+  bench/json_format.cpp
+  bench/layers.cpp
+  bench/loader.cpp
+  bench/made_up_data.cpp
+  bench/op_call.cpp
+  bench/ops.cpp
+  bench/peak.cpp
+  bench/ranks.cpp
+  bench/request.cpp
+  bench/step.cpp
+  bench/step_clock.cpp
+  bench/suite.cpp
+  bench/table.cpp
+  bench/timer.cpp
   data/check.cpp
   data/sheet.cpp
   doctor/collective_rank.cpp
@@ -29,7 +47,8 @@ target_link_libraries(lockstep_cli_objects PRIVATE lockstep_train lockstep_inter
                                                    nlohmann_json::nlohmann_json PNG::PNG)
 # These are slow to optimise, and run once.
 set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp
-                    doctor/doctor.cpp doctor/op_cases.cpp predict/predict.cpp
+                    doctor/doctor.cpp doctor/op_cases.cpp predict/predict.cpp bench/bench.cpp
+                    bench/compare.cpp bench/flags.cpp bench/json_format.cpp bench/table.cpp
              PROPERTY COMPILE_OPTIONS -O0)
 
 add_executable(lockstep_cli)

@@ -11,6 +11,7 @@
 #include "lockstep/tensor/version.h"
 
 #include "affinity.h"
+#include "bench/flags.h"
 #include "data/check.h"
 #include "doctor/collective_rank.h"
 #include "doctor/doctor.h"
@@ -138,6 +139,7 @@ Outcome run(const Arguments& arguments) {
   add_data(app, outcome);
   add_doctor(app, outcome);
   add_predict(app, outcome);
+  bench::add_subcommands(app, outcome);
 
   Arguments stack = own_arguments(arguments);
   std::ranges::reverse(stack);  // CLI11 takes them from the back.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "outcome.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
+class App;
+}
+
+namespace lockstep::cli::bench {
+
+/// Adds `bench` with its subcommands, and the hidden one that its ranks are started with.
+void add_subcommands(CLI::App& app, Outcome& outcome);
+
+}  // namespace lockstep::cli::bench

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "lockstep/data/loader.h"
+#include "lockstep/dist/process_group.h"
+
+#include "bench/request.h"
+#include "train/dummy_data.h"
+
+namespace lockstep::cli::bench {
+
+train::DummyShape data_shape_of(const Request& request);
+
+/// Full batches of noise without end, by the trainers' sampler, loader and augmentation.
+class MadeUpData {
+ public:
+  MadeUpData(const Request& request, const dist::Membership& self);
+
+  data::Batch next_batch();
+
+ private:
+  train::DummyData dataset_;
+  data::DistributedSampler sampler_;
+  data::Loader loader_;
+  int64_t epoch_ = 0;
+  data::Loader::Epoch batches_;
+};
+
+}  // namespace lockstep::cli::bench

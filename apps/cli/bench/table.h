@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "bench/result.h"
+
+namespace lockstep::cli::bench {
+
+/// Such as "12.3 ms".
+std::string time_in_words(double seconds);
+
+/// Prints results as they come, under a new heading whenever their kind changes.
+class Table {
+ public:
+  void print(const Result& result);
+
+ private:
+  std::string kind_;
+};
+
+}  // namespace lockstep::cli::bench
