@@ -5,12 +5,18 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 APPS = Path(os.environ.get("LOCKSTEP_APPS", HERE.parent.parent / "build" / "apps"))
+
+
+class RunFailedError(SystemExit):
+    """Ends the script with its message, unless it is caught."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +30,13 @@ class Outcome:
         return [record for record in map(json.loads, lines) if record["kind"] == "step"]
 
 
-def lockstep_command(dataset: str) -> list[str]:
-    app = "train_mnist" if dataset == "mnist" else "train_cifar"
-    return [str(APPS / app), "--device=cpu", "--no-validate"]
+def lockstep_command(dataset: str, device: str = "cpu") -> list[str]:
+    app = {"mnist": "train_mnist", "cifar10": "train_cifar", "imagenet": "train_imagenet"}[dataset]
+    return [str(APPS / app), f"--device={device}", "--no-validate"]
 
 
-def pytorch_command(dataset: str) -> list[str]:
-    return [sys.executable, str(HERE / "torch_train.py"), "--dataset", dataset]
+def pytorch_command(dataset: str, device: str = "cpu") -> list[str]:
+    return [sys.executable, str(HERE / "torch_train.py"), "--dataset", dataset, "--device", device]
 
 
 def free_port() -> int:
@@ -39,36 +45,77 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def run_ranks(
-    command: list[str], ranks: int, folder: Path, variables: dict[str, str] | None = None
-) -> Outcome:
-    """Runs `command` as each rank, with an equal share of the cores, saving into `folder`."""
-    environment = {
+def environment_for(ranks: int, threads: int) -> dict[str, str]:
+    return {
         **os.environ,
-        **(variables or {}),
+        "RANK": "0",
         "WORLD_SIZE": str(ranks),
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(free_port()),
         "GLOO_SOCKET_IFNAME": "lo",
-        "OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // ranks)),
+        "OMP_NUM_THREADS": str(max(1, threads)),
     }
-    running = {}
-    for rank in range(ranks):
-        process = subprocess.Popen(
+
+
+def wait_for(processes: list[subprocess.Popen[bytes]], command: list[str]) -> list[float]:
+    """The peak resident MiB of each. If one fails, the others are killed."""
+    running = {process.pid: process for process in processes}
+    peaks = {}
+    try:
+        while running:
+            pid, status, usage = os.wait4(-1, 0)
+            if running.pop(pid, None) is None:
+                continue
+            peaks[pid] = usage.ru_maxrss / 1024
+            if status != 0:
+                raise RunFailedError(f"this failed: {' '.join(command)}")
+    finally:
+        for process in running.values():
+            process.kill()
+            process.wait()
+    return [peaks[process.pid] for process in processes]
+
+
+def run_ranks(
+    command: list[str], ranks: int, folder: Path, variables: dict[str, str] | None = None
+) -> Outcome:
+    """Runs `command` as each rank, with an equal share of the cores, saving into `folder`."""
+    environment = environment_for(ranks, len(os.sched_getaffinity(0)) // ranks) | (variables or {})
+    processes = [
+        subprocess.Popen(
             [*command, "--save-dir", str(folder)],
             env={**environment, "RANK": str(rank)},
             stdout=subprocess.DEVNULL,
         )
-        running[process.pid] = process
+        for rank in range(ranks)
+    ]
+    return Outcome(folder, sum(wait_for(processes, command)))
 
-    peak_kib = 0
-    while running:
-        pid, status, usage = os.wait4(-1, 0)
-        if running.pop(pid, None) is None:
-            continue
-        peak_kib += usage.ru_maxrss
-        if status != 0:
-            for process in running.values():
-                process.kill()
-            sys.exit(f"this failed: {' '.join(command)}")
-    return Outcome(folder, peak_kib / 1024)
+
+def run_side_by_side(command: list[str], folders: list[Path]) -> list[Outcome]:
+    """Runs `command` at once for each folder, as a job of one rank that is pinned to its cores."""
+    cores = sorted(os.sched_getaffinity(0))
+    share = len(cores) // len(folders)
+    processes = [
+        subprocess.Popen(
+            [*command, "--save-dir", str(folder)],
+            env=environment_for(1, share),
+            stdout=subprocess.DEVNULL,
+            preexec_fn=partial(os.sched_setaffinity, 0, cores[index * share : (index + 1) * share]),
+        )
+        for index, folder in enumerate(folders)
+    ]
+    return list(map(Outcome, folders, wait_for(processes, command)))
+
+
+def seconds_to_first_step(command: list[str], folder: Path) -> float:
+    """From before the process exists until it has printed the line of its first step."""
+    environment = environment_for(1, len(os.sched_getaffinity(0)))
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [*command, "--save-dir", str(folder)], env=environment, stdout=subprocess.PIPE
+    ) as process:
+        times = [time.perf_counter() for line in process.stdout or [] if b"step 1/" in line]
+    if process.returncode != 0 or not times:
+        raise RunFailedError(f"this failed: {' '.join(command)}")
+    return times[0] - start

@@ -1,88 +1,188 @@
-"""Times training at a global batch of 128, in Lockstep and in PyTorch's modes, in turns.
+"""Measures Lockstep in turns with PyTorch's best mode, and prints the ratios as Markdown.
 
-Lockstep runs its real program, loader and augmentation included. PyTorch is fed from memory.
-Run it on an idle machine.
+Lockstep runs its real programs, loader and augmentation included. PyTorch is fed from memory,
+without augmentation. At 224 px both get noise: Lockstep's loader crops and scales it from 256 px
+pictures in memory, and decodes no JPEG. Run it on an idle machine.
 """
 
 import argparse
-import statistics
-import tempfile
+import os
+import sys
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
-from processes import lockstep_command, pytorch_command, run_ranks
+from processes import RunFailedError
+from speed_work import MODES_ON, ONE_RANK, PYTORCH_MODES, TWO_RANKS, WORK, Mode, Runner, Work
 
-# Without this, PyTorch spends much of each step in page faults.
-TUNED_MALLOC = {
-    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
-    ":glibc.malloc.hugetlb=1"
-}
-DATASETS = {"resnet18": "cifar10", "lenet": "mnist"}
-STEPS_PER_SAMPLE = {"resnet18": 2, "lenet": 60}
-WARM_UP_SAMPLES = 2
-TIMED_SAMPLES = 4
+ROWS = [*WORK, "scaling", "start"]
+TRIAL_SAMPLES = 2
+CLOSE_SECOND = 0.85
+"""PyTorch's second mode takes turns too, if its trial reached this share of the best one's."""
 
 
-@dataclass(frozen=True)
-class Mode:
-    name: str
-    command: list[str]
-    ranks: int = 1
-    variables: dict[str, str] = field(default_factory=dict)
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
-def modes_for(dataset: str) -> list[Mode]:
-    ours, eager = lockstep_command(dataset), pytorch_command(dataset)
-    channels_last = [*eager, "--channels-last"]
-    return [
-        Mode("Lockstep, 1 rank", ours),
-        Mode("PyTorch, eager", eager),
-        Mode("PyTorch, channels_last", channels_last),
-        Mode("PyTorch, channels_last, tuned malloc", channels_last, 1, TUNED_MALLOC),
-        Mode("Lockstep, 2 ranks", ours, 2),
-        Mode("PyTorch DDP, 2 ranks, channels_last, tuned malloc", channels_last, 2, TUNED_MALLOC),
-        Mode("PyTorch, compiled, tuned malloc", [*channels_last, "--compile"], 1, TUNED_MALLOC),
-    ]
+def number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def measure(mode: Mode, arch: str, data: Path) -> tuple[float, float]:
-    """Images per second once warm, and peak MiB."""
-    period = STEPS_PER_SAMPLE[arch]
-    flags = [str(data), f"--arch={arch}", "--global-batch-size=128", f"--print-freq={period}"]
-    flags.append(f"--max-steps={period * (WARM_UP_SAMPLES + TIMED_SAMPLES)}")
-    with tempfile.TemporaryDirectory() as folder:
-        outcome = run_ranks(mode.command + flags, mode.ranks, Path(folder, "run"), mode.variables)
-        records = outcome.step_records()[WARM_UP_SAMPLES:]
-    return statistics.median(record["images_per_second"] for record in records), outcome.peak_mib
+def extent(values: list[float]) -> str:
+    return f"{number(min(values))} to {number(max(values))}"
+
+
+def table(titles: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (titles, *rows)]
+    lines.insert(1, "|---|" + "--:|" * (len(titles) - 1))
+    return "\n".join(lines)
+
+
+@dataclass
+class Comparison:
+    runner: Runner
+    pytorch_modes: list[Mode]
+    has_two_ranks: bool
+    rounds: int
+    samples: int
+    ratios: list[list[str]] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
+
+    def add_ratio(
+        self, title: str, unit: str, ours: list[float], theirs: list[float], target: str
+    ) -> None:
+        """The lists have a figure for each round."""
+        by_round = [a / b for a, b in zip(ours, theirs, strict=True)]
+        figures = [f"{number(median(values))} {unit}" for values in (ours, theirs)]
+        spread = f"{min(by_round):.2f} to {max(by_round):.2f}"
+        self.ratios.append([title, *figures, f"{median(by_round):.2f}", spread, target])
+
+    def try_pytorch_modes(self, work: Work, peaks: dict[Mode, float]) -> dict[Mode, float]:
+        """Each mode's best sample of a short run: one slow moment must not rule a mode out."""
+        trials = {}
+        for mode in self.pytorch_modes:
+            try:
+                speeds, peaks[mode] = self.runner.train(
+                    work, mode, min(TRIAL_SAMPLES, self.samples)
+                )
+            except RunFailedError as error:
+                progress(str(error))
+                continue
+            trials[mode] = max(speeds)
+            progress(f"{work.title}, trial: {mode.name}: {number(trials[mode])} images/s")
+        if not trials:
+            sys.exit(f"PyTorch ran {work.title} in none of its modes")
+        return trials
+
+    def speed(self, work: Work) -> None:
+        peaks: dict[Mode, float] = {}
+        trials = self.try_pytorch_modes(work, peaks)
+        best_two = sorted(trials, key=trials.__getitem__, reverse=True)[:2]
+        rivals = [mode for mode in best_two if trials[mode] >= CLOSE_SECOND * max(trials.values())]
+        is_both_ways = self.has_two_ranks and work.dataset != "imagenet"
+        ours = [ONE_RANK, TWO_RANKS] if is_both_ways else [ONE_RANK]
+
+        speeds: dict[Mode, list[float]] = defaultdict(list)
+        for turn in range(1, self.rounds + 1):
+            for mode in (ours[0], rivals[0], *ours[1:], *rivals[1:]):
+                samples, peak = self.runner.train(work, mode, self.samples)
+                speeds[mode].append(median(samples))
+                peaks[mode] = max(peak, peaks.get(mode, 0))
+                progress(f"{work.title}, round {turn}: {mode.name}: {number(median(samples))}")
+
+        best = max((speeds[mode] for mode in rivals), key=median)
+        for mode in ours:
+            title = work.title + (mode.name.removeprefix("Lockstep") if is_both_ways else "")
+            self.add_ratio(title, "images/s", speeds[mode], best, f"at least {work.target}")
+        single = [peaks[mode] for mode in trials if mode.ranks == 1]
+        if work == WORK["cifar"] and single:
+            title = f"Peak resident memory, {work.title}, against PyTorch's leanest mode"
+            self.add_ratio(title, "MiB", [peaks[ONE_RANK]], [min(single)], "at most 0.5")
+
+        rows = []
+        for mode in (*ours, *self.pytorch_modes):
+            if mode in speeds:
+                cells = [number(median(speeds[mode])), extent(speeds[mode])]
+            else:
+                cells = [number(trials[mode]), "trial only"] if mode in trials else ["", "FAILED"]
+            rows.append([mode.name, *cells, f"{peaks[mode]:.0f}" if mode in peaks else ""])
+        self.details.append(table([work.title, "Images/s", "Range", "Peak MiB, all ranks"], rows))
+
+    def scaling(self) -> None:
+        work = WORK["cifar"]
+        samples = 2 * self.samples  # The difference sought is a few per cent.
+        together, apart = [], []
+        for turn in range(1, self.rounds + 1):
+            together.append(median(self.runner.train(work, TWO_RANKS, samples)[0]))
+            runs = self.runner.train_side_by_side(replace(work, batch=work.batch // 2), samples)
+            apart.append(sum(map(median, runs)))
+            progress(f"scaling, round {turn}: {number(together[-1])} and {number(apart[-1])}")
+        title = f"{work.title}, 2 ranks, against 2 pinned Lockstep runs of 1 rank at once"
+        self.add_ratio(title, "images/s", together, apart, "at least 0.97")
+
+    def start(self) -> None:
+        """PyTorch starts soonest in eager mode."""
+        ours, theirs = [], []
+        for turn in range(1, self.rounds + 1):
+            ours.append(self.runner.start(WORK["lenet"], ONE_RANK))
+            theirs.append(self.runner.start(WORK["lenet"], PYTORCH_MODES["eager"]))
+            progress(f"start, round {turn}: {number(ours[-1])} s and {number(theirs[-1])} s")
+        title = "Process start to the end of the first LeNet step"
+        self.add_ratio(title, "s", ours, theirs, "at most 0.2")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder above CIFAR-10's binary files and MNIST")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, help="cifar includes peak memory")
+    parser.add_argument("--modes", nargs="+", choices=list(PYTORCH_MODES), help="PyTorch's, to try")
+    parser.add_argument("--device", choices=list(MODES_ON), default="cpu")
+    parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp16"], default="fp32")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--samples", type=int, default=3, help="timed in each run, once warm")
+    args = parser.parse_args()
+
+    if min(args.rounds, args.samples) < 1:
+        parser.error("--rounds and --samples must be at least 1")
+    if not args.data.is_dir():
+        parser.error(f"{args.data} is not a folder")
+    if args.device == "cpu" and args.precision != "fp32":
+        parser.error(f"--precision {args.precision} needs --device cuda")
+    args.has_two_ranks = args.device == "cpu" and len(os.sched_getaffinity(0)) >= 2
+    rows = [row for row in ROWS if args.has_two_ranks or row != "scaling"]
+    modes = [mode for mode in MODES_ON[args.device] if args.has_two_ranks or mode != "ddp"]
+    for flag, chosen, possible in (("--rows", args.rows, rows), ("--modes", args.modes, modes)):
+        if impossible := set(chosen or []) - set(possible):
+            parser.error(f"{flag} {min(impossible)}: here the choices are {', '.join(possible)}")
+    args.rows = [row for row in rows if row in (args.rows or rows)]
+    args.modes = [mode for mode in modes if mode in (args.modes or modes)]
+    return args
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder above CIFAR-10's binary files, or MNIST")
-    parser.add_argument("--arch", choices=list(DATASETS), default="resnet18")
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
+    args = parse_arguments()
+    runner = Runner(args.data, args.device, args.precision)
+    modes = [PYTORCH_MODES[name] for name in args.modes]
+    comparison = Comparison(runner, modes, args.has_two_ranks, args.rounds, args.samples)
+    # Missing data should show now, and not after minutes of other rows.
+    for name, users in (("cifar", {"cifar", "scaling"}), ("lenet", {"lenet", "start"})):
+        if users & set(args.rows):
+            runner.start(replace(WORK[name], arch="lenet"), ONE_RANK)
+    for row in args.rows:
+        if row == "scaling":
+            comparison.scaling()
+        elif row == "start":
+            comparison.start()
+        else:
+            comparison.speed(WORK[row])
 
-    speeds: dict[str, list[float]] = defaultdict(list)
-    peaks: dict[str, float] = defaultdict(float)
-    for number in range(1, args.rounds + 1):
-        for mode in modes_for(DATASETS[args.arch]):
-            speed, peak = measure(mode, args.arch, args.data)
-            speeds[mode.name].append(speed)
-            peaks[mode.name] = max(peaks[mode.name], peak)
-            print(f"round {number}: {mode.name}: {speed:.1f} images/s", flush=True)
-
-    medians = {name: statistics.median(values) for name, values in speeds.items()}
-    best = max(speed for name, speed in medians.items() if name.startswith("PyTorch"))
-    print(f"\n{args.arch}, PyTorch {version('torch')}, medians of {args.rounds} rounds\n")
-    print("| Mode | Images/s | Range | x PyTorch's best | Peak MiB, all ranks |")
-    print("|---|--:|--:|--:|--:|")
-    for name in sorted(medians, key=medians.__getitem__, reverse=True):
-        spread = f"{min(speeds[name]):.0f} to {max(speeds[name]):.0f}"
-        ratio = medians[name] / best
-        print(f"| {name} | {medians[name]:.0f} | {spread} | {ratio:.2f} | {peaks[name]:.0f} |")
+    where = "one GPU" if args.device == "cuda" else f"{len(os.sched_getaffinity(0))} cores"
+    print(f"\nPyTorch {version('torch')}, {args.precision}, {where}, {args.rounds} rounds\n")
+    titles = ["Work", "Lockstep", "PyTorch's best", "Ratio", "Range", "Target on two cores"]
+    print(table(titles, comparison.ratios), *comparison.details, sep="\n\n")
 
 
 if __name__ == "__main__":

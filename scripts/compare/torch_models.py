@@ -3,7 +3,6 @@
 from collections import OrderedDict
 
 import torch
-import torchvision
 from torch import nn
 
 
@@ -25,13 +24,16 @@ def lenet(channels: int) -> nn.Module:
     return nn.Sequential(layers)
 
 
-def resnet18(channels: int) -> nn.Module:
-    model = torchvision.models.resnet18(num_classes=10)
-    model.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
-    model.maxpool = nn.Identity()
+def resnet(arch: str, channels: int, for_imagenet: bool) -> nn.Module:
+    import torchvision  # Takes seconds, which must not count towards LeNet's start.
+
+    model = torchvision.models.get_model(arch, num_classes=1000 if for_imagenet else 10)
+    if not for_imagenet:
+        model.conv1 = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
+        model.maxpool = nn.Identity()
     return model
 
 
-def make_model(arch: str, channels: int, seed: int) -> nn.Module:
+def make_model(arch: str, channels: int, seed: int, for_imagenet: bool = False) -> nn.Module:
     torch.manual_seed(seed)
-    return lenet(channels) if arch == "lenet" else resnet18(channels)
+    return lenet(channels) if arch == "lenet" else resnet(arch, channels, for_imagenet)

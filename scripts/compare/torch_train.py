@@ -1,4 +1,7 @@
-"""One rank of a PyTorch run that follows Lockstep's defaults, without augmentation."""
+"""One rank of a PyTorch run that follows Lockstep's defaults, without augmentation.
+
+Its "imagenet" is noise in memory, already at 224 px.
+"""
 
 import argparse
 import gzip
@@ -7,6 +10,7 @@ import math
 import os
 import sys
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +21,11 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DistributedSampler
 from torch_models import make_model
 
-MEAN = {"mnist": [0.1307], "cifar10": [0.4914, 0.4822, 0.4465]}
-STD = {"mnist": [0.3081], "cifar10": [0.2023, 0.1994, 0.2010]}
-LR = {"mnist": 0.05, "cifar10": 0.1}
-WEIGHT_DECAY = {"mnist": 0.0, "cifar10": 5e-4}
-EPOCHS = {"mnist": 5, "cifar10": 100}
+MEAN = {"mnist": [0.1307], "cifar10": [0.4914, 0.4822, 0.4465], "imagenet": [0.485, 0.456, 0.406]}
+STD = {"mnist": [0.3081], "cifar10": [0.2023, 0.1994, 0.2010], "imagenet": [0.229, 0.224, 0.225]}
+LR = {"mnist": 0.05, "cifar10": 0.1, "imagenet": 0.1}
+WEIGHT_DECAY = {"mnist": 0.0, "cifar10": 5e-4, "imagenet": 1e-4}
+EPOCHS = {"mnist": 5, "cifar10": 100, "imagenet": 90}
 AUTOCAST = {"fp32": None, "tf32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -35,6 +39,8 @@ def read_below(root: Path, pattern: str) -> bytes:
 
 def load_training_set(dataset: str, root: Path) -> tuple[torch.Tensor, torch.Tensor]:
     """The pictures as uint8 N,C,H,W, and the labels."""
+    if dataset == "imagenet":
+        return torch.randint(256, (256, 3, 224, 224), dtype=torch.uint8), torch.arange(256)
     if dataset == "mnist":
         pixels = np.frombuffer(read_below(root, "train-images?idx3-ubyte*"), np.uint8, offset=16)
         labels = np.frombuffer(read_below(root, "train-labels?idx1-ubyte*"), np.uint8, offset=8)
@@ -50,16 +56,17 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--dataset", choices=list(LR), required=True)
-    parser.add_argument("--arch", choices=["lenet", "resnet18"], required=True)
+    parser.add_argument("--arch", choices=["lenet", "resnet18", "resnet50"], required=True)
     parser.add_argument("--global-batch-size", type=int, required=True)
-    parser.add_argument("--max-steps", type=int, required=True, help="within the first epoch")
+    parser.add_argument("--max-steps", type=int, required=True, help="the first epoch is repeated")
     parser.add_argument("--print-freq", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--init-from", type=Path)
     parser.add_argument("--channels-last", action="store_true")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=list(AUTOCAST), default="fp32")
-    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--lr", type=float)
+    parser.add_argument("--compile", nargs="?", const="default", metavar="MODE")
     parser.add_argument("--save-dir", type=Path, required=True)
     args = parser.parse_args()
     if args.precision == "tf32" and args.device == "cpu":
@@ -87,7 +94,8 @@ def main() -> None:
     pictures, labels = (part.to(device) for part in load_training_set(args.dataset, args.data))
     mean, std = (torch.tensor(of[args.dataset], device=device).view(-1, 1, 1) for of in (MEAN, STD))
 
-    model = make_model(args.arch, pictures.shape[1], args.seed).to(device, memory_format=layout)
+    model = make_model(args.arch, pictures.shape[1], args.seed, args.dataset == "imagenet")
+    model.to(device, memory_format=layout)
     if args.init_from:
         model.load_state_dict(load_file(args.init_from), strict=True)
     forward = model
@@ -95,12 +103,13 @@ def main() -> None:
         dist.init_process_group("gloo")
         forward = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     if args.compile:
-        forward = torch.compile(forward)
+        forward = torch.compile(forward, mode=args.compile)
 
     sampler = DistributedSampler(labels, ranks, rank, seed=args.seed * 1_000_003 % 2**32)
     batches = torch.tensor(list(sampler), device=device).split(args.global_batch_size // ranks)
+    lr = LR[args.dataset] if args.lr is None else args.lr
     sgd = torch.optim.SGD(
-        model.parameters(), LR[args.dataset], momentum=0.9, weight_decay=WEIGHT_DECAY[args.dataset]
+        model.parameters(), lr, momentum=0.9, weight_decay=WEIGHT_DECAY[args.dataset]
     )
     all_steps = EPOCHS[args.dataset] * len(batches)
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -112,7 +121,7 @@ def main() -> None:
 
     records = []
     start = time.perf_counter()
-    for step, indices in enumerate(batches[: args.max_steps], start=1):
+    for step, indices in enumerate(islice(cycle(batches), args.max_steps), start=1):
         images = ((pictures[indices] / 255 - mean) / std).contiguous(memory_format=layout)
         sgd.zero_grad()
         with torch.autocast(device.type, narrow_type, enabled=narrow_type is not None):
@@ -125,6 +134,7 @@ def main() -> None:
             loss.item()  # Waits for a GPU.
             speed = args.print_freq * args.global_batch_size / (time.perf_counter() - start)
             records.append({"kind": "step", "step": step, "images_per_second": speed})
+            print(f"step {step}/{args.max_steps}  {speed:.1f} images/s", flush=True)
             start = time.perf_counter()
 
     if rank == 0:
