@@ -1,9 +1,17 @@
+if(NOT TARGET lockstep_cli)
+  return()
+endif()
 find_package(nlohmann_json 3.9 REQUIRED)
 
-lockstep_add_tests(
-  bench
-  SOURCES compare_test.cpp measure_test.cpp
-  LIBRARIES nlohmann_json::nlohmann_json)
-set_source_files_properties(compare_test.cpp measure_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
-target_compile_definitions(bench_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep_cli>")
-add_dependencies(bench_tests lockstep_cli)
+# add_bench_tests(NAME LABEL CLI_TARGET SOURCE...)
+function(add_bench_tests name label cli)
+  lockstep_add_tests(${name} LABEL ${label} SOURCES ${ARGN} LIBRARIES nlohmann_json::nlohmann_json)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+  target_compile_definitions(${name}_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:${cli}>")
+  add_dependencies(${name}_tests ${cli})
+endfunction()
+
+add_bench_tests(bench bench lockstep_cli compare_test.cpp measure_test.cpp)
+if(TARGET lockstep_on_stand_in)
+  add_bench_tests(bench_on_stand_in cuda-host lockstep_on_stand_in stand_in_test.cpp)
+endif()

@@ -39,7 +39,7 @@ Result time_large_matmul(const Request& request, dist::ProcessGroup& group) {
   constexpr double long_enough = 0.005;
   const DType dtype = train::compute_type(config_of(request)).value_or(DType::float32);
   Rng rng;
-  for (int64_t side = 128;; side *= 4) {
+  for (int64_t side = 128;; side *= 2) {
     const Tensor matrix = randn({side, side}, rng, {.dtype = dtype, .device = group.device()});
     const auto multiply = [&] { matmul(matrix, matrix); };
     if (side < largest_side && time_calls(group, multiply, {}).min < long_enough) continue;

@@ -29,6 +29,7 @@ std::vector<Cell> cells_of(const Result& result) {
     cells.push_back({title, found == result.figures.end() ? "" : format(found->second)});
   };
   const auto plain = [](double value) { return fmt::format("{:.0f}", value); };
+  const auto mega = [](double value) { return three_digits(value / 1e6); };
   const auto giga = [](double value) { return three_digits(value / 1e9); };
   const auto percent = [](double value) { return fmt::format("{:.0f}%", 100 * value); };
   const auto mib = [](double value) { return fmt::format("{:.0f}", value / (1 << 20)); };
@@ -37,9 +38,14 @@ std::vector<Cell> cells_of(const Result& result) {
   if (kind == "step" || kind == "loader") add("images/s", "images_per_second", three_digits);
   if (kind == "step" || kind == "op" || kind == "peak") add("GFLOP/s", "flop_per_second", giga);
   if (kind == "step" || kind == "op") add("of peak", "share_of_peak", percent);
-  if (kind == "op" || kind == "all-reduce") add("GB/s", "bytes_per_second", giga);
-  if (kind == "all-reduce") add("bus GB/s", "bus_bytes_per_second", giga);
-  if (kind == "op") add("per step", "calls_per_step", plain);
+  if (kind == "op") {
+    add("GB/s", "bytes_per_second", giga);
+    add("per step", "calls_per_step", plain);
+  }
+  if (kind == "all-reduce") {
+    add("MB/s", "bytes_per_second", mega);
+    add("bus MB/s", "bus_bytes_per_second", mega);
+  }
   if (kind == "step") {
     add("RSS MiB", "peak_resident_bytes", mib);
     add("tensor MiB", "peak_tensor_bytes", mib);
@@ -52,7 +58,7 @@ void print_row(const std::string& label, int label_width, const std::vector<Cell
   std::string line = fmt::format("{:{}}", label, label_width);
   for (const Cell& cell : cells) {
     const size_t width = cell.title == "median" ? 8 : cell.title.size();
-    line += fmt::format("  {:>{}}", cell.*content, std::max<size_t>(width, 5));
+    line += fmt::format("  {:>{}}", cell.*content, std::max<size_t>(width, 6));
   }
   fmt::print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
 }
