@@ -28,7 +28,7 @@ fs::path default_output() {
   const std::time_t now = std::time(nullptr);
   std::array<char, 32> time{};
   std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", std::localtime(&now));
-  const fs::path path = fmt::format("runs/bench-{}.json", time.data());
+  fs::path path = fmt::format("runs/bench-{}.json", time.data());
   std::error_code left_to_writing;
   if (!exists(path, left_to_writing)) return path;
   return fmt::format("runs/bench-{}-{}.json", time.data(), getpid());
