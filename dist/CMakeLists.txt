@@ -10,6 +10,7 @@ lockstep_add_module(
           rendezvous/socket.cpp rendezvous/store_protocol.cpp rendezvous/store_server.cpp
           rendezvous/tcp_store.cpp rendezvous/token.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp
+          transport/shared_queue.cpp transport/shared_region.cpp transport/shared_transport.cpp
           transport/tree_reduce.cpp
           watch/diagnosis.cpp watch/links.cpp watch/report.cpp watch/watch.cpp
   LIBRARIES OpenSSL::Crypto Threads::Threads lockstep::vendor_gloo)

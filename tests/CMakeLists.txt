@@ -32,6 +32,14 @@ function(lockstep_add_tests name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300 ${environment})
 endfunction()
 
+# Runs some of NAME's tests once more, without the shared memory that ranks on one machine use.
+function(lockstep_repeat_over_tcp name filter)
+  add_test(NAME ${name}.over_tcp COMMAND ${name}_tests --gtest_filter=${filter})
+  set_tests_properties(
+    ${name}.over_tcp PROPERTIES LABELS ${name} TIMEOUT 300 ENVIRONMENT
+                                "CUDA_VISIBLE_DEVICES=;LOCKSTEP_SHARED_MEMORY=0")
+endfunction()
+
 foreach(folder tensor ops autograd nn data dist faults fuzz races)
   add_subdirectory(${folder})
 endforeach()

@@ -12,6 +12,7 @@
 #include "rendezvous/roll_call.h"
 #include "rendezvous/socket.h"
 #include "transport/gloo_transport.h"
+#include "transport/shared_transport.h"
 #include "transport/transport_group.h"
 #include "watch/watch.h"
 
@@ -82,13 +83,15 @@ std::optional<internal::GlooEndpoint> named_endpoint() {
   return internal::GlooEndpoint{address, interface};
 }
 
+auto first_on_another_network(const std::vector<Introduction>& ranks) {
+  return std::ranges::find_if(
+      ranks, [&](const Introduction& rank) { return rank.network != ranks.front().network; });
+}
+
 /// An address at which all the other ranks can reach this one. It is never taken from the host
 /// name, which often resolves to 127.0.1.1.
 internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Introduction>& ranks) {
-  const auto is_elsewhere = [&](const Introduction& rank) {
-    return rank.network != ranks.front().network;
-  };
-  const auto remote = std::ranges::find_if(ranks, is_elsewhere);
+  const auto remote = first_on_another_network(ranks);
   if (remote == ranks.end()) return {.address = "127.0.0.1"};
 
   const std::string own = store.own_address();
@@ -102,10 +105,14 @@ internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Int
 }
 
 std::unique_ptr<internal::Transport> connect(const Membership& membership,
-                                             const internal::GlooEndpoint& endpoint, Store& store,
+                                             const internal::GlooEndpoint& endpoint,
+                                             bool shares_memory, Store& store,
                                              const Deadline& deadline, Watch& watch) {
   try {
-    return internal::connect_gloo(membership, endpoint, store, deadline, watch.failure());
+    auto network = internal::connect_gloo(membership, endpoint, store, deadline, watch.failure());
+    if (membership.local_size < membership.size) return network;
+    return internal::try_shared_memory(std::move(network), membership, shares_memory, deadline,
+                                       watch.failure());
   } catch (const Error& symptom) {
     throw Error(watch.explain(symptom.what(), "the start", deadline));
   }
@@ -128,6 +135,7 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
 
   const Deadline deadline(std::min(options.timeout, longest_timeout));
   const std::optional<internal::GlooEndpoint> named = named_endpoint();
+  const bool may_share_memory = internal::is_shared_memory_allowed();
   const Watch::Listener say = options.on_waiting ? options.on_waiting : print_line;
   const auto notice = occasional_notice(say, identity.rank, deadline);
   const auto* address = std::get_if<internal::HostAndPort>(&place);
@@ -145,8 +153,10 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
       identity.rank,
       internal::link_to_rank_zero(identity, endpoint.address, *store, deadline, notice),
       Watch::Options{deadline.limit(), say, options.on_failure});
+  const bool shares_memory = may_share_memory && first_on_another_network(ranks) == ranks.end();
   auto [group, supervisor] = internal::make_transport_group(
-      membership, connect(membership, endpoint, *store, deadline, *watch), watch, deadline.limit());
+      membership, connect(membership, endpoint, shares_memory, *store, deadline, *watch), watch,
+      deadline.limit());
   // The store closes on return, so wait until nobody needs it.
   group->barrier().wait();
 

@@ -4,6 +4,7 @@ target_link_libraries(faulty_rank PRIVATE lockstep::dist)
 lockstep_add_tests(faults SOURCES faults_test.cpp LIBRARIES lockstep::tensor)
 target_compile_definitions(faults_tests PRIVATE FAULTY_RANK="$<TARGET_FILE:faulty_rank>")
 add_dependencies(faults_tests faulty_rank)
+lockstep_repeat_over_tcp(faults "Collectives.*:*Culprit*")
 
 if(LOCKSTEP_BUILD_APPS)
   foreach(script three_hosts busy_trainer)

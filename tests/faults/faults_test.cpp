@@ -201,6 +201,16 @@ TEST(Start, TurnsAwayWhoDoesNotBelongAndGoesOn) {
   turn_away_strangers(Meeting::tcp);
 }
 
+TEST(Start, UsesNoSharedMemoryIfOneRankDeclines) {
+  for (const size_t declining : {0, 1}) {
+    Job job;
+    for (size_t rank = 0; rank < 3; ++rank) {
+      job.start(rank, 3, {{"LOCKSTEP_SHARED_MEMORY", rank == declining ? "0" : "1"}});
+    }
+    for (Subprocess& rank : job.ranks) expect_success(rank, "sum 9");
+  }
+}
+
 TEST(Start, TellsEveryRankWhoNeverCame) {
   std::array jobs = {Job(Meeting::tcp), Job(Meeting::file)};
   for (Job& job : jobs) {
