@@ -8,21 +8,24 @@ lockstep_add_module(
           dtype.cpp elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp
           random.cpp reductions.cpp safetensors.cpp shape.cpp tensor.cpp training_ops.cpp
           version.cpp views.cpp
-          cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_onednn.cpp cpu/conv_winograd.cpp
+          cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_onednn.cpp
+          cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
-          cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp
+          cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_weight_grad.cpp
           cpu/fma_loop.cpp cuda/settings.cpp
   LIBRARIES Threads::Threads OpenMP::OpenMP_CXX OpenSSL::Crypto lockstep::vendor_dnnl
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
                                              LOCKSTEP_VERSION="${PROJECT_VERSION}")
+# Nothing here traps on a NaN, and without this promise a loop with a condition is not vectorised.
+target_compile_options(lockstep_tensor PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math>)
 
 # The vector kernels are compiled once for each instruction set, and one set is chosen at run time.
 # They are optimised in every build type, so that no inline function is left out of line, where the
 # linker could pick its AVX-512 copy for a machine without AVX-512.
 function(add_instruction_set name)
-  set(kernels batch_norm.cpp fma_loop.cpp gemm.cpp pool.cpp table.cpp winograd.cpp)
+  set(kernels batch_norm.cpp fma_loop.cpp gemm.cpp pack.cpp pool.cpp sums.cpp table.cpp winograd.cpp)
   list(TRANSFORM kernels PREPEND src/cpu/simd/)
   add_library(lockstep_simd_${name} OBJECT ${kernels})
   target_include_directories(lockstep_simd_${name} PRIVATE src)

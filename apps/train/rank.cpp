@@ -203,6 +203,13 @@ std::vector<std::string> Rank::gather_notes() {
   return notes;
 }
 
+void Rank::save_with(const std::function<void(RunFolder&)>& action) {
+  with_folder([&](RunFolder& open_folder) {
+    release_cached_memory();  // Or the file would come on top of what a step needs.
+    action(open_folder);
+  });
+}
+
 void Rank::with_folder(const std::function<void(RunFolder&)>& action) {
   succeed_together(*group, [&] {
     if (folder) action(*folder);

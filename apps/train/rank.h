@@ -30,6 +30,8 @@ class Rank {
 
   /// Rank 0 runs `action`. If that fails, all ranks do.
   void with_folder(const std::function<void(RunFolder&)>& action);
+  /// The same, for an action that needs memory for all the weights.
+  void save_with(const std::function<void(RunFolder&)>& action);
 
   int virtual_ranks() const { return config.virtual_ranks.value_or(group->size()); }
 

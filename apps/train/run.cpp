@@ -25,7 +25,7 @@ struct Ending {
 
 /// Writes the model, or for an evaluation the predictions, and last the summary.
 void save_results(Rank& rank, const RunRecord& record) {
-  rank.with_folder([&](RunFolder& folder) {
+  rank.save_with([&](RunFolder& folder) {
     const std::string weights = encode_weights(rank.model, rank.card);
     if (rank.config.evaluate && record.validation) {
       folder.write(predictions_name,

@@ -163,7 +163,7 @@ void Training::end_epoch() {
   reporter_.report_epoch(validation_);
 
   const int64_t top1 = validation_ ? validation_->correct_top1 : -1;
-  rank_.with_folder([&](RunFolder& folder) {
+  rank_.save_with([&](RunFolder& folder) {
     if (top1 <= state_.saved_top1) return;
     require_finite(rank_.model.state_dict(), state_.step);
     const std::string weights = encode_weights(rank_.model, rank_.card);
@@ -184,7 +184,7 @@ void Training::end_epoch() {
 }
 
 void Training::save_checkpoint() {
-  rank_.with_folder([&](RunFolder& folder) {
+  rank_.save_with([&](RunFolder& folder) {
     state_.skipped_pictures = rank_.bad_pictures.skipped;
     Checkpoint checkpoint{.app = rank_.app.name,
                           .job_name = rank_.config.job_name,

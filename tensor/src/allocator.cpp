@@ -39,6 +39,8 @@ void CachingAllocator::free(std::byte* address) {
 void CachingAllocator::release_cached() {
   const std::scoped_lock lock(mutex_);
   release_free_segments();
+  if (!system_.discard) return;
+  for (const auto& [bytes, address] : free_by_size_) system_.discard(address, bytes);
 }
 
 MemoryStats CachingAllocator::stats() const {
@@ -57,7 +59,10 @@ CachingAllocator::Blocks::iterator CachingAllocator::add_segment(size_t bytes) {
   std::byte* address = system_.acquire(size);
   if (address == nullptr) {
     release_free_segments();
-    size = bytes;
+    address = system_.acquire(size);
+  }
+  while (address == nullptr && size > bytes) {
+    size = std::max(bytes, size / 2);
     address = system_.acquire(size);
   }
   if (address == nullptr) {

@@ -20,6 +20,8 @@ struct SystemMemory {
   size_t segment_bytes;
   /// If set, names the memory and its state, for the message that there is not enough.
   std::function<std::string()> describe{};
+  /// If set, gives back the pages of a free block, whose addresses stay valid.
+  std::function<void(std::byte*, size_t)> discard{};
 };
 
 /// Cuts large segments into blocks, best fit first, and merges free neighbours. So memory freed

@@ -45,7 +45,7 @@ Normalization checked(const Normalization& normalization, const Tensor& input) {
 
 BatchNormBackward prepared(const BatchNormBackward& pass) {
   return {channels_innermost(pass.grad), channels_innermost(pass.input), pass.relu_output,
-          checked(pass.normalization, pass.input)};
+          checked(pass.normalization, pass.input), pass.had_residual};
 }
 
 }  // namespace

@@ -205,6 +205,45 @@ TEST(Conv3x3, WithHundredsOfTiles) {
       winograd_tolerance);
 }
 
+TEST(Conv3x3, AtStrideTwo) {
+  const Window halving = square({.kernel = 3, .stride = 2, .padding = 1});
+  check_each(
+      {
+          {{1, 64, 8, 8}, 64, halving},
+          {{2, 70, 7, 13}, 65, halving},
+          {{1, 64, 14, 21}, 130, halving},
+          {{19, 64, 16, 15}, 64, halving},
+          {{2, 200, 5, 8}, 200, halving},
+      },
+      winograd_tolerance);
+}
+
+TEST(Conv3x3, WithManyPairsOfPanels) {
+  check_each({{{131, 200, 1, 2}, 193, three_by_three()}}, winograd_tolerance);
+}
+
+TEST(Conv2d, WithFewFiltersAndWideWindows) {
+  for_each_trial(24, [](Trial& trial) {
+    const Axis columns{.kernel = trial.between(3, 7),
+                       .stride = trial.between(1, 2),
+                       .padding = trial.between(0, 3)};
+    check_conv(trial, {.input = {trial.between(1, 3), trial.between(1, 4), 4,
+                                 fitting_size(trial, columns, 9)},
+                       .filters = trial.between(1, 8),
+                       .window = {{.kernel = 2}, columns}});
+  });
+}
+
+TEST(Conv2d, WithLargeImagesOrManyTaps) {
+  check_each(
+      {
+          {{3, 2, 47, 39}, 9, square({.kernel = 4, .padding = 2})},
+          {{45, 90, 5, 5}, 130, square({.kernel = 4, .stride = 2, .padding = 1})},
+          {{3, 130, 15, 15}, 200, square({.kernel = 1})},
+      },
+      device() == Device::cpu() ? 4e-6 : winograd_tolerance);
+}
+
 TEST(Conv3x3, JustOutsideTheReachOfTheSpecialAlgorithms) {
   check_each(
       {

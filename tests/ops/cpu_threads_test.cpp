@@ -84,7 +84,14 @@ TEST(ThreadCount, ChangesNoBitOfWinogradConvolutions) {
   expect_the_same_bits({{5, 130, 4, 4}, {192, 130, 3, 3}, {192}}, convolution({.padding = 1}));
 }
 
+TEST(ThreadCount, ChangesNoBitOfWinogradWithManyChannelsOrStrideTwo) {
+  expect_the_same_bits({{33, 200, 5, 5}, {200, 200, 3, 3}, {200}}, convolution({.padding = 1}));
+  expect_the_same_bits({{37, 64, 16, 16}, {70, 64, 3, 3}, {70}},
+                       convolution({.stride = 2, .padding = 1}));
+}
+
 TEST(ThreadCount, ChangesNoBitOfOtherConvolutions) {
+  expect_the_same_bits({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
   expect_the_same_bits({{37, 6, 14, 14}, {16, 6, 5, 5}, {16}}, convolution({}));
   expect_the_same_bits({{1, 3, 97, 95}, {32, 3, 7, 7}, {32}}, convolution({.stride = 2}));
   expect_the_same_bits({{37, 64, 8, 8}, {128, 64, 1, 1}, {128}}, convolution({.stride = 2}));

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <bit>
+#include <fstream>
 #include <future>
 #include <random>
 #include <vector>
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include "lockstep/tensor/image_ops.h"
 #include "lockstep/tensor/ops.h"
@@ -85,6 +87,22 @@ TEST(Memory, IsNotCachedSoThatSanitizersSeeEachTensor) {
 }
 
 #else
+
+TEST(Memory, GivesBackThePagesOfFreeBlocksBetweenLiveOnes) {
+  const auto resident_bytes = [] {
+    int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * sysconf(_SC_PAGESIZE);
+  };
+  const Tensor before = Tensor::ones({mebibyte});
+  Tensor freed = Tensor::ones({16 * mebibyte});
+  const Tensor after = Tensor::ones({mebibyte});
+  freed = {};
+  const int64_t cached = resident_bytes();
+  release_cached_memory();
+  EXPECT_LT(resident_bytes(), cached - 48 * mebibyte);
+  EXPECT_EQ(sum(before + after).item(), 2 * mebibyte);
+}
 
 TEST(Memory, AWarmLoopAsksTheSystemForNothing) {
   const Tensor images = Tensor::ones({16, 16, 24, 24});

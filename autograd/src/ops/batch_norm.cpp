@@ -52,7 +52,8 @@ struct Saved {
   enum : size_t { input, relu_output, mean, variance, weight, bias, count };
 };
 
-Gradients batch_norm_backward(const Context& context, double epsilon, BatchPeers* peers) {
+Gradients batch_norm_backward(const Context& context, double epsilon, bool had_residual,
+                              BatchPeers* peers) {
   const internal::BatchNormBackward pass{
       .grad = context.grad(),
       .input = context.saved(Saved::input),
@@ -60,7 +61,8 @@ Gradients batch_norm_backward(const Context& context, double epsilon, BatchPeers
       .normalization = {{context.saved(Saved::mean), context.saved(Saved::variance)},
                         context.saved(Saved::weight),
                         context.saved(Saved::bias),
-                        epsilon}};
+                        epsilon},
+      .had_residual = had_residual};
   // The weight and the bias get this holder's own sums: averaging them is the reducer's job.
   const Tensor sums = internal::batch_norm_grad_sums(pass);
   const Tensor& values = context.saved(Saved::count);
@@ -88,13 +90,13 @@ Variable batch_norm(const Variable& input, const Variable& weight, const Variabl
     internal::update_running_moment(running.mean, moments.mean, {}, options.momentum);
     internal::update_running_moment(running.variance, moments.variance, count, options.momentum);
   }
-  return autograd::record(
-      "batch_norm", result, {input, weight, bias, residual},
-      {x, options.relu ? result : Tensor(), moments.mean, moments.variance, weight.value(),
-       bias.value(), count},
-      [epsilon = options.epsilon, peers = options.peers](const Context& context) {
-        return batch_norm_backward(context, epsilon, peers.get());
-      });
+  return autograd::record("batch_norm", result, {input, weight, bias, residual},
+                          {x, options.relu ? result : Tensor(), moments.mean, moments.variance,
+                           weight.value(), bias.value(), count},
+                          [epsilon = options.epsilon, had_residual = residual.defined(),
+                           peers = options.peers](const Context& context) {
+                            return batch_norm_backward(context, epsilon, had_residual, peers.get());
+                          });
 }
 
 }  // namespace lockstep

@@ -51,22 +51,30 @@ class Affine {
   std::vector<float> inverse_deviation_;
 };
 
+/// That is faster than reading it. A 16-bit output may have been rounded to zero.
+bool can_recompute_output(const BatchNormBackward& pass) {
+  return !pass.had_residual && pass.input.dtype() == DType::float32;
+}
+
 /// The operands of a backward stage, in float32.
 class WideBackward {
  public:
   explicit WideBackward(const BatchNormBackward& pass)
       : grad_(widened(pass.grad)),
         input_(widened(pass.input)),
-        relu_output_(widened(pass.relu_output)),
+        relu_(pass.relu_output.defined()),
+        relu_output_(can_recompute_output(pass) ? Tensor() : widened(pass.relu_output)),
         affine_(pass.normalization) {}
 
   NormalizeBackward view() const {
-    return {grad_.data<float>(), input_.data<float>(), data_or_null(relu_output_), affine_.view()};
+    return {grad_.data<float>(), input_.data<float>(), relu_, data_or_null(relu_output_),
+            affine_.view()};
   }
 
  private:
   Tensor grad_;
   Tensor input_;
+  bool relu_;
   Tensor relu_output_;
   Affine affine_;
 };

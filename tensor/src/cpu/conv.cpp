@@ -6,8 +6,12 @@ namespace lockstep::cpu {
 namespace {
 
 /// The shapes choose, never a timing: each algorithm rounds in its own way.
-const ConvAlgorithm& algorithm_for(const Shape& weight, const Conv2dOptions& options) {
-  return winograd_conv().suits(weight, options) ? winograd_conv() : onednn_conv();
+const ConvAlgorithm& algorithm_for(const Tensor& weight, const Tensor& output,
+                                   const Conv2dOptions& options) {
+  for (const ConvAlgorithm* algorithm : {&winograd_conv(), &paired_conv(), &direct_conv()}) {
+    if (algorithm->suits(weight.shape(), output.shape(), options)) return *algorithm;
+  }
+  return onednn_conv();
 }
 
 }  // namespace
@@ -15,7 +19,7 @@ const ConvAlgorithm& algorithm_for(const Shape& weight, const Conv2dOptions& opt
 void CpuBackend::conv2d(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const Conv2dOptions& options) {
   compute_as(DType::float32, out, [&](Tensor& result) {
-    algorithm_for(weight.shape(), options)
+    algorithm_for(weight, out, options)
         .forward(result, widened(input), widened(weight), widened(bias), options);
   });
 }
@@ -23,7 +27,7 @@ void CpuBackend::conv2d(Tensor& out, const Tensor& input, const Tensor& weight, 
 void CpuBackend::conv2d_backward_input(Tensor& out, const Tensor& grad, const Tensor& weight,
                                        const Conv2dOptions& options) {
   compute_as(DType::float32, out, [&](Tensor& result) {
-    algorithm_for(weight.shape(), options)
+    algorithm_for(weight, grad, options)
         .backward_input(result, widened(grad), widened(weight), options);
   });
 }
@@ -31,7 +35,7 @@ void CpuBackend::conv2d_backward_input(Tensor& out, const Tensor& grad, const Te
 void CpuBackend::conv2d_backward_weight(Tensor& out, const Tensor& grad, const Tensor& input,
                                         const Conv2dOptions& options) {
   compute_as(DType::float32, out, [&](Tensor& result) {
-    algorithm_for(out.shape(), options)
+    algorithm_for(out, grad, options)
         .backward_weight(result, widened(grad), widened(input), options);
   });
 }

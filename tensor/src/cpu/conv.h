@@ -9,7 +9,8 @@ class ConvAlgorithm {
  public:
   virtual ~ConvAlgorithm() = default;
 
-  virtual bool suits(const Shape& weight, const Conv2dOptions& options) const = 0;
+  virtual bool suits(const Shape& weight, const Shape& output,
+                     const Conv2dOptions& options) const = 0;
 
   virtual void forward(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
                        const Conv2dOptions& options) const = 0;
@@ -19,8 +20,14 @@ class ConvAlgorithm {
                                const Conv2dOptions& options) const = 0;
 };
 
-/// For 3x3 kernels at stride 1, with a quarter of the multiplications.
+/// For 3x3 kernels, with a quarter of the multiplications at stride 1, and 9/16 at stride 2.
 const ConvAlgorithm& winograd_conv();
+
+/// For so few filters that they would leave half of each vector empty.
+const ConvAlgorithm& paired_conv();
+
+/// For convolutions without groups.
+const ConvAlgorithm& direct_conv();
 
 /// For every convolution.
 const ConvAlgorithm& onednn_conv();

@@ -227,7 +227,8 @@ void convolve_samples(const Problem& problem, const Tensor& x, const Tensor& wei
 
 class OneDnnConv final : public ConvAlgorithm {
  public:
-  bool suits(const Shape& /*weight*/, const Conv2dOptions& /*options*/) const override {
+  bool suits(const Shape& /*weight*/, const Shape& /*output*/,
+             const Conv2dOptions& /*options*/) const override {
     return true;
   }
 

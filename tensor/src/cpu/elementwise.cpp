@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <concepts>
 #include <functional>
@@ -39,6 +40,12 @@ T wrapping(T a, T b) {
   } else {
     return Operation()(a, b);
   }
+}
+
+/// Without a branch, which would be mispredicted half of the time.
+float zero_if(bool condition, float value) {
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) &
+                              (static_cast<uint32_t>(condition) - 1));
 }
 
 // The loops for neighbouring elements are spelled out, so that the compiler vectorises them.
@@ -116,7 +123,7 @@ void binary_in(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) {
     case BinaryOp::power: return real([](float x, float y) { return std::pow(x, y); });
     case BinaryOp::maximum: return exact([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
     case BinaryOp::minimum: return exact([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
-    case BinaryOp::relu_backward: return real([](float x, float y) { return y <= 0 ? 0.0F : x; });
+    case BinaryOp::relu_backward: return real([](float x, float y) { return zero_if(y <= 0, x); });
     case BinaryOp::equal: return exact([](T x, T y) { return static_cast<uint8_t>(x == y); });
     case BinaryOp::not_equal: return exact([](T x, T y) { return static_cast<uint8_t>(x != y); });
     case BinaryOp::less: return exact([](T x, T y) { return static_cast<uint8_t>(x < y); });

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cpu/cpu_backend.h"
+#include "cpu/gemm_operands.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/kernels.h"
 
@@ -26,52 +27,54 @@ struct Matrix {
   int64_t column_step;
 };
 
-/// Copies a block into rows of `panel_width` floats, padded with zeros.
-void pack_panel(float* panel, const Matrix& matrix, Range rows, Range columns) {
-  std::fill_n(panel, rows.size() * panel_width, 0.0F);
+/// Copies a block into the padded rows that the product reads.
+void pack(Rows<float> panel, const Matrix& matrix, Range rows, Range columns) {
+  const float* corner = matrix.at(rows.begin, columns.begin);
+  if (matrix.column_step == 1) {
+    kernels().pad_rows(panel, {corner, matrix.row_step}, rows.size(), columns.size());
+    return;
+  }
+  if (columns.size() < panel.step) std::fill_n(panel.first, rows.size() * panel.step, 0.0F);
   if (matrix.row_step == 1) {
-    kernels().transpose({panel, panel_width},
-                        {matrix.at(rows.begin, columns.begin), matrix.column_step}, columns.size(),
-                        rows.size());
+    kernels().transpose(panel, {corner, matrix.column_step}, columns.size(), rows.size());
     return;
   }
   for (int64_t row = 0; row < rows.size(); ++row) {
-    const float* values = matrix.at(rows.begin + row, columns.begin);
     for (int64_t i = 0; i < columns.size(); ++i) {
-      panel[row * panel_width + i] = values[i * matrix.column_step];
+      panel.first[row * panel.step + i] = corner[row * matrix.row_step + i * matrix.column_step];
     }
   }
 }
 
-void multiply(Tensor& out, const Tensor& a, const Tensor& b) {
-  const Pieces row_blocks(out.size(1), block_rows);
+void multiply(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
+  const Pieces row_blocks = even_pieces(out.size(1), block_rows);
   const Pieces panels(out.size(2), panel_width);
-  const Pieces depths(a.size(2), block_depth);
+  const Pieces depths = even_pieces(a.size(2), block_depth);
   const int64_t tasks_per_matrix = row_blocks.count() * panels.count();
+  const Offsets out_rows = multiples_of(out.size(2), row_blocks.piece_size);
+  const Offsets a_rows = multiples_of(a.strides()[1], row_blocks.piece_size);
+  const Offsets a_columns = multiples_of(a.strides()[2], depths.piece_size);
+  const std::vector<float> shifts = padded_bias(bias);
   auto* results = out.mutable_data<float>();
-  ThreadScratch scratch((block_depth + block_rows) * panel_width);
+  ThreadScratch scratch(block_depth * panel_width);
 
   parallel_for(out.size(0) * tasks_per_matrix, [&](int64_t task) {
     const int64_t index = task / tasks_per_matrix;
     const Range rows = row_blocks[task % tasks_per_matrix / panels.count()];
     const Range columns = panels[task % panels.count()];
-    const Matrix left(a, index);
-    float* panel = scratch.get();
-    float* product = panel + block_depth * panel_width;
+    float* corner = results + (index * out.size(1) + rows.begin) * out.size(2) + columns.begin;
+    const Rows<float> panel{scratch.get(), round_up(columns.size(), max_lanes)};
     for (int64_t block = 0; block < depths.count(); ++block) {
-      pack_panel(panel, Matrix(b, index), depths[block], columns);
-      kernels().gemm({.c = {product, panel_width},
-                      .a = {left.at(rows.begin, depths[block].begin), left.row_step},
-                      .a_depth_step = left.column_step,
-                      .b = {panel, panel_width},
+      pack(panel, Matrix(b, index), depths[block], columns);
+      kernels().gemm({.c = {corner, out_rows.data()},
+                      .a = {Matrix(a, index).at(rows.begin, depths[block].begin), a_rows.data(),
+                            a_columns.data()},
+                      .b = {panel.first, panel.step},
                       .rows = rows.size(),
                       .columns = columns.size(),
                       .depth = depths[block].size(),
-                      .accumulate = block > 0});
-    }
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      std::copy_n(product + (row - rows.begin) * panel_width, columns.size(),
-                  results + (index * out.size(1) + row) * out.size(2) + columns.begin);
+                      .accumulate = block > 0,
+                      .bias = block == 0 && bias.defined() ? &shifts[columns.begin] : nullptr});
     }
   });
 }
@@ -79,10 +82,8 @@ void multiply(Tensor& out, const Tensor& a, const Tensor& b) {
 }  // namespace
 
 void CpuBackend::matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  compute_as(DType::float32, out, [&](Tensor& result) {
-    multiply(result, widened(a), widened(b));
-    if (bias.defined()) result += bias;
-  });
+  compute_as(DType::float32, out,
+             [&](Tensor& result) { multiply(result, widened(a), widened(b), widened(bias)); });
 }
 
 }  // namespace lockstep::cpu

@@ -1,3 +1,4 @@
+#include <memory>
 #include <new>
 
 #include <sys/mman.h>
@@ -28,11 +29,20 @@ std::byte* map_pages(size_t bytes) {
   return static_cast<std::byte*>(address);
 }
 
+/// Only whole huge pages, so that the others are not split.
+void discard_pages(std::byte* address, size_t bytes) {
+  constexpr size_t huge_page = size_t{2} << 20;
+  void* first = address;
+  if (std::align(huge_page, huge_page, first, bytes) == nullptr) return;
+  madvise(first, bytes / huge_page * huge_page, MADV_DONTNEED);
+}
+
 internal::SystemMemory system_memory() {
   // Large segments fragment less, and pages cost nothing until they are touched.
   return {.acquire = map_pages,
           .release = [](std::byte* address, size_t bytes) { munmap(address, bytes); },
-          .segment_bytes = size_t{256} << 20};
+          .segment_bytes = size_t{2} << 30,
+          .discard = discard_pages};
 }
 
 #endif

@@ -19,6 +19,11 @@ constexpr int64_t round_up(int64_t count, int64_t multiple) {
   return divide_up(count, multiple) * multiple;
 }
 
+/// As much again after `part`, as far as `whole` goes.
+constexpr Range following(Range part, Range whole) {
+  return {part.end, part.end + part.size() < whole.end ? part.end + part.size() : whole.end};
+}
+
 /// A range cut into pieces of `piece_size`, of which the last may be shorter.
 struct Pieces {
   Range whole;
@@ -33,5 +38,10 @@ struct Pieces {
     return {begin, begin + piece_size < whole.end ? begin + piece_size : whole.end};
   }
 };
+
+/// As few pieces of at most `largest` as there can be, all of nearly one size.
+constexpr Pieces even_pieces(int64_t total, int64_t largest) {
+  return {total, total > largest ? divide_up(total, divide_up(total, largest)) : total};
+}
 
 }  // namespace lockstep::cpu

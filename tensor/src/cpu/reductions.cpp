@@ -4,9 +4,11 @@
 #include <functional>
 #include <numeric>
 #include <type_traits>
+#include <vector>
 
 #include "cpu/cpu_backend.h"
 #include "cpu/parallel.h"
+#include "cpu/simd/kernels.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -22,14 +24,24 @@ struct Columns {
   int64_t count;
 };
 
+template <typename T>
+using Totals = std::array<std::conditional_t<std::is_integral_v<T>, uint64_t, double>, max_columns>;
+
 template <typename T, typename Term>
-void sum_columns(T* out, const Columns<T>& columns, Term term) {
-  using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+Totals<T> totals_of(const Columns<T>& columns, Term term) {
+  using Total = typename Totals<T>::value_type;
   // Narrow rows are added several at a time, so that one addition need not wait for the last.
   const bool is_dense = columns.count == columns.row_step;
   const int64_t rows_at_once = is_dense ? std::min(columns.rows, max_columns / columns.count) : 1;
-  std::array<Total, max_columns> totals{};
-  for (int64_t row = 0; row < columns.rows; row += rows_at_once) {
+  alignas(64) Totals<T> totals{};
+  int64_t row = 0;
+  if constexpr (std::is_same_v<T, float> && std::is_same_v<Term, std::identity>) {
+    const int64_t groups = columns.rows / rows_at_once;
+    kernels().add_rows(totals.data(), {columns.first, rows_at_once * columns.row_step}, groups,
+                       rows_at_once * columns.count);
+    row = groups * rows_at_once;
+  }
+  for (; row < columns.rows; row += rows_at_once) {
     const T* values = columns.first + row * columns.row_step;
     const int64_t count = std::min(rows_at_once, columns.rows - row) * columns.count;
     for (int64_t i = 0; i < count; ++i) totals[i] += term(static_cast<Total>(values[i]));
@@ -37,7 +49,7 @@ void sum_columns(T* out, const Columns<T>& columns, Term term) {
   for (int64_t i = rows_at_once * columns.count - 1; i >= columns.count; --i) {
     totals[i - columns.count] += totals[i];
   }
-  for (int64_t i = 0; i < columns.count; ++i) out[i] = static_cast<T>(totals[i]);
+  return totals;
 }
 
 /// The first row that holds the column's best value. NaN beats everything.
@@ -79,7 +91,8 @@ template <typename T>
 void reduce_in(Tensor& out, ReduceOp op, const Tensor& x) {
   const auto sum = [&](auto term) {
     for_each_columns<T, T>(out, x, [&](T* results, const Columns<T>& columns) {
-      sum_columns(results, columns, term);
+      const Totals<T> totals = totals_of(columns, term);
+      for (int64_t i = 0; i < columns.count; ++i) results[i] = static_cast<T>(totals[i]);
     });
   };
   const auto extreme = [&](auto better) {
@@ -90,7 +103,7 @@ void reduce_in(Tensor& out, ReduceOp op, const Tensor& x) {
     });
   };
   switch (op) {
-    case ReduceOp::sum: return sum([](auto value) { return value; });
+    case ReduceOp::sum: return sum(std::identity());
     case ReduceOp::sum_of_squares: return sum([](auto value) { return value * value; });
     case ReduceOp::max: return extreme(std::greater<>());
     case ReduceOp::min: return extreme(std::less<>());
@@ -103,10 +116,36 @@ void reduce_in(Tensor& out, ReduceOp op, const Tensor& x) {
   }
 }
 
+/// Whether it would be a single long task, like the gradient of a convolution's bias.
+bool is_tall_and_narrow(const Tensor& x) {
+  return x.size(0) == 1 && x.size(2) <= max_columns && x.numel() >= 4 * elements_per_task;
+}
+
+void sum_by_pieces_of_rows(Tensor& out, const Tensor& x) {
+  const int64_t inner = x.size(2);
+  const Pieces pieces(x.size(1), elements_per_task / inner);
+  std::vector<Totals<float>> partials(pieces.count());
+  const auto* values = x.data<float>();
+  parallel_for(pieces.count(), [&](int64_t piece) {
+    const Range rows = pieces[piece];
+    partials[piece] = totals_of(
+        Columns<float>{values + rows.begin * inner, rows.size(), inner, inner}, std::identity());
+  });
+  auto* results = out.mutable_data<float>();
+  for (int64_t i = 0; i < inner; ++i) {
+    double total = 0;
+    for (const Totals<float>& partial : partials) total += partial[i];
+    results[i] = static_cast<float>(total);
+  }
+}
+
 }  // namespace
 
 void CpuBackend::reduce(Tensor& out, ReduceOp op, const Tensor& x) {
-  if (is_floating(x.dtype())) {
+  if (op == ReduceOp::sum && is_floating(x.dtype()) && is_tall_and_narrow(x)) {
+    compute_as(DType::float32, out,
+               [&](Tensor& result) { sum_by_pieces_of_rows(result, widened(x)); });
+  } else if (is_floating(x.dtype())) {
     reduce_in<float>(out, op, x);
   } else {
     reduce_in<int64_t>(out, op, x);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <exception>
 #include <thread>
+#include <vector>
 
 namespace lockstep::cpu {
 namespace {
@@ -22,28 +23,48 @@ void wait_for_change(const std::atomic<int>& value, int old) {
 }  // namespace
 
 struct ThreadPool::Loop {
-  /// Claims tasks until none is left: many at first, and single ones towards the end.
-  void work() {
-    for (int64_t first = next; first < count;) {
-      const int64_t claimed = std::max<int64_t>(1, (count - first) / (int64_t{4} * threads));
-      if (!next.compare_exchange_weak(first, first + claimed)) continue;
-      try {
-        for (int64_t index = first; index < first + claimed; ++index) (*task)(index);
-      } catch (...) {
-        if (!has_failed.exchange(true)) failure = std::current_exception();
-      }
-      if (completed.fetch_add(claimed) + claimed == count) {
-        is_finished = 1;
-        is_finished.notify_one();
-      }
-      first = next;
+  /// Some neighbouring tasks, of which `next` is the first that nobody has claimed.
+  struct alignas(64) Share {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
+  Loop(int64_t tasks, int threads, const std::function<void(int64_t)>& body)
+      : task(&body), count(tasks), shares(std::min<int64_t>(threads, tasks)) {
+    for (int64_t i = 0; i < std::ssize(shares); ++i) {
+      shares[i].next = count * i / std::ssize(shares);
+      shares[i].end = count * (i + 1) / std::ssize(shares);
     }
   }
 
-  const std::function<void(int64_t)>* task = nullptr;  ///< Valid only while tasks are unfinished.
-  int64_t count = 0;
-  int threads = 1;
-  std::atomic<int64_t> next = 0;
+  /// A thread starts with its own share, and then helps with the others. So it mostly gets the same
+  /// samples in each operation, and finds them in its core's cache.
+  void work(size_t own) {
+    int64_t done = 0;
+    for (size_t i = 0; i < shares.size(); ++i) {
+      Share& share = shares[(own + i) % shares.size()];
+      for (int64_t index = share.next++; index < share.end; index = share.next++) {
+        attempt(index);
+        ++done;
+      }
+    }
+    if (done > 0 && completed.fetch_add(done) + done == count) {
+      is_finished = 1;
+      is_finished.notify_one();
+    }
+  }
+
+  void attempt(int64_t index) {
+    try {
+      (*task)(index);
+    } catch (...) {
+      if (!has_failed.exchange(true)) failure = std::current_exception();
+    }
+  }
+
+  const std::function<void(int64_t)>* task;  ///< Valid only while tasks are unfinished.
+  int64_t count;
+  std::vector<Share> shares;
   std::atomic<int64_t> completed = 0;
   std::atomic<int> is_finished = 0;
   std::atomic<bool> has_failed = false;
@@ -56,10 +77,7 @@ ThreadPool& ThreadPool::instance() {
 }
 
 void ThreadPool::run(int64_t count, int threads, const std::function<void(int64_t)>& task) {
-  const auto loop = std::make_shared<Loop>();
-  loop->task = &task;
-  loop->count = count;
-  loop->threads = threads;
+  const auto loop = std::make_shared<Loop>(count, threads, task);
   {
     const std::scoped_lock lock(mutex_);
     for (; helpers_ < threads - 1; ++helpers_) {
@@ -70,7 +88,7 @@ void ThreadPool::run(int64_t count, int threads, const std::function<void(int64_
   ++loops_started_;
   loops_started_.notify_all();
 
-  loop->work();
+  loop->work(0);
   wait_for_change(loop->is_finished, 0);
   if (loop->failure) std::rethrow_exception(loop->failure);
 }
@@ -88,7 +106,7 @@ void ThreadPool::help(int number) {
       const std::scoped_lock lock(mutex_);
       loop = latest_;
     }
-    if (number < loop->threads) loop->work();
+    if (number < std::ssize(loop->shares)) loop->work(number);
     wait_for_change(loops_started_, seen);
   }
 }

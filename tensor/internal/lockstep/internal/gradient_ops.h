@@ -52,6 +52,7 @@ struct BatchNormBackward {
   Tensor input;
   Tensor relu_output;  ///< If defined, `grad` counts only where this is positive.
   Normalization normalization;
+  bool had_residual = true;  ///< If not, a backend may compute `relu_output` again.
 };
 
 /// [2, C]: the sums of grad and of grad x normalised input, which are the gradients of the bias

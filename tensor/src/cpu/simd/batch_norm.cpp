@@ -6,6 +6,14 @@
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
+/// Asks for the next page, as the hardware's own prefetching stops at the end of each.
+template <typename Access>
+Vec load_streaming(const float* address, Access access) {
+  constexpr int64_t floats_per_page = 1024;
+  __builtin_prefetch(address + floats_per_page, 0, 2);
+  return access.load(address);
+}
+
 /// Calls body(element offset, channel, access) for each vector of each row.
 template <typename Body>
 void for_each_element(Range rows, int64_t channels, const Body& body) {
@@ -23,15 +31,29 @@ void add_to(float* sums, Vec terms, Access access) {
 
 template <typename Access>
 Vec normalized(const ChannelAffine& affine, const float* input, int64_t channel, Access access) {
-  return (access.load(input) - access.load(affine.mean + channel)) *
+  return (load_streaming(input, access) - access.load(affine.mean + channel)) *
          access.load(affine.inverse_deviation + channel);
 }
 
 template <typename Access>
-Vec grad_before_relu(const NormalizeBackward& pass, int64_t element, Access access) {
-  const Vec grad = access.load(pass.grad + element);
-  if (pass.relu_output == nullptr) return grad;
-  return access.load(pass.relu_output + element) <= 0 ? Vec{} : grad;
+Vec scaled_and_shifted(const ChannelAffine& affine, Vec normal, int64_t channel, Access access) {
+  return normal * access.load(affine.weight + channel) + access.load(affine.bias + channel);
+}
+
+struct BackwardTerms {
+  Vec normal;
+  Vec grad_before_relu;
+};
+
+template <typename Access>
+BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t channel,
+                         Access access) {
+  const Vec normal = normalized(pass.affine, pass.input + element, channel, access);
+  const Vec grad = load_streaming(pass.grad + element, access);
+  if (!pass.relu) return {normal, grad};
+  const Vec output = pass.relu_output ? load_streaming(pass.relu_output + element, access)
+                                      : scaled_and_shifted(pass.affine, normal, channel, access);
+  return {normal, output <= 0 ? Vec{} : grad};
 }
 
 }  // namespace
@@ -44,7 +66,8 @@ Vec grad_before_relu(const NormalizeBackward& pass, int64_t element, Access acce
   // Summing differences from the first row keeps the precision when the mean is large.
   const float* origin = input + rows.begin * channels;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
-    add_to(mean + channel, access.load(input + element) - access.load(origin + channel), access);
+    add_to(mean + channel, load_streaming(input + element, access) - access.load(origin + channel),
+           access);
   });
   for (int64_t c = 0; c < channels; ++c) {
     mean[c] = origin[c] + mean[c] / static_cast<float>(rows.size());
@@ -58,10 +81,9 @@ Vec grad_before_relu(const NormalizeBackward& pass, int64_t element, Access acce
 [[gnu::flatten]] void normalize(const Normalize& shared, Range rows) {
   const Normalize job = shared;  // A copy that no store can change, so it stays in registers.
   for_each_element(rows, job.affine.channels, [&](int64_t element, int64_t channel, auto access) {
-    Vec value = normalized(job.affine, job.input + element, channel, access) *
-                    access.load(job.affine.weight + channel) +
-                access.load(job.affine.bias + channel);
-    if (job.residual) value += access.load(job.residual + element);
+    const Vec normal = normalized(job.affine, job.input + element, channel, access);
+    Vec value = scaled_and_shifted(job.affine, normal, channel, access);
+    if (job.residual) value += load_streaming(job.residual + element, access);
     if (job.relu) value = value < 0 ? Vec{} : value;
     access.store(job.out + element, value);
   });
@@ -73,10 +95,9 @@ Vec grad_before_relu(const NormalizeBackward& pass, int64_t element, Access acce
   const int64_t channels = pass.affine.channels;
   for (int64_t i = 0; i < 2 * channels; ++i) results[i] = 0;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
-    const Vec grad = grad_before_relu(pass, element, access);
+    const auto [normal, grad] = read_terms(pass, element, channel, access);
     add_to(results + channel, grad, access);
-    add_to(results + channels + channel,
-           grad * normalized(pass.affine, pass.input + element, channel, access), access);
+    add_to(results + channels + channel, grad * normal, access);
   });
 }
 
@@ -86,11 +107,10 @@ Vec grad_before_relu(const NormalizeBackward& pass, int64_t element, Access acce
   const NormalizeBackward pass = shared;
   const int64_t channels = pass.affine.channels;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
-    const Vec grad = grad_before_relu(pass, element, access);
+    const auto [normal, grad] = read_terms(pass, element, channel, access);
     if (residual_grad) access.store(residual_grad + element, grad);
-    const Vec through_moments = access.load(grad_means + channel) +
-                                access.load(grad_means + channels + channel) *
-                                    normalized(pass.affine, pass.input + element, channel, access);
+    const Vec through_moments =
+        access.load(grad_means + channel) + access.load(grad_means + channels + channel) * normal;
     const Vec scale = access.load(pass.affine.weight + channel) *
                       access.load(pass.affine.inverse_deviation + channel);
     access.store(input_grad + element, scale * (grad - through_moments));

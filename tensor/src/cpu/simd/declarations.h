@@ -7,11 +7,9 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 FmaLoopKernel fma_loop;
 GemmKernel gemm;
 TransposeKernel transpose;
-WinogradInputKernel winograd_input;
-WinogradFiltersKernel winograd_filters;
-WinogradOutputKernel winograd_output;
-WinogradOutputGradKernel winograd_output_grad;
-WinogradFilterGradsKernel winograd_filter_grads;
+PadRowsKernel pad_rows;
+AddRowsKernel add_rows;
+extern const WinogradForms winograd;
 MaxPoolKernel max_pool;
 MomentsKernel moments;
 NormalizeKernel normalize;

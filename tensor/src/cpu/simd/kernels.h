@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "cpu/range.h"
@@ -33,40 +34,75 @@ struct Images {
   int64_t channels;
 };
 
-/// c = a x b, or c += a x b. Each element adds its terms in order of depth. The rows of b and c
-/// are padded to a multiple of `max_lanes`.
+/// Memory to fetch into the cache.
+struct Span {
+  const float* first = nullptr;
+  int64_t floats = 0;
+};
+
+/// The element in row r and column c is at first[rows[r] + columns[c]]. Tables of offsets describe
+/// a matrix of any strides, its transpose, and the overlapping windows of an image alike.
+struct IndexedMatrix {
+  const float* first = nullptr;
+  const int64_t* rows = nullptr;
+  const int64_t* columns = nullptr;
+};
+
+struct IndexedRows {
+  float* first = nullptr;
+  const int64_t* rows = nullptr;
+};
+
+/// Several products of one size, and how far apart their operands are.
+struct Repeat {
+  int64_t count = 1;
+  int64_t c_step = 0;
+  int64_t a_step = 0;
+  int64_t b_step = 0;
+};
+
+/// c = a x b + bias, or c += a x b, in which case the rows of c may overlap. The order of each sum
+/// depends on the sizes alone. The rows of b, and the bias, are padded to a multiple of
+/// `max_lanes`.
 struct Gemm {
-  Rows<float> c{};
-  Rows<const float> a{};
-  int64_t a_depth_step = 1;
+  IndexedRows c{};
+  IndexedMatrix a{};
   Rows<const float> b{};
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
   bool accumulate = false;
+  const float* bias = nullptr;
+  Repeat repeat{};
+  /// Is fetched bit by bit, while the arithmetic leaves the memory bus idle.
+  std::array<Span, 3> needed_soon{};
 };
 
 using GemmKernel = void(const Gemm&);
 /// `rows` and `columns` are those of `from`.
 using TransposeKernel = void(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns);
 
-constexpr int64_t winograd_planes = 36;
+/// Copies rows of `columns` floats, and fills each up to a whole vector with zeros.
+using PadRowsKernel = void(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns);
 
-/// A matrix for each position of a transformed 6x6 tile. Columns are channels.
+/// Adds each row to `totals`, which is padded to a multiple of `max_lanes`.
+using AddRowsKernel = void(double* totals, Rows<const float> from, int64_t rows, int64_t columns);
+
+/// A matrix for each position of a transformed tile. Columns are channels.
 struct Planes {
   float* first;
   int64_t plane_step;
   int64_t row_step;
 };
 
-/// How many 4x4 tiles cover an output image.
+/// How many tiles cover an output image.
 struct Tiling {
   int64_t rows;
   int64_t columns;
 };
 
-/// Some channels of some tiles, which are numbered through the batch. In planes, the first of
-/// them are at row 0 and column 0.
+/// Up to `panel_width` channels of some tiles, which are numbered through the batch. In planes, the
+/// first of them are at row 0 and column 0.
 struct TileBlock {
   Tiling tiling;
   Range tiles;
@@ -95,7 +131,26 @@ using WinogradOutputKernel = void(const Images<float>&, const Planes&, const flo
                                   const TileBlock&);
 using WinogradOutputGradKernel = void(const Planes&, const Images<const float>&, const TileBlock&);
 /// Rows of the planes are output channels. The filters are 3x3 images, one per output channel.
-using WinogradFilterGradsKernel = void(const Images<float>&, const Planes&, Range out, Range in);
+using WinogradFilterGradsKernel = void(const Images<float>&, const Planes&, Range out, Range in,
+                                       bool accumulate);
+
+/// The transforms for one kind of convolution.
+struct WinogradForm {
+  int64_t planes = 0;
+  int64_t input_step = 0;  ///< From one tile to the next, in pixels.
+  int64_t output_step = 0;
+  WinogradInputKernel* input = nullptr;
+  WinogradFiltersKernel* filters = nullptr;
+  WinogradOutputKernel* output = nullptr;
+  WinogradOutputGradKernel* output_grad = nullptr;
+  WinogradFilterGradsKernel* filter_grads = nullptr;
+};
+
+struct WinogradForms {
+  WinogradForm same_size;
+  WinogradForm halving;
+  WinogradForm doubling;  ///< Only for the input's gradient of `halving`.
+};
 
 struct MaxPool {
   Images<float> values;
@@ -126,7 +181,8 @@ struct Normalize {
 struct NormalizeBackward {
   const float* grad;
   const float* input;
-  const float* relu_output;  ///< May be null.
+  bool relu;
+  const float* relu_output;  ///< If null, it is computed again, without a residual.
   ChannelAffine affine;
 };
 
@@ -147,11 +203,9 @@ struct Kernels {
   FmaLoopKernel* fma_loop;
   GemmKernel* gemm;
   TransposeKernel* transpose;
-  WinogradInputKernel* winograd_input;
-  WinogradFiltersKernel* winograd_filters;
-  WinogradOutputKernel* winograd_output;
-  WinogradOutputGradKernel* winograd_output_grad;
-  WinogradFilterGradsKernel* winograd_filter_grads;
+  PadRowsKernel* pad_rows;
+  AddRowsKernel* add_rows;
+  const WinogradForms* winograd;
   MaxPoolKernel* max_pool;
   MomentsKernel* moments;
   NormalizeKernel* normalize;

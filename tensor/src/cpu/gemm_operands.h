@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "lockstep/tensor/tensor.h"
+
+#include "cpu/simd/kernels.h"
+
+/// The tables and the padding that a Gemm asks for.
+namespace lockstep::cpu {
+
+/// Where the rows or the columns of a matrix start.
+using Offsets = std::vector<int64_t>;
+
+inline Offsets multiples_of(int64_t step, int64_t count) {
+  Offsets offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
+  return offsets;
+}
+
+/// Empty if there is no bias.
+inline std::vector<float> padded_bias(const Tensor& bias) {
+  if (!bias.defined()) return {};
+  std::vector<float> padded(round_up(bias.numel(), max_lanes));
+  std::copy_n(bias.contiguous().data<float>(), bias.numel(), padded.begin());
+  return padded;
+}
+
+/// One of `parts` equal parts.
+inline Span part_of(Span whole, int64_t part, int64_t parts) {
+  const int64_t begin = whole.floats * part / parts;
+  return {whole.first + begin, whole.floats * (part + 1) / parts - begin};
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,74 @@
+#include <array>
+
+#include "cpu/simd/declarations.h"
+#include "cpu/simd/vec.h"
+
+namespace lockstep::cpu::LOCKSTEP_ISA {
+namespace {
+
+/// The lanes of a and b in turn, starting from lane `From`.
+template <int From, int... Lane>
+Vec interleave(Vec a, Vec b, std::integer_sequence<int, Lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (From + Lane / 2 + Lane % 2 * lanes)...);
+}
+
+/// A perfect shuffle, done log2(lanes) times, transposes a square.
+void transpose_square(std::array<Vec, lanes>& square) {
+  constexpr auto each_lane = std::make_integer_sequence<int, lanes>();
+#pragma GCC unroll 4
+  for (int round = 1; round < lanes; round *= 2) {
+    const std::array<Vec, lanes> before = square;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < lanes / 2; ++i) {
+      square[2 * i] = interleave<0>(before[i], before[i + lanes / 2], each_lane);
+      square[2 * i + 1] = interleave<lanes / 2>(before[i], before[i + lanes / 2], each_lane);
+    }
+  }
+}
+
+[[gnu::noinline, gnu::flatten]] void transpose_whole_square(Rows<float> to,
+                                                            Rows<const float> from) {
+  std::array<Vec, lanes> square;
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < lanes; ++i) square[i] = load(from.first + i * from.step);
+  transpose_square(square);
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < lanes; ++i) store(to.first + i * to.step, square[i]);
+}
+
+void transpose_part_of_square(Rows<float> to, Rows<const float> from, int64_t rows,
+                              int64_t columns) {
+  alignas(Vec) std::array<float, size_t{lanes} * lanes> square{};
+  pad_rows({square.data(), lanes}, from, rows, columns);
+  transpose_whole_square({square.data(), lanes}, {square.data(), lanes});
+  const FirstLanes first(rows);
+  for (int64_t i = 0; i < columns; ++i)
+    first.store(to.first + i * to.step, load(&square[i * lanes]));
+}
+
+}  // namespace
+
+void transpose(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row += lanes) {
+    for (int64_t column = 0; column < columns; column += lanes) {
+      const Rows<float> target{to.first + column * to.step + row, to.step};
+      const Rows<const float> source{from.first + row * from.step + column, from.step};
+      if (row + lanes <= rows && column + lanes <= columns) {
+        transpose_whole_square(target, source);
+      } else {
+        transpose_part_of_square(target, source, std::min<int64_t>(lanes, rows - row),
+                                 std::min<int64_t>(lanes, columns - column));
+      }
+    }
+  }
+}
+
+void pad_rows(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](int64_t column, auto access) {
+      store(to.first + row * to.step + column, access.load(from.first + row * from.step + column));
+    });
+  }
+}
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA
