@@ -11,7 +11,7 @@ lockstep_add_module(
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_onednn.cpp
           cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
-          cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
+          cpu/packed_weight.cpp cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
           cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_weight_grad.cpp
           cpu/fma_loop.cpp cuda/settings.cpp
   LIBRARIES Threads::Threads OpenMP::OpenMP_CXX OpenSSL::Crypto lockstep::vendor_dnnl

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <system_error>
 #include <thread>
 
 #include "lockstep/dist/init.h"
@@ -27,11 +28,16 @@ void require_fp32_on_cpu(const Config& config, const std::string& why_cpu) {
 /// The main thread gets the same error from its next collective, and then ends the run in good
 /// order. But it may be in the middle of a long step.
 void exit_after_grace(const std::string& cause) {
-  std::thread([line = "error: " + cause + "\n"] {
-    std::this_thread::sleep_for(std::chrono::seconds(2));
+  const auto leave = [line = "error: " + cause + "\n"](std::chrono::seconds grace) {
+    std::this_thread::sleep_for(grace);
     std::fputs(line.c_str(), stderr);
     std::_Exit(1);
-  }).detach();
+  };
+  try {
+    std::thread(leave, std::chrono::seconds(2)).detach();
+  } catch (const std::system_error&) {
+    leave({});
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <system_error>
 #include <utility>
 
 #include "lockstep/dist/sync_batch_norm.h"
@@ -89,6 +90,11 @@ Ending run_to_end(const App& app, int argc, char** argv) {
     return rank.config.evaluate ? evaluate(rank) : train(rank, model);
   } catch (const InputError& error) {
     return {2, fmt::format("error: {}", error.what())};
+  } catch (const std::system_error& error) {
+    const bool is_at_limit = error.code() == std::errc::resource_unavailable_try_again;
+    return {1, fmt::format(
+                   "error: {}{}", error.what(),
+                   is_at_limit ? "; see the limits on threads and memory, ulimit -u and -v" : "")};
   } catch (const std::exception& error) {
     return {1, fmt::format("error: {}", error.what())};
   }

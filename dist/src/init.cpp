@@ -106,13 +106,13 @@ internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Int
 
 std::unique_ptr<internal::Transport> connect(const Membership& membership,
                                              const internal::GlooEndpoint& endpoint,
-                                             bool shares_memory, Store& store,
+                                             bool tries_shared_memory, Store& store,
                                              const Deadline& deadline, Watch& watch) {
   try {
     auto network = internal::connect_gloo(membership, endpoint, store, deadline, watch.failure());
     if (membership.local_size < membership.size) return network;
-    return internal::try_shared_memory(std::move(network), membership, shares_memory, deadline,
-                                       watch.failure());
+    return internal::try_shared_memory(std::move(network), membership, tries_shared_memory,
+                                       deadline, watch.failure());
   } catch (const Error& symptom) {
     throw Error(watch.explain(symptom.what(), "the start", deadline));
   }
@@ -153,10 +153,12 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
       identity.rank,
       internal::link_to_rank_zero(identity, endpoint.address, *store, deadline, notice),
       Watch::Options{deadline.limit(), say, options.on_failure});
-  const bool shares_memory = may_share_memory && first_on_another_network(ranks) == ranks.end();
-  auto [group, supervisor] = internal::make_transport_group(
-      membership, connect(membership, endpoint, shares_memory, *store, deadline, *watch), watch,
-      deadline.limit());
+  const bool tries_shared_memory =
+      may_share_memory && first_on_another_network(ranks) == ranks.end();
+  auto transport = connect(membership, endpoint, tries_shared_memory, *store, deadline, *watch);
+  membership.shares_memory = transport->shares_memory();
+  auto [group, supervisor] =
+      internal::make_transport_group(membership, std::move(transport), watch, deadline.limit());
   // The store closes on return, so wait until nobody needs it.
   group->barrier().wait();
 

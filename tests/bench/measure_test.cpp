@@ -80,6 +80,7 @@ TEST(Step, OnTwoRanksSharesTheBatchAndShowsCommunication) {
   EXPECT_EQ(step.at("name"), "lenet cifar10 32px 2x3");
   EXPECT_EQ(step.at("config").at("sync"), "naive");
   EXPECT_EQ(step.at("config").at("dist_backend"), "gloo");
+  EXPECT_EQ(step.at("config").at("shared_memory"), true);
   expect_parts_to_add_up(step);
   EXPECT_GT(step.at("parts").at("communication"), 0);
   EXPECT_DOUBLE_EQ(figure(step, "images_per_second"), 6 / median(step));

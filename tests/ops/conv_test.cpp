@@ -234,6 +234,10 @@ TEST(Conv2d, WithFewFiltersAndWideWindows) {
   });
 }
 
+TEST(Conv2d, WithADilatedWindowAsWideAsTheImage) {
+  check_each({{{2, 16, 4, 3}, 4, {{.kernel = 2}, {.kernel = 2, .dilation = 2}}}}, 4e-6);
+}
+
 TEST(Conv2d, WithLargeImagesOrManyTaps) {
   check_each(
       {

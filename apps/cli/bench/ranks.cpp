@@ -39,8 +39,10 @@ Values where_it_ran(const Request& request, const dist::Membership& self) {
   } else {
     config["no_deterministic"] = request.no_deterministic;
   }
-  if (self.size > 1)
+  if (self.size > 1) {
     config["dist_backend"] = std::string(self.backend == dist::Backend::nccl ? "nccl" : "gloo");
+    config["shared_memory"] = self.shares_memory;
+  }
   return config;
 }
 

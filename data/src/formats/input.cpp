@@ -25,6 +25,7 @@ size_t read_block(gzFile file, const std::string& name, std::span<char> buffer) 
   int status = Z_OK;
   gzerror(file, &status);
   if (status == Z_ERRNO) reject("{}: cannot be read: {}", name, internal::last_system_error());
+  if (status == Z_MEM_ERROR) internal::fail("out of memory while reading {}", name);
   if (status == Z_BUF_ERROR) reject("{}: is cut short: its gzip data ends early", name);
   if (status != Z_OK || count < 0) reject("{}: its gzip data is damaged", name);
   return static_cast<size_t>(count);

@@ -39,7 +39,7 @@ struct RegionLayout {
 struct Parcel {
   Channel channel;
   std::span<std::byte> bytes_left;
-  Channel label = channel;
+  Channel label = channel;  ///< As it travels: a receiver overwrites it with the sender's.
   size_t label_bytes_done = 0;
 };
 
@@ -49,16 +49,16 @@ struct Lane {
   bool advance() {
     if (parcels.empty()) return false;
     Parcel& parcel = *parcels.front();
-    const auto move = [&](std::span<std::byte> bytes) {
+    const auto carry = [&](std::span<std::byte> bytes) {
       return is_outgoing ? queue.write_some(bytes) : queue.read_some(bytes);
     };
     const size_t of_label =
-        move(std::as_writable_bytes(std::span(&parcel.label, 1)).subspan(parcel.label_bytes_done));
+        carry(std::as_writable_bytes(std::span(&parcel.label, 1)).subspan(parcel.label_bytes_done));
     parcel.label_bytes_done += of_label;
     // With another label, the peer is in another collective. Both wait, and the Watch says why.
     const bool is_ours =
         parcel.label_bytes_done == sizeof(Channel) && parcel.label == parcel.channel;
-    const size_t of_bytes = is_ours ? move(parcel.bytes_left) : 0;
+    const size_t of_bytes = is_ours ? carry(parcel.bytes_left) : 0;
     parcel.bytes_left = parcel.bytes_left.subspan(of_bytes);
     if (parcel.bytes_left.empty()) parcels.pop_front();
     return of_label + of_bytes > 0;
@@ -88,15 +88,15 @@ class SharedTransport final : public Transport {
 
   std::unique_ptr<Transfer> send(Channel channel, const Message& message) override {
     if (!is_for_collectives(channel)) return network_->send(channel, message);
-    return std::make_unique<SharedTransfer>(*this, lanes_[size_t{2} * message.peer], channel,
-                                            message);
+    return std::make_unique<SharedTransfer>(*this, lane_to(message.peer), channel, message);
   }
 
   std::unique_ptr<Transfer> receive(Channel channel, const Message& message) override {
     if (!is_for_collectives(channel)) return network_->receive(channel, message);
-    return std::make_unique<SharedTransfer>(*this, lanes_[size_t{2} * message.peer + 1], channel,
-                                            message);
+    return std::make_unique<SharedTransfer>(*this, lane_from(message.peer), channel, message);
   }
+
+  bool shares_memory() const override { return true; }
 
   void abort() override {
     is_aborted_ = true;
@@ -129,6 +129,8 @@ class SharedTransport final : public Transport {
     return channel != Channel::point_to_point && channel != Channel::farewell;
   }
 
+  Lane& lane_to(size_t peer) { return lanes_[2 * peer]; }
+  Lane& lane_from(size_t peer) { return lanes_[2 * peer + 1]; }
   Doorbell& doorbell(int rank) { return reinterpret_cast<Doorbell*>(region_->data())[rank]; }
 
   void advance_or_sleep(int awaited, const Deadline& deadline) {

@@ -9,8 +9,8 @@
 
 namespace lockstep::dist::internal {
 
-/// Messages to a peer arrive in order within a channel. Channels do not wait for each other.
-/// Any other number is a channel too.
+/// Messages to a peer arrive in order within a channel. Any other number is a channel too, for
+/// one collective. Collectives may wait for each other, but the last two channels wait for none.
 enum class Channel : uint64_t { collective, point_to_point, farewell };
 
 struct Message {
@@ -34,6 +34,8 @@ class Transport {
 
   virtual std::unique_ptr<Transfer> send(Channel channel, const Message& message) = 0;
   virtual std::unique_ptr<Transfer> receive(Channel channel, const Message& message) = 0;
+
+  virtual bool shares_memory() const { return false; }
 
   /// From any thread: makes every wait, now or later, throw.
   virtual void abort() = 0;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "cpu/conv.h"
-#include "cpu/conv_windows.h"
 #include "cpu/cpu_backend.h"
+#include "cpu/packed_weight.h"
 #include "cpu/parallel.h"
 
 // A convolution as matrix products, with a row for each output pixel:
@@ -65,20 +65,8 @@ class DirectConv final : public ConvAlgorithm {
   void forward(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
                const Conv2dOptions& options) const override {
     const ConvWindows windows(input.shape(), weight.shape(), out.shape(), options);
-    const int64_t taps = std::ssize(windows.taps());
+    const FilterPanels panels(weight);
     const int64_t filters = out.size(1);
-    const Pieces panels(filters, panel_width);
-    Tensor packed = Tensor::empty({taps, round_up(filters, max_lanes)});
-    const auto panel_of = [&, first = packed.mutable_data<float>()](Range columns) {
-      return Rows<float>{first + columns.begin * taps, round_up(columns.size(), max_lanes)};
-    };
-    parallel_for(panels, [&](Range columns) {
-      const Rows<float> panel = panel_of(columns);
-      if (columns.size() < panel.step) std::fill_n(panel.first, taps * panel.step, 0.0F);
-      kernels().transpose(panel, {weight.data<float>() + columns.begin * taps, taps},
-                          columns.size(), taps);
-    });
-
     const Pieces blocks(count_pixels(out), block_pixels(input, out));
     const Offsets out_rows = multiples_of(filters, blocks.piece_size);
     const std::vector<float> shifts = padded_bias(bias);
@@ -91,14 +79,14 @@ class DirectConv final : public ConvAlgorithm {
       const Offsets corners = windows.corners(pixels, band);
       const Range next = following(pixels, blocks.whole);
       for (int64_t i = 0; i < panels.count(); ++i) {
-        const Range columns = panels[i];
+        const Range columns = panels.filters(i);
         kernels().gemm(
             {.c = {pixels_out + pixels.begin * filters + columns.begin, out_rows.data()},
              .a = {source, corners.data(), windows.taps().data()},
-             .b = {panel_of(columns).first, panel_of(columns).step},
+             .b = panels[i],
              .rows = pixels.size(),
              .columns = columns.size(),
-             .depth = taps,
+             .depth = std::ssize(windows.taps()),
              .bias = bias.defined() ? &shifts[columns.begin] : nullptr,
              .needed_soon = {part_of(windows.source_of(pixels_in, next), i, panels.count()),
                              part_of(rows_of(out, next), i, panels.count())}});
@@ -110,19 +98,8 @@ class DirectConv final : public ConvAlgorithm {
   void backward_input(Tensor& out, const Tensor& grad, const Tensor& weight,
                       const Conv2dOptions& options) const override {
     const ConvWindows windows(out.shape(), weight.shape(), grad.shape(), options);
-    const std::vector<ConvWindows::Run> runs = windows.runs();
+    const RunPanels panels(weight, windows);
     const int64_t filters = grad.size(1);
-    const int64_t step = round_up(runs.front().taps.size(), max_lanes);
-    Tensor packed = Tensor::empty({std::ssize(runs), filters, step});
-    auto* panels = packed.mutable_data<float>();
-    parallel_for(Pieces(std::ssize(runs), elements_per_task / (filters * step)), [&](Range some) {
-      for (int64_t i = some.begin; i < some.end; ++i) {
-        kernels().pad_rows({panels + i * filters * step, step},
-                           {weight.data<float>() + runs[i].taps.begin, std::ssize(windows.taps())},
-                           filters, runs[i].taps.size());
-      }
-    });
-
     const int64_t sample_pixels = grad.size(2) * grad.size(3);
     const int64_t most_pixels = block_pixels(out, grad);
     const Pieces tasks(grad.size(0), divide_up(least_block_pixels, sample_pixels));
@@ -143,16 +120,16 @@ class DirectConv final : public ConvAlgorithm {
         const Range next = following(pixels, {0, count_pixels(grad)});
         const Span written = windows.source_of(pixels_out, windows.has_border() ? pixels : next);
         const Offsets corners = windows.corners(pixels, band);
-        for (int64_t i = 0; i < std::ssize(runs); ++i) {
-          kernels().gemm({.c = {target + runs[i].offset, corners.data()},
+        for (int64_t i = 0; i < panels.count(); ++i) {
+          kernels().gemm({.c = {target + panels.run(i).offset, corners.data()},
                           .a = {rows_of(grad, pixels).first, grad_rows.data(), grad_columns.data()},
-                          .b = {panels + i * filters * step, step},
+                          .b = panels[i],
                           .rows = pixels.size(),
-                          .columns = runs[i].taps.size(),
+                          .columns = panels.run(i).taps.size(),
                           .depth = filters,
                           .accumulate = !windows.are_pixels(),
-                          .needed_soon = {part_of(rows_of(grad, next), i, std::ssize(runs)),
-                                          part_of(written, i, std::ssize(runs))}});
+                          .needed_soon = {part_of(rows_of(grad, next), i, panels.count()),
+                                          part_of(written, i, panels.count())}});
         }
       }
       if (windows.has_border()) windows.write_band(pixels_out, target, band);

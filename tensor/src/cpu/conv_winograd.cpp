@@ -51,7 +51,7 @@ class Convolution {
   /// If a block is transformed just before its use, it should stay in the second-level cache.
   int64_t tiles_per_block() const {
     if (!has_more_tiles_than_filters()) return 48;
-    return form_.planes > 36 ? 12 : 24;
+    return tiles_that_fit(form_, 24);
   }
 
   void run_by_tile_blocks() const {

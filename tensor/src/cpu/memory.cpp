@@ -2,6 +2,7 @@
 #include <new>
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "cpu/cpu_backend.h"
 
@@ -37,11 +38,18 @@ void discard_pages(std::byte* address, size_t bytes) {
   madvise(first, bytes / huge_page * huge_page, MADV_DONTNEED);
 }
 
+/// Large segments fragment less, and pages cost nothing until they are touched. But they count
+/// against `ulimit -v`, which threads and malloc need their part of.
+size_t segment_bytes() {
+  rlimit limit{};
+  const bool is_limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  return is_limited ? size_t{64} << 20 : size_t{2} << 30;
+}
+
 internal::SystemMemory system_memory() {
-  // Large segments fragment less, and pages cost nothing until they are touched.
   return {.acquire = map_pages,
           .release = [](std::byte* address, size_t bytes) { munmap(address, bytes); },
-          .segment_bytes = size_t{2} << 30,
+          .segment_bytes = segment_bytes(),
           .discard = discard_pages};
 }
 

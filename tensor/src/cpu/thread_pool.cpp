@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -80,10 +81,8 @@ void ThreadPool::run(int64_t count, int threads, const std::function<void(int64_
   const auto loop = std::make_shared<Loop>(count, threads, task);
   {
     const std::scoped_lock lock(mutex_);
-    for (; helpers_ < threads - 1; ++helpers_) {
-      std::thread(&ThreadPool::help, this, helpers_ + 1).detach();
-    }
     latest_ = loop;
+    start_helpers(threads - 1);
   }
   ++loops_started_;
   loops_started_.notify_all();
@@ -91,6 +90,17 @@ void ThreadPool::run(int64_t count, int threads, const std::function<void(int64_
   loop->work(0);
   wait_for_change(loop->is_finished, 0);
   if (loop->failure) std::rethrow_exception(loop->failure);
+}
+
+/// If the system has no more threads, those that there are take over the others' shares.
+void ThreadPool::start_helpers(int wanted) {
+  try {
+    for (; helpers_ < wanted && !is_refused_; ++helpers_) {
+      std::thread(&ThreadPool::help, this, helpers_ + 1).detach();
+    }
+  } catch (const std::system_error&) {
+    is_refused_ = true;
+  }
 }
 
 int ThreadPool::helper_number() {

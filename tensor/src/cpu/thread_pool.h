@@ -28,12 +28,14 @@ class ThreadPool {
   struct Loop;
 
   ThreadPool() = default;
+  void start_helpers(int wanted);
   [[noreturn]] void help(int number);
 
   std::mutex mutex_;
   std::shared_ptr<Loop> latest_;
   std::atomic<int> loops_started_ = 0;
   int helpers_ = 0;
+  bool is_refused_ = false;
 };
 
 }  // namespace lockstep::cpu

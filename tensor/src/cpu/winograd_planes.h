@@ -37,6 +37,11 @@ inline void multiply_planes(const WinogradForm& form, const Planes& c, const Pla
   kernels().gemm(product);
 }
 
+/// The forms for stride 2 have over twice the planes, so half as many tiles fit in a cache.
+inline int64_t tiles_that_fit(const WinogradForm& form, int64_t at_stride_one) {
+  return form.input_step == form.output_step ? at_stride_one : at_stride_one / 2;
+}
+
 inline Tiling tiling_of(const WinogradForm& form, const Tensor& output) {
   return {divide_up(output.size(2), form.output_step), divide_up(output.size(3), form.output_step)};
 }

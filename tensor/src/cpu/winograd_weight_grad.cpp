@@ -12,6 +12,7 @@ namespace {
 
 // All of these fix the order of the sums, so changing them changes bits.
 constexpr int64_t least_products_to_share_transforms = 512;
+constexpr int64_t tiles_per_shared_block = 128;
 constexpr int64_t tiles_per_private_block = 32;
 constexpr int64_t least_tiles_per_partial_sum = 128;
 constexpr int64_t wanted_tasks = 16;
@@ -72,7 +73,7 @@ class WeightGrad {
 
   /// With many channels, each panel is in many pairs. So a block of tiles is transformed once.
   void compute_with_shared_transforms(float* out) const {
-    const Pieces blocks = even_pieces(tile_count_, most_shared_tiles());
+    const Pieces blocks = even_pieces(tile_count_, tiles_that_fit(form_, tiles_per_shared_block));
     const PlaneSize block_size(form_, blocks.piece_size, panel_width);
     const int64_t grad_panels = out_panels_.count();
     Tensor transformed = Tensor::empty({grad_panels + in_panels_.count(), block_size.floats});
@@ -103,7 +104,6 @@ class WeightGrad {
     }
   }
 
-  int64_t most_shared_tiles() const { return form_.planes > 36 ? 64 : 128; }
   Range out_channels(int64_t pair) const { return out_panels_[pair / in_panels_.count()]; }
   Range in_channels(int64_t pair) const { return in_panels_[pair % in_panels_.count()]; }
 
@@ -130,7 +130,7 @@ class WeightGrad {
   Pieces in_panels_;
   int64_t pairs_;
   PlaneSize sum_size_{form_, panel_width, panel_width};
-  Offsets rows_ = multiples_of(panel_width, std::max(panel_width, most_shared_tiles()));
+  Offsets rows_ = multiples_of(panel_width, tiles_per_shared_block);
   Offsets columns_ = multiples_of(1, panel_width);
 };
 

@@ -50,7 +50,8 @@ struct Operation {
 /// Such as "all_reduce(float32[2560], max)". Ranks check their collectives by comparing this.
 std::string to_string(const Operation& operation);
 
-/// What carries the ranks' collectives. CPU tensors and messages always go by Gloo.
+/// What carries the ranks' collectives. CPU tensors and messages always go by Gloo, or by shared
+/// memory in its place.
 enum class Backend { gloo, nccl };
 
 /// A process's place in its group. The local numbers count only the ranks on its machine.
@@ -63,6 +64,7 @@ struct Membership {
   Backend backend = Backend::gloo;
   /// Why a choice that was left open fell to the CPU or to Gloo, in words for the user.
   std::string reason{};
+  bool shares_memory = false;  ///< Whether collectives on the CPU go through it, and not by TCP.
 };
 
 /// Ranks that communicate. Every rank calls the same collectives in the same order, from one
