@@ -6,10 +6,10 @@ namespace lockstep::cpu {
 namespace {
 
 /// The shapes choose, never a timing: each algorithm rounds in its own way.
-const ConvAlgorithm& algorithm_for(const Tensor& weight, const Tensor& output,
+const ConvAlgorithm& algorithm_for(const Shape& weight, const Shape& output,
                                    const Conv2dOptions& options) {
   for (const ConvAlgorithm* algorithm : {&winograd_conv(), &paired_conv(), &direct_conv()}) {
-    if (algorithm->suits(weight.shape(), output.shape(), options)) return *algorithm;
+    if (algorithm->suits(weight, output, options)) return *algorithm;
   }
   return onednn_conv();
 }
@@ -19,7 +19,7 @@ const ConvAlgorithm& algorithm_for(const Tensor& weight, const Tensor& output,
 void CpuBackend::conv2d(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const Conv2dOptions& options) {
   compute_as(DType::float32, out, [&](Tensor& result) {
-    algorithm_for(weight, out, options)
+    algorithm_for(weight.shape(), out.shape(), options)
         .forward(result, widened(input), widened(weight), widened(bias), options);
   });
 }
@@ -27,7 +27,7 @@ void CpuBackend::conv2d(Tensor& out, const Tensor& input, const Tensor& weight, 
 void CpuBackend::conv2d_backward_input(Tensor& out, const Tensor& grad, const Tensor& weight,
                                        const Conv2dOptions& options) {
   compute_as(DType::float32, out, [&](Tensor& result) {
-    algorithm_for(weight, grad, options)
+    algorithm_for(weight.shape(), grad.shape(), options)
         .backward_input(result, widened(grad), widened(weight), options);
   });
 }
@@ -35,7 +35,7 @@ void CpuBackend::conv2d_backward_input(Tensor& out, const Tensor& grad, const Te
 void CpuBackend::conv2d_backward_weight(Tensor& out, const Tensor& grad, const Tensor& input,
                                         const Conv2dOptions& options) {
   compute_as(DType::float32, out, [&](Tensor& result) {
-    algorithm_for(out, grad, options)
+    algorithm_for(out.shape(), grad.shape(), options)
         .backward_weight(result, widened(grad), widened(input), options);
   });
 }

@@ -30,8 +30,8 @@ int64_t count_pixels(const Tensor& images) {
 }
 
 /// Enough pixels to be worth reading the weight for, and more if they are small.
-int64_t block_pixels(const Tensor& input, const Tensor& output) {
-  const int64_t floats = std::max(input.size(1), output.size(1));
+int64_t block_pixels(const Shape& weight) {
+  const int64_t floats = std::max(weight[0], weight[1]);
   return std::clamp(block_floats / floats / least_block_pixels * least_block_pixels,
                     least_block_pixels, most_block_pixels);
 }
@@ -67,7 +67,7 @@ class DirectConv final : public ConvAlgorithm {
     const ConvWindows windows(input.shape(), weight.shape(), out.shape(), options);
     const FilterPanels panels(weight);
     const int64_t filters = out.size(1);
-    const Pieces blocks(count_pixels(out), block_pixels(input, out));
+    const Pieces blocks(count_pixels(out), block_pixels(weight.shape()));
     const Offsets out_rows = multiples_of(filters, blocks.piece_size);
     const std::vector<float> shifts = padded_bias(bias);
     const auto* pixels_in = input.data<float>();
@@ -101,7 +101,7 @@ class DirectConv final : public ConvAlgorithm {
     const RunPanels panels(weight, windows);
     const int64_t filters = grad.size(1);
     const int64_t sample_pixels = grad.size(2) * grad.size(3);
-    const int64_t most_pixels = block_pixels(out, grad);
+    const int64_t most_pixels = block_pixels(weight.shape());
     const Pieces tasks(grad.size(0), divide_up(least_block_pixels, sample_pixels));
     const Offsets grad_rows = multiples_of(filters, most_pixels);
     const Offsets grad_columns = multiples_of(1, filters);

@@ -50,6 +50,7 @@ const void* pointer_or_null(const T& argument) {
 template <typename... Params>
 constexpr size_t parameter_bytes() {
   size_t end = 0;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): an argument may be a pointer.
   ((end = (end + alignof(Params) - 1) / alignof(Params) * alignof(Params) + sizeof(Params)), ...);
   return end;
 }
