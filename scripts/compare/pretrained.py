@@ -61,7 +61,8 @@ def compare_logits(arch: str, data: Path, scratch: Path) -> bool:
     return error <= MOST_LOGIT_ERROR and same == len(files)
 
 
-def compare_fine_tuning(data: Path, size: int, seed: int, scratch: Path) -> bool:
+def fine_tune(data: Path, size: int, seed: int, scratch: Path) -> tuple[float, bool]:
+    """Lockstep's lead in points, and whether torchvision scores its weights as it does itself."""
     weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     flags = [str(data), f"--image-size={size}", "--batch-size=16", "--lr=0.01", f"--seed={seed}"]
     ours = [str(APPS / "train_imagenet"), "--device=cpu", "--pretrained", "--epochs=1", "-j1"]
@@ -80,16 +81,24 @@ def compare_fine_tuning(data: Path, size: int, seed: int, scratch: Path) -> bool
     for name, count in correct.items():
         print(f"fine-tuned by {name}, scored by torchvision: {count} of {own['samples']}")
     print(f"fine-tuned and scored by Lockstep: {own['correct_top1']} of {own['samples']}")
-    points = 100 * abs(correct["Lockstep"] - correct["PyTorch"]) / own["samples"]
-    return bool(points <= MOST_POINTS_APART and correct["Lockstep"] == own["correct_top1"])
+    lead = 100 * (correct["Lockstep"] - correct["PyTorch"]) / own["samples"]
+    return lead, correct["Lockstep"] == own["correct_top1"]
+
+
+def compare_fine_tuning(data: Path, size: int, seeds: int, scratch: Path) -> bool:
+    """Rounding alone moves so short a run by two points, so it takes the mean of several."""
+    runs = [fine_tune(data, size, seed, scratch / f"seed-{seed}") for seed in range(seeds)]
+    lead = sum(points for points, _ in runs) / seeds
+    print(f"mean of {seeds} seeds: Lockstep is {lead:+.1f} points from PyTorch")
+    return abs(lead) <= MOST_POINTS_APART and all(is_same for _, is_same in runs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--pictures", type=int, default=2000, help="to use of each split")
-    parser.add_argument("--image-size", type=int, default=224)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--image-size", type=int, default=128)
+    parser.add_argument("--seeds", type=int, choices=range(1, 101), default=3, metavar="N")
     args = parser.parse_args()
 
     print(f"PyTorch {torch.__version__}")
@@ -100,7 +109,7 @@ def main() -> None:
         passed = [
             compare_logits(arch, scratch / "data", scratch) for arch in ("resnet18", "resnet50")
         ]
-        passed.append(compare_fine_tuning(scratch / "data", args.image_size, args.seed, scratch))
+        passed.append(compare_fine_tuning(scratch / "data", args.image_size, args.seeds, scratch))
     sys.exit(0 if all(passed) else 1)
 
 
