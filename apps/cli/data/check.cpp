@@ -6,13 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include <sched.h>
 #include <unistd.h>
 
 #include "lockstep/data/image_folder.h"
 #include "lockstep/data/loader.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/tensor/cpu.h"
 
 #include "data/sheet.h"
 
@@ -124,17 +124,12 @@ void show_samples(const data::ImageFolder& pictures, const std::string& file, Pr
   }
 }
 
-int available_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 void read_every_picture(const CountedSplit& split, int workers, Problems& problems) {
   const int64_t total = split.pictures.size();
   const data::ValidationSampler in_order(total);
   data::Loader loader(split.pictures, in_order,
                       {.batch_size = 32,
-                       .workers = workers > 0 ? workers : available_cores(),
+                       .workers = workers > 0 ? workers : cpu::available_cores(),
                        .transform = data::compose({data::resize(16), data::center_crop(1)}),
                        .on_bad_picture = data::OnBadPicture::leave_out});
   const bool show_progress = isatty(STDERR_FILENO) != 0;

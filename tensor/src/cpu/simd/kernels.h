@@ -75,7 +75,7 @@ struct Gemm {
   const float* bias = nullptr;
   Repeat repeat{};
   /// Is fetched bit by bit, while the arithmetic leaves the memory bus idle.
-  std::array<Span, 3> needed_soon{};
+  std::array<Span, 2> needed_soon{};
 };
 
 using GemmKernel = void(const Gemm&);
