@@ -1,9 +1,11 @@
 lockstep_add_module(
   dist
   USES nn
-  HEADERS ddp.h init.h metrics.h process_group.h sync_batch_norm.h validation.h
-  SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp replicas.cpp
+  HEADERS ddp.h init.h metrics.h process_group.h slow_link.h sync_batch_norm.h trace.h
+          validation.h
+  SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp replicas.cpp slow_link.cpp
           sync_batch_norm.cpp tree.cpp turns.cpp validation.cpp
+          trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
           transport/all_reduce_plan.cpp
           gpu/placement.cpp gpu/staged_group.cpp
           rendezvous/file_store.cpp rendezvous/roll_call.cpp rendezvous/settings.cpp

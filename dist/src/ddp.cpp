@@ -115,6 +115,10 @@ std::vector<int> DistributedDataParallel::own_virtual_ranks() const {
   return ranks;
 }
 
+std::vector<BucketInfo> DistributedDataParallel::buckets() const {
+  return reducer_->describe_buckets();
+}
+
 DistributedDataParallel::NoSync DistributedDataParallel::no_sync() {
   return NoSync(reducer_);
 }

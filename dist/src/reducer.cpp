@@ -13,6 +13,8 @@ using lockstep::internal::require;
 
 namespace {
 
+using Parameters = std::vector<nn::NamedVariable>;
+
 constexpr double bytes_per_mb = 1 << 20;
 
 /// The first bucket is small, so that communication starts early.
@@ -25,18 +27,17 @@ int64_t padded_size(const Variable& parameter) {
 }
 
 /// Groups the parameters, last first, into buckets of at most `bucket_mb`.
-std::vector<std::vector<Variable>> plan_buckets(const std::vector<Variable>& parameters,
-                                                double bucket_mb) {
-  std::vector<std::vector<Variable>> plan;
+std::vector<Parameters> plan_buckets(const Parameters& parameters, double bucket_mb) {
+  std::vector<Parameters> plan;
   double room = 0;
-  for (const Variable& parameter : std::views::reverse(parameters)) {
+  for (const auto& [name, parameter] : std::views::reverse(parameters)) {
     if (!parameter.requires_grad()) continue;
     const double mb = static_cast<double>(parameter.value().nbytes()) / bytes_per_mb;
     if (plan.empty() || mb > room) {
       room = plan.empty() ? std::min(first_bucket_mb, bucket_mb) : bucket_mb;
       plan.emplace_back();
     }
-    plan.back().push_back(parameter);
+    plan.back().push_back({name, parameter});
     room -= mb;
   }
   return plan;
@@ -48,34 +49,35 @@ Reducer::Reducer(const nn::Module& module, ProcessGroup& group, const DdpOptions
     : group_(group),
       mode_(options.sync),
       turns_(module, group.membership(), options.virtual_ranks.value_or(group.size())) {
-  const std::vector<Variable> parameters = module.parameters();
+  const Parameters parameters = module.named_parameters();
   for (const auto& members :
        plan_buckets(parameters, mode_ == SyncMode::naive ? 0 : options.bucket_mb)) {
     add_bucket(members);
   }
-  for (const Variable& parameter : parameters) {
+  for (const auto& [name, parameter] : parameters) {
     if (!parameter.requires_grad()) frozen_.push_back(parameter);
   }
 }
 
-void Reducer::add_bucket(const std::vector<Variable>& parameters) {
+void Reducer::add_bucket(const Parameters& parameters) {
   int64_t grads_size = 0;
-  for (const Variable& parameter : parameters) grads_size += padded_size(parameter);
+  for (const auto& [name, parameter] : parameters) grads_size += padded_size(parameter);
 
   const size_t index = buckets_.size();
   Bucket& bucket = buckets_.emplace_back();
+  bucket.label = fmt::format("bucket {}", index);
   bucket.flat = Tensor::zeros({grads_size + std::ssize(parameters)},
-                              {.device = parameters.front().value().device()});
+                              {.device = parameters.front().variable.value().device()});
   bucket.used = bucket.flat.slice(0, grads_size, bucket.flat.numel());
 
   int64_t offset = 0;
-  for (Variable parameter : parameters) {
+  for (auto [name, parameter] : parameters) {
     const Tensor grad =
         bucket.flat.as_strided(parameter.shape(), parameter.value().strides(), offset);
     parameter.keep_grad_in(grad);
     hooks_.push_back(parameter.on_grad_ready(
         [this, index, slot = bucket.slots.size()] { on_grad_ready(index, slot); }));
-    bucket.slots.push_back({parameter, grad});
+    bucket.slots.push_back({name, parameter, grad});
     offset += padded_size(parameter);
   }
 }
@@ -138,8 +140,10 @@ void Reducer::launch(Bucket& bucket) {
   turns_.fold(bucket.flat, bucket.earlier_turns);
   if (!turns_.is_last()) return;
 
-  Operation average{
-      .kind = Operation::Kind::all_reduce, .tensor = bucket.flat, .reduce_op = ReduceOp::average};
+  Operation average{.kind = Operation::Kind::all_reduce,
+                    .tensor = bucket.flat,
+                    .reduce_op = ReduceOp::average,
+                    .label = bucket.label};
   if (turns_.are_shared()) average.virtual_ranks = turns_.virtual_ranks();
   for (const auto& sum : std::exchange(bucket.earlier_turns, {}))
     average.earlier_terms.push_back(sum.grads);
@@ -169,6 +173,15 @@ void Reducer::check_usable() const {
   require(std::ranges::none_of(frozen_, &Variable::requires_grad),
           "DistributedDataParallel: a parameter was unfrozen after the module was wrapped, and "
           "would not be averaged; wrap the module again");
+}
+
+std::vector<BucketInfo> Reducer::describe_buckets() const {
+  std::vector<BucketInfo> all;
+  for (const Bucket& bucket : buckets_) {
+    all.push_back({.bytes = static_cast<int64_t>(bucket.flat.nbytes())});
+    for (const Slot& slot : bucket.slots) all.back().parameters.push_back(slot.name);
+  }
+  return all;
 }
 
 bool Reducer::set_enabled(bool enabled) {

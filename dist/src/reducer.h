@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lockstep/dist/ddp.h"
@@ -31,15 +32,18 @@ class Reducer {
   /// While disabled, gradients stay local. Returns the previous setting.
   bool set_enabled(bool enabled);
   const Turns& turns() const { return turns_; }
+  std::vector<BucketInfo> describe_buckets() const;
 
  private:
   struct Slot {
+    std::string name;
     Variable parameter;
     Tensor grad;            ///< A view into the bucket.
     bool is_fresh = false;  ///< Whether a backward pass has reached it since the last averaging.
   };
 
   struct Bucket {
+    std::string label;
     std::vector<Slot> slots;
     Tensor flat;
     Tensor used;  ///< The end of `flat`: for each slot, 1 if this rank has a gradient, else 0.
@@ -48,7 +52,7 @@ class Reducer {
     Work work;
   };
 
-  void add_bucket(const std::vector<Variable>& parameters);
+  void add_bucket(const std::vector<nn::NamedVariable>& parameters);
   void on_grad_ready(size_t bucket, size_t slot);
   void require_no_old_grads() const;
   void launch(Bucket& bucket);

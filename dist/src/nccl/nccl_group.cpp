@@ -77,7 +77,9 @@ class NcclGroup final : public ProcessGroup {
     ready->record(cuda::compute_stream(device()));
     const Work launched = communicator_.launch_if_agreed(operation, [=, this] {
       stream_.wait_for(*ready);
+      if (operation.on_begin) operation.on_begin(cuda::moment_on(stream_));
       plan ? follow(*plan, to_string(operation)) : leave_to_nccl(operation);
+      if (operation.on_end) operation.on_end(cuda::moment_on(stream_));
       flight->done()->record(stream_);
       communicator_.watch(to_string(operation), flight->done());
     });

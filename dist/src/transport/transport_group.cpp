@@ -12,6 +12,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/layout.h"
+#include "lockstep/internal/timing.h"
 
 #include "operation_result.h"
 #include "transport/call_transport.h"
@@ -69,7 +70,11 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
   Work start(const Operation& operation) override {
     mark_result_written(operation, rank());
     if (operation.kind == Kind::send || operation.kind == Kind::receive) return post(operation);
-    return enqueue([this, operation] { run(operation, to_string(operation)); });
+    return enqueue([this, operation] {
+      if (operation.on_begin) operation.on_begin(lockstep::internal::moment_on_host());
+      run(operation, to_string(operation));
+      if (operation.on_end) operation.on_end(lockstep::internal::moment_on_host());
+    });
   }
 
   Work check(const Operation& operation, std::function<void()> launch) override {

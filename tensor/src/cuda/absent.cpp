@@ -1,4 +1,5 @@
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/timing.h"
 #include "lockstep/internal/uploader.h"
 #include "lockstep/tensor/cuda.h"
 
@@ -37,5 +38,13 @@ internal::Backend& internal::cuda_backend(int index) {
 std::unique_ptr<internal::Uploader> internal::make_uploader(Device gpu, int /*slots*/) {
   refuse(gpu.index);
 }
+
+internal::Moment internal::moment_on_gpu(Device gpu) {
+  refuse(gpu.index);
+}
+
+void internal::push_nvtx_range(const std::string& /*name*/) {}
+
+void internal::pop_nvtx_range() {}
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "lockstep/dist/process_group.h"
@@ -26,6 +27,12 @@ struct DdpOptions {
   /// Gives the bits that this many ranks would, on any group up to that size. By default the
   /// group's own. See DistributedDataParallel::own_virtual_ranks().
   std::optional<int> virtual_ranks{};
+};
+
+/// The gradients that travel in one all-reduce.
+struct BucketInfo {
+  std::vector<std::string> parameters{};  ///< From the module's last to its first.
+  int64_t bytes = 0;                      ///< With the padding that aligns each gradient.
 };
 
 /// Makes backward() leave in each parameter the mean of all ranks' gradients. A rank that did not
@@ -76,6 +83,9 @@ class DistributedDataParallel {
   /// Each backward() outside no_sync() ends a turn, and the last one averages. The module's buffers
   /// are then as the first turn left them, so rank 0 has those of virtual rank 0.
   std::vector<int> own_virtual_ranks() const;
+
+  /// In the order in which they are sent.
+  std::vector<BucketInfo> buckets() const;
 
   nn::Module& module() const { return module_; }
 

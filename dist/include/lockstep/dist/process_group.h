@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <string>
@@ -31,6 +32,9 @@ class [[nodiscard]] Work {
 
 enum class ReduceOp { sum, average, max, min };
 
+/// A point in time that a GPU may not have reached yet. Calling it waits until it has.
+using Moment = std::function<std::chrono::steady_clock::time_point()>;
+
 /// One call on a process group, with its arguments checked.
 struct Operation {
   enum class Kind { all_reduce, broadcast, all_gather, barrier, send, receive };
@@ -45,6 +49,12 @@ struct Operation {
   /// then has a term for each subtree that it plays: `tensor` is the last, and gets the result.
   std::optional<int> virtual_ranks{};
   std::vector<Tensor> earlier_terms{};
+
+  std::string label{};  ///< What it is for, such as "bucket 2". A trace shows it.
+  /// For wrappers: a collective's turn has come, and it is done. A group of several ranks calls
+  /// them on its own thread, before wait() returns. A wrapper calls those that it replaces.
+  std::function<void(const Moment&)> on_begin{};
+  std::function<void(const Moment&)> on_end{};
 };
 
 /// Such as "all_reduce(float32[2560], max)". Ranks check their collectives by comparing this.

@@ -7,6 +7,7 @@
 #include <cuda_runtime_api.h>
 
 #include "lockstep/internal/layout.h"
+#include "lockstep/internal/timing.h"
 
 /// Streams and events. Every operation on a GPU's tensors goes to that GPU's one compute stream,
 /// so freed memory can be used again at once. Another stream may touch a tensor only after waiting
@@ -66,6 +67,9 @@ class Event {
 };
 
 const Stream& compute_stream(Device gpu);
+
+/// When the stream will have done the work that is queued so far.
+internal::Moment moment_on(const Stream& stream);
 
 /// For work that was broken off. While the result lives, whoever waits for the GPU gets an Error
 /// with this cause, and not numbers that were computed from garbage.
