@@ -32,7 +32,11 @@ constexpr auto flags_that_may_differ =
                                      "overwrite",
                                      "checkpoint-every",
                                      "resume",
-                                     "print-freq"});
+                                     "print-freq",
+                                     "explain",
+                                     "trace",
+                                     "trace-steps",
+                                     "tensorboard"});
 
 // The first letter of a failure, as it travels between the ranks.
 constexpr char bad_input = 'i';
@@ -113,6 +117,17 @@ void require_on_rank_zero_too(dist::ProcessGroup& group, const std::string& flag
   if (first == all.begin() || first == all.end()) return;
   internal::reject("rank {} was given {}, but rank 0, which reads the file, was not",
                    first - all.begin(), flag);
+}
+
+void share_watching_flags(dist::ProcessGroup& group, Config& config) {
+  const Tensor wishes = Tensor::from<int64_t>(
+      {config.explain ? 1 : 0, config.tensorboard ? 1 : 0, config.trace ? config.trace_steps : 0});
+  group.all_reduce(wishes, dist::ReduceOp::max).wait();
+  const std::vector<int64_t> most = wishes.to_vector<int64_t>();
+  config.explain = most[0] > 0;
+  config.tensorboard = most[1] > 0;
+  config.trace = most[2] > 0;
+  if (config.trace) config.trace_steps = most[2];
 }
 
 std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes) {

@@ -30,6 +30,9 @@ void require_same_settings(dist::ProcessGroup& group, const App& app, const Conf
 /// For a flag that only rank 0 acts on: throws if it would go unheeded.
 void require_on_rank_zero_too(dist::ProcessGroup& group, const std::string& flag, bool is_given);
 
+/// Turns on --explain, --trace and --tensorboard if any rank has them.
+void share_watching_flags(dist::ProcessGroup& group, Config& config);
+
 // Rank 0's value.
 int64_t from_rank_zero(dist::ProcessGroup& group, int64_t value);
 std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes);

@@ -14,6 +14,7 @@
 #include "train/config_file.h"
 #include "train/flags.h"
 #include "train/image_sizes.h"
+#include "train/simulated_link.h"
 
 namespace lockstep::train {
 
@@ -174,6 +175,14 @@ void check_sources_and_devices(const Config& config) {
   if (!config.image_size.empty()) parse_image_sizes(config.image_size, config.arch);
 }
 
+void check_watching(const Config& config, const Choices& choices) {
+  if (choices.contains("trace-steps") && !config.trace) reject("--trace-steps needs --trace");
+  if (config.trace && config.evaluate)
+    reject("--trace records training steps, and --evaluate makes none");
+  if (simulated_link(config) && config.dist_backend == "nccl")
+    reject("a simulated link cannot slow NCCL; use --dist-backend gloo");
+}
+
 /// A job that may be restarted needs a folder that its next attempt will find.
 void heed_launcher(const App& app, Config& config) {
   const char* name = std::getenv("LOCKSTEP_RUN_NAME");
@@ -243,6 +252,7 @@ std::optional<Config> parse_command_line(const App& app, int argc, char** argv) 
 
   check_combinations(config, choices);
   check_sources_and_devices(config);
+  check_watching(config, choices);
   if (config.optimizer != "sgd") {
     config.momentum.reset();
     if (!choices.contains("lr")) config.lr = adam_default_lr;

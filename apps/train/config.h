@@ -58,6 +58,8 @@ struct Config {
   std::optional<int> virtual_ranks{};
   std::string sync = "overlap";
   double bucket_mb = 25;
+  std::optional<double> simulated_latency_ms{};
+  std::optional<double> simulated_mbps{};
 
   std::string device = "auto";
   std::optional<int> gpu{};
@@ -71,6 +73,11 @@ struct Config {
   std::optional<int64_t> checkpoint_every{};
   std::string resume{};
   int64_t print_freq = 0;
+
+  bool explain = false;
+  bool trace = false;
+  int64_t trace_steps = 20;
+  bool tensorboard = false;
 
   // Not flags: from `lockstep launch --max-restarts`.
   std::string job_name{};

@@ -45,12 +45,10 @@ std::string as_speed(double images_per_second) {
 
 std::string as_scores(const dist::ValidationResult& validation) {
   if (validation.samples == 0) return "validation  has no samples";
-  const auto percent = [&](int64_t correct) {
-    return 100 * static_cast<double>(correct) / static_cast<double>(validation.samples);
-  };
   return fmt::format("validation  loss {:.4f}  top-1 {:.2f}% ({}/{})  top-5 {:.2f}%",
-                     validation.loss, percent(validation.correct_top1), validation.correct_top1,
-                     validation.samples, percent(validation.correct_top5));
+                     validation.loss, percent_of(validation.correct_top1, validation),
+                     validation.correct_top1, validation.samples,
+                     percent_of(validation.correct_top5, validation));
 }
 
 }  // namespace

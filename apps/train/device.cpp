@@ -12,6 +12,7 @@
 #include "lockstep/tensor/cuda.h"
 
 #include "train/console.h"
+#include "train/simulated_link.h"
 
 namespace lockstep::train {
 
@@ -52,7 +53,8 @@ std::unique_ptr<dist::ProcessGroup> join_group(const Config& config) {
                             .on_failure = exit_after_grace};
   if (config.device == "auto") options.device = dist::DeviceChoice::automatic;
   if (config.device == "cuda") options.device = dist::DeviceChoice::cuda;
-  if (config.dist_backend == "gloo") options.backend = dist::Backend::gloo;
+  if (config.dist_backend == "gloo" || simulated_link(config))
+    options.backend = dist::Backend::gloo;
   if (config.dist_backend == "nccl") options.backend = dist::Backend::nccl;
 
   // Where it is plain already, the user need not wait for the other ranks to hear it.

@@ -221,6 +221,20 @@ void add_device_and_output(FlagList& list, Config& config) {
   list.number({"print-freq", "p"}, config.print_freq, from_one, "Steps between log lines");
 }
 
+void add_watching(FlagList& list, Config& config) {
+  list.group("Watching the run");
+  list.toggle({"explain"}, config.explain,
+              "Say what each rank gets and sends, and where time goes");
+  list.toggle({"trace"}, config.trace, "Write trace.json, a timeline of all ranks for Perfetto");
+  list.number({"trace-steps"}, config.trace_steps, {1, 200, "from 1 to 200"},
+              "Steps in that timeline, from the first");
+  list.toggle({"tensorboard"}, config.tensorboard, "Write the metrics for TensorBoard too");
+  list.number({"simulated-latency-ms"}, config.simulated_latency_ms, {0, 1000, "from 0 to 1000"},
+              "Simulate a link with this latency between the ranks");
+  list.number({"simulated-mbps"}, config.simulated_mbps, {0.1, 1e9, "from 0.1 to 10^9"},
+              "Simulate a link of this many Mbit/s");
+}
+
 }  // namespace
 
 std::string to_string(const FlagValue& value) {
@@ -242,6 +256,7 @@ std::vector<Flag> flags_of(const App& app, Config& config) {
   add_length(list, config);
   add_ranks(list, config);
   add_device_and_output(list, config);
+  add_watching(list, config);
   return list.take();
 }
 

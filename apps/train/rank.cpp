@@ -18,6 +18,7 @@
 #include "train/device.h"
 #include "train/image_sizes.h"
 #include "train/networks.h"
+#include "train/simulated_link.h"
 
 namespace lockstep::train {
 namespace {
@@ -30,12 +31,20 @@ std::string describe_sizes(const Datasets& datasets) {
   return text + " samples";
 }
 
+std::unique_ptr<dist::ProcessGroup> make_slow_link(const Config& config,
+                                                   dist::ProcessGroup& group) {
+  const std::optional<dist::LinkOptions> link = simulated_link(config);
+  return link ? std::make_unique<dist::SlowLink>(group, *link) : nullptr;
+}
+
 }  // namespace
 
 Rank::Rank(const App& program, Config flags)
     : app(program),
       config(std::move(flags)),
-      group(join_group(config)),
+      real_group(join_group(config)),
+      slow_link(make_slow_link(config, *real_group)),
+      group(std::make_unique<dist::Tracer>(slow_link ? *slow_link : *real_group)),
       console(group->rank() == 0),
       bad_pictures(config.skip_bad_images) {
   require_same(*group, "the program", app.name + " " + version());
@@ -89,6 +98,7 @@ void Rank::settle_config(const Start& start) {
     settle_shards(config, group->size());
   });
   require_same_settings(*group, app, config);
+  share_watching_flags(*group, config);
   if (resumes) require_same_run(app, config, *origin);
 }
 
@@ -169,7 +179,11 @@ void Rank::share_bad_pictures() {
 
 void Rank::open_folder_and_introduce() {
   succeed_together(*group, [&] {
-    if (group->rank() == 0) folder.emplace(app.name, config, origin);
+    if (group->rank() != 0) return;
+    folder.emplace(app.name, config, origin);
+    if (config.tensorboard) tensorboard.emplace(folder->path());
+    if (tensorboard && origin && !config.evaluate)
+      tensorboard->restart_after(origin->checkpoint.state.step);
   });
   config.save_dir = from_rank_zero(*group, folder ? folder->path().string() : "");
 
@@ -188,6 +202,11 @@ void Rank::open_folder_and_introduce() {
 std::vector<std::string> Rank::gather_notes() {
   std::vector<std::string> notes = notes_on_device(config, group->membership());
   std::ranges::move(notes_on(app, config), std::back_inserter(notes));
+  if (slow_link) {
+    notes.push_back(group->size() == 1
+                        ? "one rank sends nothing, so the simulated link has nothing to slow"
+                        : "all times include a " + describe_link(config, group->size()));
+  }
   std::ranges::copy(notes_on_weights_, std::back_inserter(notes));
   if (origin && !config.evaluate) {
     std::ranges::move(notes_on_changes(config, platform, *origin), std::back_inserter(notes));

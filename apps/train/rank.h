@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/dist/process_group.h"
+#include "lockstep/dist/trace.h"
 #include "lockstep/nn/layers.h"
 
 #include "train/bad_pictures.h"
@@ -15,6 +15,7 @@
 #include "train/recipe.h"
 #include "train/resume.h"
 #include "train/run_folder.h"
+#include "train/tensorboard.h"
 #include "train/weights.h"
 
 namespace lockstep::train {
@@ -45,7 +46,10 @@ class Rank {
 
   const App& app;
   Config config;
-  std::unique_ptr<dist::ProcessGroup> group;
+  // Each wraps the one before. All calls go through `group`.
+  std::unique_ptr<dist::ProcessGroup> real_group;
+  std::unique_ptr<dist::ProcessGroup> slow_link;  ///< Null unless one is simulated.
+  std::unique_ptr<dist::Tracer> group;
   Console console;
   std::optional<Origin> origin;
   Datasets datasets;
@@ -54,6 +58,7 @@ class Rank {
   ModelCard card;
   nn::Sequential model;
   std::optional<RunFolder> folder;
+  std::optional<EventFile> tensorboard;
 
  private:
   /// The weights that the run starts from. Only rank 0 has their tensors.

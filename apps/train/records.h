@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "lockstep/dist/validation.h"
 
@@ -23,6 +24,18 @@ struct StepRecord {
   std::optional<Scaling> scaling;
 };
 
+/// The seconds that one rank spent on an epoch's steps.
+struct TimeSplit {
+  double busy() const { return data + compute; }
+  double total() const { return busy() + communication + waiting + other; }
+
+  double data = 0;
+  double compute = 0;
+  double communication = 0;  ///< Standing still for collectives, as far as every rank had to.
+  double waiting = 0;  ///< Standing still for longer than that, because another rank was late.
+  double other = 0;
+};
+
 struct EpochRecord {
   int64_t epoch;
   int64_t step;
@@ -30,6 +43,7 @@ struct EpochRecord {
   double images_per_second;
   double seconds;  ///< Of training, without validation.
   std::optional<dist::ValidationResult> validation;
+  std::vector<TimeSplit> time_by_rank;  ///< Only with --explain.
 };
 
 struct RunRecord {
@@ -39,5 +53,9 @@ struct RunRecord {
   std::optional<Scaling> scaling{};
   std::optional<dist::ValidationResult> validation{};
 };
+
+inline double percent_of(int64_t correct, const dist::ValidationResult& validation) {
+  return 100 * static_cast<double>(correct) / static_cast<double>(validation.samples);
+}
 
 }  // namespace lockstep::train

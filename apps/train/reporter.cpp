@@ -20,6 +20,15 @@ void add(Tally& tally, const std::vector<BatchLoss>& batches) {
   }
 }
 
+template <typename Record>
+void publish(Rank& rank, const Record& record) {
+  rank.console.show(record);
+  rank.with_folder([&](RunFolder& folder) {
+    folder.append_to_metrics(metrics_line(record));
+    if (rank.tensorboard) rank.tensorboard->add(record);
+  });
+}
+
 }  // namespace
 
 void report_divergence(const std::string& what, int64_t step) {
@@ -55,8 +64,7 @@ void Reporter::step_done(double lr) {
                           .loss = std::exchange(state_.loss_since_record, {}).mean(),
                           .images_per_second = std::exchange(since_record_, {}).images_per_second(),
                           .scaling = scaling()};
-  rank_.console.show(record);
-  rank_.with_folder([&](RunFolder& folder) { folder.append_to_metrics(metrics_line(record)); });
+  publish(rank_, record);
 }
 
 void Reporter::catch_up() {
@@ -75,15 +83,16 @@ void Reporter::catch_up() {
   state_.in_epoch = state_.in_epoch + effort;
 }
 
-void Reporter::report_epoch(const std::optional<dist::ValidationResult>& validation) {
+void Reporter::report_epoch(const std::optional<dist::ValidationResult>& validation,
+                            std::vector<TimeSplit> time_by_rank) {
   const EpochRecord record{.epoch = state_.epochs_done + 1,
                            .step = state_.step,
                            .loss = state_.loss_in_epoch.mean(),
                            .images_per_second = state_.in_epoch.images_per_second(),
                            .seconds = state_.in_epoch.seconds,
-                           .validation = validation};
-  rank_.console.show(record);
-  rank_.with_folder([&](RunFolder& folder) { folder.append_to_metrics(metrics_line(record)); });
+                           .validation = validation,
+                           .time_by_rank = std::move(time_by_rank)};
+  publish(rank_, record);
 }
 
 RunRecord Reporter::totals() const {

@@ -15,8 +15,8 @@ namespace lockstep::train {
 
 [[noreturn]] void report_divergence(const std::string& what, int64_t step);
 
-/// Turns the trainer's losses into records for the console and metrics.jsonl. Its calls are
-/// collectives: every rank has a reporter, though only rank 0 has a folder and a voice.
+/// Turns the trainer's losses into records for the console, metrics.jsonl and TensorBoard. Its
+/// calls are collectives: every rank has a reporter, though only rank 0 has a folder and a voice.
 class Reporter {
  public:
   Reporter(Rank& rank, const Plan& plan, RunState& state);
@@ -32,7 +32,8 @@ class Reporter {
   /// picture could not be read.
   void catch_up();
   /// After catch_up(), and at --max-steps too.
-  void report_epoch(const std::optional<dist::ValidationResult>& validation);
+  void report_epoch(const std::optional<dist::ValidationResult>& validation,
+                    std::vector<TimeSplit> time_by_rank);
 
   /// Without the validation.
   RunRecord totals() const;

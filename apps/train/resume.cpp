@@ -62,7 +62,7 @@ int64_t number_in(const Origin& origin, const std::string& flag) {
 
 bool may_change(const std::string& flag) {
   return may_differ_between_ranks(flag) || flag == "sync" || flag == "bucket-mb" ||
-         flag == "max-steps" || flag == "epochs";
+         flag.starts_with("simulated-") || flag == "max-steps" || flag == "epochs";
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ struct Ending {
 };
 
 /// Writes the model, or for an evaluation the predictions, and last the summary.
-void save_results(Rank& rank, const RunRecord& record) {
+void save_results(Rank& rank, const RunRecord& record, const Details& details) {
   rank.save_with([&](RunFolder& folder) {
     const std::string weights = encode_weights(rank.model, rank.card);
     if (rank.config.evaluate && record.validation) {
@@ -35,6 +35,7 @@ void save_results(Rank& rank, const RunRecord& record) {
       folder.write(model_name, weights);
       remove(folder.path() / predictions_name);  // Those of the weights that were just replaced.
     }
+    folder.write(details_name, details_text(rank, details, record.validation));
     folder.write(summary_name,
                  summary_text({.app = rank.app.name,
                                .self = rank.group->membership(),
@@ -56,12 +57,18 @@ void save_results(Rank& rank, const RunRecord& record) {
 
 Ending evaluate(Rank& rank) {
   rank.open_folder_and_introduce();
+  const Details details{.reproduction = reproduction_of(rank)};
+  Observer(rank).explain_plan(details);
   const RunRecord record{.validation = validate(rank)};
   if (record.validation && record.validation->samples == 0 && !rank.bad_pictures.skipped.empty()) {
     internal::reject("none of the validation pictures can be read");
   }
   if (record.validation) rank.console.show(*record.validation);
-  save_results(rank, record);
+  rank.with_folder([&](RunFolder& /*folder*/) {
+    const int64_t step = rank.origin ? rank.origin->checkpoint.state.step : 0;
+    if (rank.tensorboard && record.validation) rank.tensorboard->add(*record.validation, step);
+  });
+  save_results(rank, record, details);
   return {};
 }
 
@@ -76,7 +83,7 @@ Ending train(Rank& rank, dist::DistributedDataParallel& model) {
                 training.record().steps, signal_name(stop->signal), stop->rank,
                 shell_word(rank.config.save_dir))};
   }
-  save_results(rank, training.record());
+  save_results(rank, training.record(), training.details());
   return {};
 }
 

@@ -60,13 +60,21 @@ std::string metrics_line(const StepRecord& record) {
 }
 
 std::string metrics_line(const EpochRecord& record) {
-  return as_line({{"kind", "epoch"},
-                  {"epoch", record.epoch},
-                  {"step", record.step},
-                  {"loss", record.loss},
-                  {"images_per_second", record.images_per_second},
-                  {"seconds", record.seconds},
-                  {"validation", scores_of(record.validation)}});
+  Json line = {{"kind", "epoch"},
+               {"epoch", record.epoch},
+               {"step", record.step},
+               {"loss", record.loss},
+               {"images_per_second", record.images_per_second},
+               {"seconds", record.seconds},
+               {"validation", scores_of(record.validation)}};
+  for (const TimeSplit& time : record.time_by_rank) {
+    line["time"].push_back({{"data", time.data},
+                            {"compute", time.compute},
+                            {"communication", time.communication},
+                            {"waiting", time.waiting},
+                            {"other", time.other}});
+  }
+  return as_line(line);
 }
 
 std::string metrics_up_to(const RunState& state, const std::string& metrics) {

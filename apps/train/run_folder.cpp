@@ -13,6 +13,7 @@
 #include "lockstep/internal/digest.h"
 
 #include "train/run_files.h"
+#include "train/tensorboard.h"
 
 namespace lockstep::train {
 
@@ -24,7 +25,8 @@ namespace {
 
 constexpr const char* metrics_name = "metrics.jsonl";
 constexpr std::array all_names = {checkpoint_name, model_name,   best_name,
-                                  summary_name,    metrics_name, predictions_name};
+                                  summary_name,    metrics_name, predictions_name,
+                                  details_name,    trace_name,   report_name};
 
 /// True if the folder is new.
 bool create_folder(const fs::path& path) {
@@ -116,6 +118,7 @@ void RunFolder::make_room(const Config& config) const {
   for (const char* name : all_names) {
     if (!is_same_file(path_ / name, config.init_from)) fs::remove(path_ / name);
   }
+  remove_event_files(path_);
 }
 
 void RunFolder::open_metrics(const std::string& earlier_lines) {

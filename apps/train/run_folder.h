@@ -15,6 +15,9 @@ constexpr const char* model_name = "model.safetensors";
 constexpr const char* best_name = "best.safetensors";
 constexpr const char* summary_name = "summary.json";
 constexpr const char* predictions_name = "predictions.jsonl";
+constexpr const char* details_name = "details.json";
+constexpr const char* trace_name = "trace.json";
+constexpr const char* report_name = "report.html";
 
 /// The folder of a run. Only rank 0 has one.
 class RunFolder {

@@ -11,11 +11,14 @@
 
 namespace lockstep::train {
 
+using dist::Activity;
+
 Trainer::Trainer(const Config& config, const Plan& plan, dist::DistributedDataParallel& model,
-                 Reporter& reporter)
+                 dist::Tracer& tracer, Reporter& reporter)
     : config_(config),
       plan_(plan),
       model_(model),
+      tracer_(tracer),
       reporter_(reporter),
       optimizer_(make_optimizer(config, model.module())),
       schedule_(make_schedule(config, plan.steps_per_epoch)) {
@@ -30,11 +33,7 @@ double Trainer::step(int64_t number, std::deque<Shard>& shards) {
   optimizer_->zero_grad();
   if (scaler_) scaler_->begin_step();
   for (Shard& shard : shards) play(shard, samples, dropout.fork(shard.number()));
-
-  if (scaler_) scaler_->unscale();
-  if (config_.clip_grad_norm) nn::clip_grad_norm(optimizer_->parameters(), *config_.clip_grad_norm);
-  optimizer_->set_lr(schedule_(number));
-  scaler_ ? scaler_->step() : optimizer_->step();
+  tracer_.run(Activity::optimizer, [&] { update(schedule_(number)); });
   return optimizer_->lr();
 }
 
@@ -42,23 +41,32 @@ double Trainer::step(int64_t number, std::deque<Shard>& shards) {
 void Trainer::play(Shard& shard, int64_t samples, const Rng& rng) {
   const Autocast autocast(compute_type(config_));
   for (int64_t done = 0, micro_batch = 0; done < samples; ++micro_batch) {
-    const auto [images, labels] = shard.next_batch();
-    const int64_t count = labels.size(0);
+    const data::Batch batch = tracer_.run(Activity::data, [&] { return shard.next_batch(); });
+    const int64_t count = batch.labels.size(0);
     done += count;
 
     model_.module().reseed(rng.fork(micro_batch));
-    const Variable loss =
-        nn::cross_entropy(model_(images), labels, {.label_smoothing = config_.label_smoothing});
+    const Variable loss = tracer_.run(Activity::forward, [&] {
+      return nn::cross_entropy(model_(batch.images), batch.labels,
+                               {.label_smoothing = config_.label_smoothing});
+    });
     Variable share = loss * (static_cast<double>(count) / static_cast<double>(samples));
     if (scaler_) share = scaler_->scale(share);
     if (done < samples) {
       const auto local_only = model_.no_sync();
-      share.backward();
+      tracer_.backward(share);
     } else {
-      share.backward();
+      tracer_.backward(share);
     }
     reporter_.batch_done(shard.number(), loss.value(), count);
   }
+}
+
+void Trainer::update(double lr) {
+  if (scaler_) scaler_->unscale();
+  if (config_.clip_grad_norm) nn::clip_grad_norm(optimizer_->parameters(), *config_.clip_grad_norm);
+  optimizer_->set_lr(lr);
+  scaler_ ? scaler_->step() : optimizer_->step();
 }
 
 void Trainer::save_to(Checkpoint& checkpoint) const {

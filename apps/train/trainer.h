@@ -20,7 +20,7 @@ namespace lockstep::train {
 class Trainer {
  public:
   Trainer(const Config& config, const Plan& plan, dist::DistributedDataParallel& model,
-          Reporter& reporter);
+          dist::Tracer& tracer, Reporter& reporter);
 
   /// Makes the step with this number, counted from 0, from the next batches of each shard.
   /// Returns its learning rate.
@@ -32,10 +32,12 @@ class Trainer {
 
  private:
   void play(Shard& shard, int64_t samples, const Rng& rng);
+  void update(double lr);
 
   const Config& config_;
   const Plan& plan_;
   dist::DistributedDataParallel& model_;
+  dist::Tracer& tracer_;
   Reporter& reporter_;
   std::unique_ptr<nn::Optimizer> optimizer_;
   std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.

@@ -50,8 +50,10 @@ Training::Training(Rank& rank, dist::DistributedDataParallel& model)
     : rank_(rank),
       shards_(open_shards(rank, model.own_virtual_ranks())),
       plan_(make_plan(rank.config, rank.virtual_ranks(), shards_.front().loader())),
+      details_{.reproduction = reproduction_of(rank), .buckets = model.buckets()},
+      observer_(rank),
       reporter_(rank, plan_, state_),
-      trainer_(rank.config, plan_, model, reporter_),
+      trainer_(rank.config, plan_, model, *rank.group, reporter_),
       stop_(*rank.group),
       checkpoint_every_(from_rank_zero(*rank.group, rank.config.checkpoint_every.value_or(0))) {
   require_enough_for_batch_norm(rank, plan_);
@@ -81,8 +83,10 @@ void Training::run() {
       train_epoch();
       if (!stop_.heard()) end_epoch();
       save_checkpoint();
+      if (!stop_.heard()) observer_.end_saving();
     } while (!stop_.heard() && state_.step < plan_.last_step && !is_out_of_patience());
   }
+  observer_.end_run();
   if (is_out_of_patience() && state_.step < plan_.last_step) {
     rank_.console.say(
         fmt::format("stopping early: top-1 has not improved since epoch {}", state_.best_epoch));
@@ -122,6 +126,12 @@ void Training::introduce() {
                     state_.saved_top1, best_name));
     state_.saved_top1 = -1;
   }
+  rank_.with_folder([&](RunFolder& folder) {
+    details_.sharding.emplace(rank_.config, plan_, rank_.datasets.train->size(),
+                              std::min(state_.epochs_done, rank_.config.epochs - 1));
+    folder.write(details_name, details_text(rank_, details_, std::nullopt));
+  });
+  observer_.explain_plan(details_);
 }
 
 void Training::train_epoch() {
@@ -132,8 +142,11 @@ void Training::train_epoch() {
     shard.begin_epoch(state_.epochs_done, (state_.step - first_step) * rank_.config.accumulate);
   }
   reporter_.begin_epoch();
+  observer_.begin_epoch(state_.epochs_done + 1);
   for (stop_.ask_now(); state_.step < end && !stop_.heard(); stop_.ask_now_and_then()) {
+    observer_.begin_step(state_.step + 1);
     const double lr = trainer_.step(state_.step++, shards_);
+    observer_.end_step();
     reporter_.step_done(lr);
     if (checkpoint_every_ > 0 && state_.step % checkpoint_every_ == 0 && state_.step < end) {
       reporter_.catch_up();
@@ -141,6 +154,7 @@ void Training::train_epoch() {
     }
   }
   reporter_.catch_up();
+  observer_.end_steps();
 }
 
 /// At --max-steps the epoch is reported, but stays open for a later run to finish.
@@ -160,7 +174,8 @@ void Training::end_epoch() {
       !may_overflow) {
     report_divergence("the validation loss", state_.step);
   }
-  reporter_.report_epoch(validation_);
+  observer_.end_validation();
+  reporter_.report_epoch(validation_, observer_.time_by_rank());
 
   const int64_t top1 = validation_ ? validation_->correct_top1 : -1;
   rank_.save_with([&](RunFolder& folder) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 
+#include "train/observer.h"
 #include "train/stop_signal.h"
 #include "train/trainer.h"
 
@@ -18,6 +19,7 @@ class Training {
 
   const std::optional<Stop>& stopped_by() const { return stop_.heard(); }
   RunRecord record() const;
+  const Details& details() const { return details_; }
 
  private:
   bool is_between_epochs() const;
@@ -31,6 +33,8 @@ class Training {
   RunState state_;
   std::deque<Shard> shards_;
   Plan plan_;
+  Details details_;
+  Observer observer_;
   Reporter reporter_;
   Trainer trainer_;
   StopSignal stop_;

@@ -1,0 +1,68 @@
+#include "train/reproduction.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "train/agreement.h"
+#include "train/shell.h"
+
+namespace lockstep::train {
+namespace {
+
+/// The run's settings, without those that only say where it ran and where its results went.
+Config essence_of(const Rank& rank) {
+  Config config = rank.config;
+  config.device = rank.group->device() == Device::cpu() ? "cpu" : "cuda";
+  if (config.virtual_ranks == rank.group->size()) config.virtual_ranks.reset();
+  if (!rank.origin) return config;
+
+  if (config.evaluate) {
+    config.init_from = rank.origin->path;
+    config.pretrained = false;
+    return config;
+  }
+  for (const auto& [flag, earlier] : rank.origin->checkpoint.settings) {
+    if (flag == "init-from" && earlier != FlagValue()) config.init_from = to_string(earlier);
+    if (flag == "pretrained" && earlier == FlagValue(true)) config.pretrained = true;
+  }
+  return config;
+}
+
+bool decides_the_result(const std::string& flag) {
+  return !may_differ_between_ranks(flag) || flag == "data" || flag == "init-from" ||
+         flag == "pretrained" || flag == "device";
+}
+
+std::string command_for(const App& app, const Config& config, int world_size) {
+  std::string command =
+      world_size == 1 ? app.name : fmt::format("lockstep launch -n {} -- {}", world_size, app.name);
+  const Settings defaults = settings_of(app, app.defaults);
+  for (size_t i = 0; const auto& [flag, value] : settings_of(app, config)) {
+    // Another optimiser brings another default for it.
+    const bool is_default =
+        value == defaults[i++].second && (flag != "lr" || config.optimizer == "sgd");
+    if (is_default || value == FlagValue() || !decides_the_result(flag)) continue;
+    if (flag == "data" && config.dummy) continue;
+    command += " --" + flag;
+    if (value != FlagValue(true)) command += " " + shell_word(to_string(value));
+  }
+  return command;
+}
+
+}  // namespace
+
+Reproduction reproduction_of(const Rank& rank) {
+  Reproduction reproduction{command_for(rank.app, essence_of(rank), rank.group->size())};
+  if (rank.origin && !rank.config.evaluate) {
+    reproduction.caveats.push_back(fmt::format(
+        "The run was resumed after step {}. The command gives the same weights if --epochs never "
+        "changed, and if it names the weights that the run first started from.",
+        rank.origin->checkpoint.state.step));
+  }
+  if (rank.config.no_deterministic && rank.group->device() != Device::cpu())
+    reproduction.caveats.emplace_back("With --no-deterministic, the bits differ from run to run.");
+  return reproduction;
+}
+
+}  // namespace lockstep::train

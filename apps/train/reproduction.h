@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "train/rank.h"
+
+namespace lockstep::train {
+
+/// How to get a run's weights again.
+struct Reproduction {
+  std::string command{};
+  std::vector<std::string> caveats{};
+};
+
+/// While the rank still has its origin.
+Reproduction reproduction_of(const Rank& rank);
+
+}  // namespace lockstep::train
