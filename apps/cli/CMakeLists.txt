@@ -43,8 +43,8 @@ add_library(
   predict/classifier.cpp
   predict/predict.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
-target_link_libraries(lockstep_cli_objects PRIVATE lockstep_train lockstep_internal CLI11::CLI11
-                                                   nlohmann_json::nlohmann_json PNG::PNG)
+target_link_libraries(lockstep_cli_objects PRIVATE lockstep_report lockstep_train lockstep_internal
+                                                   CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG)
 # These are slow to optimise, and run once.
 set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp
                     doctor/doctor.cpp doctor/op_cases.cpp predict/predict.cpp bench/bench.cpp

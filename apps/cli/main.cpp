@@ -9,6 +9,7 @@
 #include <CLI/CLI.hpp>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
 #include "lockstep/tensor/version.h"
 
 #include "affinity.h"
@@ -19,6 +20,7 @@
 #include "launch/launch.h"
 #include "outcome.h"
 #include "predict/predict.h"
+#include "report/write.h"
 
 namespace lockstep::cli {
 namespace {
@@ -131,6 +133,20 @@ void add_predict(CLI::App& app, Outcome& outcome) {
   parser->callback([&outcome, options] { outcome = predict(*options); });
 }
 
+void add_report(CLI::App& app) {
+  const auto folders = std::make_shared<Arguments>();
+  const auto output = std::make_shared<std::string>();
+  CLI::App* parser = app.add_subcommand("report", "Draw a run as a web page, or compare several");
+  parser->add_option("DIR", *folders, "The folder of a run")->required();
+  parser
+      ->add_option("-o,--output", *output, "By default DIR/report.html; for several, ./report.html")
+      ->option_text("FILE");
+  parser->callback([folders, output] {
+    const std::string page = report::write_report({folders->begin(), folders->end()}, *output);
+    std::cout << "the report is in " + internal::escape_controls(page) + "\n";
+  });
+}
+
 Outcome run(const Arguments& arguments) {
   Outcome outcome;
   CLI::App app("Tools for data-parallel training with Lockstep", "lockstep");
@@ -140,6 +156,7 @@ Outcome run(const Arguments& arguments) {
   add_data(app, outcome);
   add_doctor(app, outcome);
   add_predict(app, outcome);
+  add_report(app);
   bench::add_subcommands(app, outcome);
 
   Arguments stack = own_arguments(arguments);
