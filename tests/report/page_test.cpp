@@ -1,0 +1,252 @@
+#include <vector>
+
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include "report/axis.h"
+#include "report/report.h"
+#include "support/errors.h"
+#include "support/temp_folder.h"
+
+namespace lockstep::report {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+/// A run's folder with made-up files.
+class Folder {
+ public:
+  explicit Folder(const std::string& name = "run") : path_(parent_ / name) {}
+
+  const std::filesystem::path& path() const { return path_; }
+
+  Folder& with(const char* file, std::string_view text) {
+    testing::write_file(path_ / file, text);
+    return *this;
+  }
+  Folder& with_details(const std::string& members) {
+    return with("details.json", R"({"format":1,"app":"train_mnist",)" + members + "}");
+  }
+  Folder& with_summary(const std::string& members, const std::string& hash = "c0ffee") {
+    return with("summary.json", fmt::format(R"({{"weights_sha256":"{}",{}}})", hash, members));
+  }
+  Folder& with_trace(const std::vector<std::string>& events) {
+    return with("trace.json", fmt::format(R"({{"traceEvents":[{}]}})", fmt::join(events, ",")));
+  }
+  std::string html() const { return html_for({path_}); }
+
+ private:
+  testing::TempFolder parent_;
+  std::filesystem::path path_;
+};
+
+std::string metrics(const char* kind, int step, const std::string& loss) {
+  return fmt::format(R"({{"kind":"{}","epoch":1,"step":{},"lr":0.1,"loss":{}}})", kind, step,
+                     loss) +
+         "\n";
+}
+
+std::string span(int step, int rank, const char* category, int begin_ms, int end_ms,
+                 const std::string& name = "") {
+  return fmt::format(
+      R"({{"ph":"X","cat":"{}","name":"{}","pid":{},"ts":{},"dur":{},"args":{{"step":{},"bytes":2048}}}})",
+      category, name, rank, (step * 1000 + begin_ms) * 1000, (end_ms - begin_ms) * 1000, step);
+}
+
+/// From `first` to the next `last`.
+std::string part_of(const std::string& html, const std::string& first, const std::string& last) {
+  const size_t begin = html.find(first);
+  return begin == std::string::npos ? "" : html.substr(begin, html.find(last, begin) - begin);
+}
+
+std::vector<std::string> labels_on(const Axis& axis) {
+  std::vector<std::string> labels;
+  for (const Axis::Tick& tick : axis.ticks()) labels.push_back(tick.label);
+  return labels;
+}
+
+TEST(Axis, HasRoundTicks) {
+  EXPECT_THAT(labels_on(Axis(0, 0.07).widened()), ElementsAre("0", "0.02", "0.04", "0.06", "0.08"));
+  EXPECT_THAT(labels_on(Axis(0, 39'000, 1)), ElementsAre("0", "10k", "20k", "30k"));
+  EXPECT_THAT(labels_on(Axis(1, 3, 1)), ElementsAre("1", "2", "3"));
+  EXPECT_THAT(labels_on(Axis(6, 6, 1)), ElementsAre("5", "6", "7"));
+}
+
+TEST(Page, DrawsLossesToScaleWithAGapForNull) {
+  const std::string html =
+      Folder()
+          .with("metrics.jsonl", metrics("step", 1, "4") + metrics("step", 2, "2") +
+                                     metrics("step", 3, "null") + metrics("step", 5, "0"))
+          .html();
+  EXPECT_THAT(part_of(html, "<h3>Loss", "</figure>"),
+              HasSubstr(R"(d="M0.00 0.0L25.00 95.0M100.00 190.0")"));
+  EXPECT_THAT(html, AllOf(HasSubstr("unfinished"), HasSubstr("Train with <code>--trace"),
+                          Not(HasSubstr("<h3>Validation accuracy"))));
+}
+
+TEST(Page, DrawsASinglePoint) {
+  const std::string html = Folder().with("metrics.jsonl", metrics("epoch", 6, "0")).html();
+  EXPECT_THAT(part_of(html, "<h3>Loss", "</figure>"),
+              AllOf(HasSubstr(R"(<circle cx="50.00%" cy="190.0")"), Not(HasSubstr("nan"))));
+}
+
+TEST(Page, IsTheSameWithABomCrlfAndALastLineCutShort) {
+  Folder run;
+  const std::string line = metrics("step", 1, "2");
+  const std::string clean = run.with("metrics.jsonl", line).with_summary(R"("steps":1)").html();
+  run.with("summary.json",
+           "\xef\xbb\xbf" + testing::read_file(run.path() / "summary.json") + "\r\n");
+  run.with("metrics.jsonl",
+           "\xef\xbb\xbf" + line.substr(0, line.size() - 1) + "\r\n\r\n" + line.substr(0, 20));
+  EXPECT_EQ(run.html(), clean);
+}
+
+TEST(Page, HasNoHashForARunThatWentOnAfterItsSummary) {
+  const auto is_finished = AllOf(HasSubstr("c0ffee"), Not(HasSubstr("unfinished")));
+  const auto is_unfinished = AllOf(Not(HasSubstr("c0ffee")), HasSubstr("unfinished"));
+  for (const int start_epoch : {0, 2}) {
+    const int end = 10 * start_epoch + 10;
+    Folder run;
+    run.with_summary(fmt::format(
+        R"("steps":10,"train":{{"loss":1.5}},"config":{{"start_epoch":{}}})", start_epoch));
+    const std::string lines = metrics("epoch", end, "1.5");
+    EXPECT_THAT(run.with("metrics.jsonl", lines).html(), is_finished);
+    EXPECT_THAT(run.with("metrics.jsonl", lines + metrics("step", end + 5, "1")).html(),
+                is_unfinished);
+    // Resumed with other settings, and nothing logged yet.
+    EXPECT_THAT(run.with("metrics.jsonl", lines).with_details(R"("config":{"epochs":9})").html(),
+                is_unfinished);
+  }
+}
+
+TEST(Page, ShowsTheMedianWarmStepWithItsCollectives) {
+  std::vector<std::string> events;
+  for (const auto& [step, length] : {std::pair(1, 90), {2, 900}, {3, 100}, {4, 80}}) {
+    for (const int rank : {0, 1}) {
+      events.push_back(span(step, rank, "backward", 0, 50));
+      events.push_back(span(step, rank, "collective", 40, 80, "bucket 0: all_reduce()"));
+      events.push_back(span(step, rank, "optimizer", 80, length));
+    }
+  }
+  const std::string html = Folder()
+                               .with_details(R"("simulated_link":"simulated link of 5 ms")")
+                               .with_trace(events)
+                               .html();
+  EXPECT_THAT(
+      part_of(html, R"(<svg xmlns="http://www.w3.org/2000/svg" id="timeline")",
+              "<!-- end of timeline -->"),
+      AllOf(HasSubstr("Step 3 took 100 ms on 2 ranks"), HasSubstr("<style>"),
+            HasSubstr("simulated link of 5 ms"), HasSubstr(">rank 1<"), HasSubstr("M0 1h500"),
+            HasSubstr("M400 1h400"), HasSubstr(">bucket 0, 2.00 KiB<")));
+  EXPECT_THAT(html, HasSubstr("25% of the time in collectives"));
+}
+
+TEST(Page, GivesPredictionsBeyondTheClassesAColumn) {
+  const std::string html =
+      Folder()
+          .with_details(R"("classes":["cat","dog"],"confusion":[[0,0,7],[0,5,2],[0,9,1],[1,0,4]])")
+          .html();
+  EXPECT_THAT(part_of(html, "<table class=\"matrix\"", "</table>"),
+              ::testing::ContainsRegex("any other.*cat[^\n]*>7</td>[^\n]*></td>[^\n]*>3</td>"));
+  EXPECT_THAT(html, HasSubstr("<tbody>\n<tr><th><bdi>dog</bdi></th><td><bdi>cat</bdi></td><td>4<"));
+}
+
+TEST(Page, MarksRepeatedAndLeftOutSamples) {
+  const std::string html =
+      Folder()
+          .with_details(
+              R"("sharding":{"samples":3,"repeated":[1],"left_out":1,"rank_of_sample":[1,0,-1]})")
+          .html();
+  EXPECT_THAT(part_of(html, "\"sample 0\"", "</span>"), ::testing::EndsWith(">1"));
+  EXPECT_THAT(part_of(html, "\"sample 1\"", "</span>"), HasSubstr("twice"));
+  EXPECT_THAT(part_of(html, "\"sample 2\"", "</span>"), ::testing::EndsWith(">-"));
+  EXPECT_THAT(html, AllOf(HasSubstr("repeats 1 sample: 1."), HasSubstr("leaves out 1 sample.")));
+}
+
+TEST(Page, KeepsNamesAsText) {
+  const std::string name = R"(<q>&\"'\u0007\u202e)"
+                           "\xff";
+  Folder run("<q>\n\xc0\xaf");
+  run.with_details(fmt::format(
+      R"("app":"{0}","config":{{"arch":"{0}","{0}":"{0}"}},"command":"{0}","caveats":["{0}"],)"
+      R"("classes":["{0}","{1}"],"confusion":[[0,1,1]],"simulated_link":"{0}",)"
+      R"("buckets":[{{"bytes":4,"parameters":["{0}"]}}])",
+      name, std::string(5000, 'w')));
+  run.with_trace({span(1, 0, "collective", 0, 5, name)});
+  Folder other;
+  other.with_summary(R"("config":{"arch":"lenet"})", name);
+
+  for (const std::string& html : {run.html(), other.html(), html_for({run.path(), other.path()})}) {
+    EXPECT_THAT(html, HasSubstr(R"(&#60;q&#62;&#38;&#34;&#39;\x07\u202e�)"));
+    for (const char* raw : {"<q", "\a", "\x80\xae", "\xff", "\xc0", "<script", "src=", "href="}) {
+      EXPECT_THAT(html, Not(HasSubstr(raw)));
+    }
+    EXPECT_THAT(html, Not(HasSubstr(std::string(201, 'w'))));
+  }
+}
+
+TEST(Page, StaysSmallForALargeRunAndSaysWhatItLeavesOut) {
+  std::string lines;
+  for (int step = 1; step <= 4000; ++step) lines += metrics("step", step, "1");
+  std::vector<std::string> cells;
+  std::vector<std::string> events;
+  for (int i = 0; i < 2000; ++i) {
+    cells.push_back(fmt::format("[{},{},{}]", i, (i + 1) % 2000, i == 1234 ? 50 : 1));
+    events.push_back(span(1, i % 40, "forward", i / 40, i / 40 + 1));
+  }
+  const std::vector<std::string> buckets(500, R"({"bytes":4,"parameters":["weight"]})");
+  const std::string html =
+      Folder()
+          .with("metrics.jsonl", lines)
+          .with_trace(events)
+          .with_details(fmt::format(R"("confusion":[{}],"buckets":[{}])", fmt::join(cells, ","),
+                                    fmt::join(buckets, ",")))
+          .html();
+  EXPECT_LT(html.size(), 150'000);
+  EXPECT_THAT(html, AllOf(HasSubstr("mean of up to 10 values"), HasSubstr("first 32 of 40 ranks"),
+                          HasSubstr("first 200 of 500 buckets"), HasSubstr("Of 2,000 classes")));
+  EXPECT_THAT(part_of(html, "<table class=\"matrix\"", "</table>"), HasSubstr("class 1234"));
+}
+
+TEST(Page, NamesTheFileAtFault) {
+  EXPECT_REFUSED(Folder().with("summary.json", "{").html(), "summary.json is damaged");
+  EXPECT_REFUSED(Folder().with("summary.json", "[]").html(), "summary.json", "an object");
+  EXPECT_REFUSED(Folder().with_summary(R"("format":2)").html(), "summary.json has format 2");
+  EXPECT_REFUSED(Folder().with_summary(R"("steps":-1)").html(), "summary.json", "whole number");
+  EXPECT_REFUSED(Folder().with_details(R"("confusion":[[1]])").html(), "details.json is damaged");
+  EXPECT_REFUSED(Folder().with_summary(R"("steps":1)").with("trace.json", "").html(), "trace.json");
+  EXPECT_REFUSED(Folder().with("metrics.jsonl", "{}\n{\n{}\n").html(), "metrics.jsonl", "line 2");
+  EXPECT_REFUSED(html_for(std::vector<std::filesystem::path>(9, "run")), "9 runs", "at most 8");
+}
+
+TEST(Comparison, ListsWhatDiffersAndWhichWeightsAreEqual) {
+  Folder a;
+  Folder b;
+  Folder c;
+  a.with_summary(R"("config":{"lr":0.1,"seed":1})");
+  b.with_summary(R"("config":{"lr":0.1,"seed":2})", "decade");
+  c.with_summary(R"("config":{"lr":0.1,"seed":1})");
+  const std::string html = html_for({a.path(), b.path()});
+  EXPECT_THAT(html, HasSubstr("The weights differ"));
+  EXPECT_THAT(part_of(html, "What differs", "</section>"),
+              AllOf(HasSubstr(">seed<"), Not(HasSubstr(">lr<"))));
+  EXPECT_THAT(html_for({a.path(), c.path()}), HasSubstr("The weights are the same"));
+  EXPECT_THAT(part_of(html_for({a.path(), b.path(), c.path()}), "Some have the same", "</p>"),
+              AllOf(HasSubstr(">A<"), Not(HasSubstr(">B<")), HasSubstr(">C<")));
+}
+
+TEST(Comparison, DrawsTimelinesOnOneScale) {
+  Folder slow;
+  Folder fast;
+  slow.with_summary(R"("steps":1)").with_trace({span(1, 0, "forward", 0, 200)});
+  fast.with_summary(R"("steps":1)").with_trace({span(1, 0, "forward", 0, 50)});
+  const std::string html = html_for({slow.path(), fast.path()});
+  EXPECT_THAT(part_of(html, "id=\"timeline\"", "<!--"), HasSubstr("M0 1h1000"));
+  EXPECT_THAT(part_of(html, "id=\"timeline-2\"", "<!--"), HasSubstr("M0 1h250"));
+}
+
+}  // namespace
+}  // namespace lockstep::report
