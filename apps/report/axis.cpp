@@ -32,6 +32,12 @@ Axis::Axis(double low, double high, double least_step) : low_(low), high_(high) 
   step_ = round_step_from(std::max((high_ - low_) / most_intervals, least_step));
 }
 
+Axis Axis::logarithmic(double low, double high) {
+  Axis axis(std::log10(low), std::log10(high), 1);
+  axis.is_logarithmic_ = true;
+  return axis;
+}
+
 Axis Axis::widened() const {
   Axis wide = *this;
   wide.low_ = std::floor(low_ / step_ + slack) * step_;
@@ -39,11 +45,16 @@ Axis Axis::widened() const {
   return wide;
 }
 
+double Axis::share(double value) const {
+  return ((is_logarithmic_ ? std::log10(value) : value) - low_) / (high_ - low_);
+}
+
 std::vector<Axis::Tick> Axis::ticks() const {
   std::vector<Tick> ticks;
   const auto last = static_cast<int64_t>(std::floor(high_ / step_ + slack));
   for (auto i = static_cast<int64_t>(std::ceil(low_ / step_ - slack)); i <= last; ++i) {
-    const double value = static_cast<double>(i) * step_;
+    const double place = static_cast<double>(i) * step_;
+    const double value = is_logarithmic_ ? std::pow(10, place) : place;
     ticks.push_back({value, label_of(value)});
   }
   return ticks;
@@ -51,6 +62,7 @@ std::vector<Axis::Tick> Axis::ticks() const {
 
 std::string Axis::label_of(double value) const {
   if (value == 0) return "0";
+  if (is_logarithmic_) return fmt::format("{:.5g}", value);
   if (step_ < 1e-4 || step_ >= 1e9) return fmt::format("{:.3g}", value);
   if (step_ >= 1e5 && high_ >= 1e6) return fmt::format("{:g}M", value / 1e6);
   if (step_ >= 1e3 && high_ >= 1e4) return fmt::format("{:g}k", value / 1e3);

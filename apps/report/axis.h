@@ -5,7 +5,7 @@
 
 namespace lockstep::report {
 
-/// A linear scale with round ticks, few enough for a phone.
+/// A scale with round ticks, few enough for a phone.
 class Axis {
  public:
   struct Tick {
@@ -16,11 +16,14 @@ class Axis {
   /// Ticks lie at least `least_step` apart: 1 for whole numbers.
   Axis(double low, double high, double least_step = 0);
 
+  /// Each tick is a multiple of the one before. `low` must be above 0.
+  static Axis logarithmic(double low, double high);
+
   /// The same, but with a tick at each end.
   Axis widened() const;
 
   /// 0 at the low end, and 1 at the high one.
-  double share(double value) const { return (value - low_) / (high_ - low_); }
+  double share(double value) const;
 
   std::vector<Tick> ticks() const;
 
@@ -30,6 +33,7 @@ class Axis {
   double low_;
   double high_;
   double step_;
+  bool is_logarithmic_ = false;  ///< Then the three above are exponents of 10.
 };
 
 }  // namespace lockstep::report

@@ -30,6 +30,10 @@ std::string buckets_lesson(const Run& run) {
     return "Gradients are packed into buckets, last layer first. A single rank sends nothing; with "
            "more, each bucket is one all-reduce.";
   }
+  if (mode == Text("overlap") && run.buckets.size() == 1) {
+    return "All gradients fit into one bucket, which is full only when backward ends. With a "
+           "smaller <code>--bucket-mb</code>, the first all-reduce would start sooner.";
+  }
   if (mode == Text("naive")) {
     return "With <code>--sync naive</code> each parameter has an all-reduce of its own, after "
            "backward. Each one pays the link's latency, however small it is.";

@@ -19,7 +19,7 @@ Cells headings_for(const Runs& runs, std::string first) {
 
 Cells names_of_results() {
   return {"Top-1 accuracy", "Validation loss", "Training loss", "Images per second",
-          "Steps",          "Ranks",           "Virtual ranks", "Hash of the weights"};
+          "Steps",          "Ranks",           "Virtual ranks", "Weights hash"};
 }
 
 Cells results_of(const Run& run) {
@@ -75,7 +75,8 @@ std::string differences_in(const Runs& runs, Settings Run::* kind, const std::st
       const Settings& settings = run.*kind;
       const Text value = settings.contains(key) ? settings.at(key) : Text("–");
       if (!settings.empty()) values.insert(value.bytes());
-      row.push_back(settings.empty() ? "unknown" : isolated(value));
+      row.push_back(settings.empty() ? "unknown"
+                                     : isolated(value, key.ends_with("sha256") ? 12 : 60));
     }
     if (values.size() > 1) rows.push_back(row);
   }
@@ -102,8 +103,9 @@ std::string compared_results(const Runs& runs) {
   for (const std::string& name : names_of_results()) rows.push_back({name});
   for (size_t i = 0; i < runs.size(); ++i) {
     const Run& run = runs[i];
-    key += paragraph(fmt::format("{} <small>{} {}</small>", run_title(runs, i), isolated(run.app),
-                                 isolated(run.simulated_link)));
+    const std::string link = run.simulated_link.empty() ? "" : " · " + isolated(run.simulated_link);
+    key += paragraph(
+        fmt::format("{} <small>{}{}</small>", run_title(runs, i), isolated(run.app), link));
     for (size_t row = 0; const std::string& cell : results_of(run)) rows[row++].push_back(cell);
   }
   return "<div class=\"key\">" + key + "</div>\n" +

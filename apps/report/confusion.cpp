@@ -71,8 +71,11 @@ std::string matrix(const Run& run, const std::set<int64_t>& shown) {
     const Text name = index == other_classes ? Text("any other") : class_name(run, index);
     return fmt::format(R"(<th title="{}">{}</th>)", name.shortened(200), isolated(name, 28));
   };
-  std::string html =
-      R"(<div class="scroll"><table class="matrix"><thead><tr><th>predicted →<br>true ↓</th>)";
+  const bool has_long_names = std::ranges::any_of(
+      shown, [&](int64_t index) { return class_name(run, index).bytes().size() > 3; });
+  std::string html = fmt::format(R"(<div class="scroll"><table class="matrix"><thead{}>)"
+                                 "<tr><th>predicted →<br>true ↓</th>",
+                                 has_long_names ? R"( class="turned")" : "");
   for (const int64_t column : columns) html += heading(column);
   html += "</tr></thead><tbody>\n";
   for (const int64_t label : shown) {

@@ -49,8 +49,7 @@ std::string accuracy_chart(std::string lesson, std::vector<Series> series) {
                         .lesson = std::move(lesson),
                         .x_label = "epoch",
                         .series = std::move(series),
-                        .starts_at_zero = false,
-                        .y_unit = "%"});
+                        .scale = Scale::percent});
 }
 
 std::string learning_rate_chart(std::vector<Series> series) {
@@ -90,7 +89,8 @@ std::string curves(const Run& run) {
                 "loss rises meanwhile, the model is learning its samples by heart.",
       .x_label = "step",
       .series = {{"training", training_loss(run), 0},
-                 {"validation", scores_by(&Record::step, run, &Scores::loss), 1}}});
+                 {"validation", scores_by(&Record::step, run, &Scores::loss), 1}},
+      .scale = Scale::loss});
 
   std::vector<Series> accuracies = {{"top-1", top1(run), 0}};
   std::string lesson = "The share of unseen samples that the model gets right, each counted once.";
@@ -124,12 +124,14 @@ std::string compared_curves(const Runs& runs) {
       .lesson = "Runs with the same bits lie exactly on each other. A run with a larger global "
                 "batch takes fewer steps for an epoch.",
       .x_label = "step",
-      .series = of_each_run(training_loss)});
+      .series = of_each_run(training_loss),
+      .scale = Scale::loss});
   charts += draw(LineChart{.title = "Validation loss",
                            .lesson = "The loss on unseen samples. Where it turns upwards, a model "
                                      "has begun to learn its training samples by heart.",
                            .x_label = "epoch",
-                           .series = of_each_run(validation_loss)});
+                           .series = of_each_run(validation_loss),
+                           .scale = Scale::loss});
   charts += accuracy_chart(
       "Top-1, after each epoch. Another seed alone moves it, so do not trust a small gap.",
       of_each_run(top1));

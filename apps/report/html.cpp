@@ -17,7 +17,7 @@ bdi{display:inline-block;max-width:100%;overflow:hidden;vertical-align:bottom}
 code,pre{font:13px/1.5 ui-monospace,Menlo,Consolas,monospace}
 p code{white-space:nowrap}
 pre{margin:4px 0 10px;padding:10px 12px;border-radius:6px;background:#f3f5f7;white-space:pre-wrap;
-  overflow:hidden}
+  word-break:break-all;overflow:hidden}
 summary{color:#005a8e;cursor:pointer}
 details{margin:6px 0}
 .note,small{color:#545c66;font-size:13px}
@@ -34,7 +34,7 @@ details{margin:6px 0}
 .beside{display:flex;flex-wrap:wrap;gap:0 40px}
 .beside>*{min-width:0}
 .beside>:last-child{flex:1 1 280px}
-.mistakes th:last-child{white-space:nowrap}
+.mistakes thead th,.mistakes td:last-child{white-space:nowrap}
 figure{display:flex;flex-direction:column;margin:0 0 8px}
 figcaption{flex:1}
 .legend{display:flex;flex-wrap:wrap;gap:0 16px;font-size:13px}
@@ -53,12 +53,13 @@ tbody th{font-weight:400}
 .numbers td,.numbers thead th+th{text-align:right;white-space:nowrap}
 .results th,.samples th,.buckets th,.buckets td:nth-child(2){white-space:nowrap}
 .results tbody th,.settings tbody th{position:sticky;left:0;background:#fff}
-.settings th{min-width:130px}
-.settings td{min-width:90px}
+.settings th{min-width:150px}
+.settings thead th+th,.settings td{min-width:84px}
 .buckets{width:100%}
-.buckets td:nth-child(2){width:28%}
-.buckets td:last-child{width:66%}
-.buckets td,.buckets bdi,.buckets summary{font-size:13px}
+.buckets td:nth-child(2){width:20%}
+.buckets td:last-child{width:75%;padding-right:0}
+.buckets td{font-size:13px}
+.buckets bdi{display:inline}
 .buckets details{margin:0}
 .bar{min-width:2px;height:8px;background:#e69f00}
 .map{display:grid;grid-template-columns:repeat(auto-fill,minmax(var(--cell),1fr));gap:2px;
@@ -71,12 +72,14 @@ tbody th{font-weight:400}
 .matrix bdi{display:block;text-overflow:ellipsis}
 .matrix thead th{padding-bottom:4px;vertical-align:bottom}
 .matrix thead th:first-child{padding-right:6px;color:#545c66;text-align:right}
-.matrix thead bdi{max-height:130px;margin:auto;writing-mode:vertical-rl;rotate:180deg}
+.matrix th{text-align:center}
+.matrix .turned bdi{max-height:130px;margin:auto;writing-mode:vertical-rl;rotate:180deg}
 .matrix tbody bdi{max-width:190px;margin-left:auto;padding-right:6px;text-align:right}
 @media(max-width:600px){
   h1{font-size:21px}
-  th,td{padding-right:10px}
-  .matrix{font-size:11px}
+  th,td{padding-right:10px;font-size:13px}
+  .results small{display:inline-block;width:min-content;white-space:normal;overflow-wrap:normal}
+  .matrix th,.matrix td{font-size:11px}
   .matrix td{min-width:26px;height:26px}
   .matrix tbody bdi{max-width:74px}
 }

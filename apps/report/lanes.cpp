@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "report/axis.h"
 #include "report/html.h"
@@ -49,29 +50,36 @@ std::string painted(const Lane& lane, const Axis& axis, int top) {
   return svg + "</svg>\n";
 }
 
-/// Empty if none fits.
-Text label_within(const Block& block, double pixels) {
-  const auto found = std::ranges::find_if(block.labels, [&](const Text& label) {
-    return 4 + 6.4 * static_cast<double>(label.bytes().size()) <= pixels;
-  });
-  return found == block.labels.end() ? Text() : *found;
+std::string label_at(double share, int top, bool ends_there, Colour colour, const Text& label) {
+  return fmt::format(R"(<text x="{:.1f}%" y="{}" {} fill="{}">{}</text>)", 100 * share, top + 14,
+                     ends_there ? R"(dx="-3" text-anchor="end")" : R"(dx="3")", colour.ink, label);
 }
 
 std::string labels_of(const Lane& lane, const Axis& axis, int top, double pixels) {
+  const double margin = 12 / pixels;  // Between a label in a gap and the block that it is not of.
   std::string svg;
+  double taken_until = -margin;
   for (size_t i = 0; i < lane.blocks.size(); ++i) {
     const Block& block = lane.blocks[i];
+    const double next =
+        i + 1 < lane.blocks.size() ? axis.share(lane.blocks[i + 1].begin) : 1 + margin;
     const double left = axis.share(block.begin);
-    const double next = i + 1 < lane.blocks.size() ? axis.share(lane.blocks[i + 1].begin) : 1;
-    const double right = lane.labels_may_stick_out ? next : std::min(next, axis.share(block.end));
-    const Text within = label_within(block, (right - left) * pixels);
-    const Text before =
-        lane.labels_may_stick_out && i == 0 ? label_within(block, left * pixels) : Text();
-    const bool goes_before = !before.empty() && (within.empty() || within == block.labels.back());
-    if (!goes_before && within.empty()) continue;
-    svg += fmt::format(R"(<text x="{:.1f}%" y="{}" {} fill="{}">{}</text>)", 100 * left, top + 14,
-                       goes_before ? R"(dx="-3" text-anchor="end")" : R"(dx="3")", block.colour.ink,
-                       goes_before ? before : within);
+    const double right = std::min(axis.share(block.end), next);
+    const double gap_before = left - std::exchange(taken_until, right);
+    for (const Text& label : block.labels) {
+      const double width = (4 + 6.2 * static_cast<double>(label.bytes().size())) / pixels;
+      if (width <= right - left) {
+        svg += label_at(left, top, false, block.colour, label);
+      } else if (lane.has_labels_in_gaps && width + margin <= gap_before) {
+        svg += label_at(left, top, true, block.colour, label);
+      } else if (lane.has_labels_in_gaps && width + margin <= next - right) {
+        svg += label_at(right, top, false, block.colour, label);
+        taken_until += width;
+      } else {
+        continue;
+      }
+      break;
+    }
   }
   return svg;
 }

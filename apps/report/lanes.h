@@ -16,8 +16,8 @@ struct Block {
 };
 
 struct Lane {
-  std::vector<Block> blocks{};        ///< By their beginning.
-  bool labels_may_stick_out = false;  ///< Into the gap beside a block.
+  std::vector<Block> blocks{};      ///< By their beginning.
+  bool has_labels_in_gaps = false;  ///< Beside a block that is too short for its own.
 };
 
 struct LanesOfRank {

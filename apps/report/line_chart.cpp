@@ -12,7 +12,7 @@ namespace {
 
 constexpr int plot_height = 190;
 constexpr size_t most_points = 400;
-constexpr size_t most_points_with_dots = 30;
+constexpr size_t most_points_with_dots = 15;
 
 /// Dashes let one curve show through another, as when two runs have the same bits.
 constexpr std::array<std::string_view, distinct_colours.size()> dashes = {
@@ -44,6 +44,17 @@ std::vector<Point> thinned(const std::vector<Point>& points, size_t group) {
   return means;
 }
 
+bool needs_logarithms(Scale scale, const Extent& ys) {
+  return scale == Scale::loss && ys.low > 0 && ys.high > 20 * ys.low;
+}
+
+Axis y_axis(Scale scale, Extent ys) {
+  if (needs_logarithms(scale, ys)) return Axis::logarithmic(ys.low, ys.high).widened();
+  // With 99 in it, an axis does not make room above a lone 100%.
+  ys.add(scale == Scale::percent ? std::min(ys.low, 99.0) : 0);
+  return Axis(ys.low, ys.high).widened();
+}
+
 std::string stroke_of(const Series& series) {
   return fmt::format(R"(fill="none" stroke="{}" stroke-width="2" stroke-dasharray="{}")",
                      distinct_colours.at(series.style).fill, dashes.at(series.style));
@@ -64,7 +75,8 @@ std::string grid_of(const LineChart& chart, const Axis& x, const Axis& y) {
   for (const auto& [value, label] : y.ticks()) {
     svg += fmt::format(R"(<line x2="100%" y1="{0:.0f}.5" y2="{0:.0f}.5" stroke="#e4e7eb"/>)"
                        R"(<text x="-8" y="{0:.0f}" dy="4" text-anchor="end">{1}{2}</text>)",
-                       plot_height * std::abs(1 - y.share(value)), label, chart.y_unit);
+                       plot_height * std::abs(1 - y.share(value)), label,
+                       chart.scale == Scale::percent ? "%" : "");
   }
   for (const auto& [value, label] : x.ticks()) {
     svg += fmt::format(R"(<line x1="{0:.1f}%" x2="{0:.1f}%" y1="{1}" y2="{2}" stroke="#8a929c"/>)"
@@ -120,22 +132,22 @@ std::string draw(const LineChart& chart) {
     }
   }
   if (shown.empty()) return "";
-  if (chart.starts_at_zero) ys.add(0);
-  if (chart.y_unit == "%" && ys.high > 99) ys.add(99);  // Or a lone 100% would get room above it.
   if (xs.low < xs.high / 4 && xs.high > 10) xs.add(0);
 
   const Axis x(xs.low, xs.high, 1);
-  const Axis y = Axis(ys.low, ys.high).widened();
+  const Axis y = y_axis(chart.scale, ys);
   std::string plot = grid_of(chart, x, y);
   for (const Series& series : shown) plot += curve_of(series, x, y);
-  const std::string thinning =
-      largest_group == 1 ? ""
-                         : note(fmt::format("A point is the mean of up to {} in a row.",
-                                            counted(static_cast<int64_t>(largest_group), "value")));
+  std::string how_to_read = needs_logarithms(chart.scale, ys) ? "The scale is logarithmic. " : "";
+  if (largest_group > 1) {
+    how_to_read += fmt::format("A point is the mean of up to {} in a row.",
+                               counted(static_cast<int64_t>(largest_group), "value"));
+  }
   return fmt::format(
       "<figure><figcaption><h3>{0}</h3>{1}{2}{3}</figcaption>\n{4}"
       "<svg class=\"chart\" height=\"{5}\" role=\"img\" aria-label=\"{0}\">{6}</svg></figure>\n",
-      chart.title, note(chart.lesson), thinning, chart.remark, legend_of(shown), plot_height, plot);
+      chart.title, note(chart.lesson), note(how_to_read), chart.remark, legend_of(shown),
+      plot_height, plot);
 }
 
 }  // namespace lockstep::report

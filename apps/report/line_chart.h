@@ -16,13 +16,18 @@ struct Series {
   size_t style = 0;  ///< Its place in `distinct_colours`. Each has its own dashes too.
 };
 
+enum class Scale {
+  from_zero,
+  percent,  ///< Only the part that the curves cover.
+  loss,     ///< Logarithmic if the end of a curve would otherwise lie flat on the floor.
+};
+
 struct LineChart {
   std::string title;
   std::string lesson;
   std::string x_label;  ///< x is a whole number.
   std::vector<Series> series;
-  bool starts_at_zero = true;
-  std::string y_unit{};
+  Scale scale = Scale::from_zero;
   std::string remark{};
 };
 

@@ -27,7 +27,7 @@ std::string headline_figures(const Run& run) {
   }
   if (!std::isnan(outcome.loss)) {
     html += headline_figure("Training loss", rounded(outcome.loss),
-                            run.is_finished() ? "mean of the last epoch" : "the latest");
+                            run.is_finished() ? "in the last epoch" : "the latest");
   }
   if (!std::isnan(outcome.images_per_second)) {
     html += headline_figure("Images per second", rounded(outcome.images_per_second),

@@ -15,7 +15,6 @@ namespace colour {
 inline constexpr Colour blue{"#0072b2", "#fff"};
 inline constexpr Colour sky{"#56b4e9"};
 inline constexpr Colour green{"#009e73"};
-inline constexpr Colour yellow{"#f0e442"};
 inline constexpr Colour orange{"#e69f00"};
 inline constexpr Colour light_orange{"#f7cd79"};
 inline constexpr Colour red{"#d55e00"};

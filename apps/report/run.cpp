@@ -19,7 +19,9 @@ using internal::reject;
 
 namespace {
 
-using Json = nlohmann::json;
+/// A type of our own. With nlohmann::json, the linker would take the parser of a file that is
+/// compiled without optimisation.
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, long long>;
 
 constexpr int64_t newest_format = 1;
 
@@ -42,9 +44,12 @@ void expect(bool holds, std::string_view what, const Json& found) {
     throw Damage(fmt::format("expected {}, but found a JSON {}", what, found.type_name()));
 }
 
+/// A name that is not UTF-8 costs a second try, and not the report.
 Json parsed(std::string_view text) {
   try {
-    return Json::parse(text);
+    Json json = Json::parse(text, nullptr, false);
+    if (json.is_discarded()) json = Json::parse(as_valid_utf8(text));
+    return json;
   } catch (const Json::parse_error& error) {
     throw Damage(fmt::format("it is not valid JSON at byte {}", error.byte));
   } catch (const Json::out_of_range&) {
@@ -169,6 +174,10 @@ void add_identity(Run& run, const Json& json) {
   run.world_size = count_in(member(json, "world_size"));
   run.virtual_ranks = std::max(run.world_size, count_in(member(json, "virtual_ranks")));
   run.config = settings_in(member(json, "config"));
+  if (run.world_size > 1 &&
+      (run.config.contains("simulated_latency_ms") || run.config.contains("simulated_mbps"))) {
+    run.simulated_link = Text("simulated link");  // The details say more.
+  }
 }
 
 void add_summary(Run& run, const Json& json) {
@@ -227,7 +236,7 @@ void add_metrics_line(Run& run, const Json& json) {
 void read_json(Run& run, const fs::path& path, void (*add)(Run&, const Json&)) {
   if (!is_there(path)) return;
   try {
-    const Json json = parsed(as_valid_utf8(internal::read_whole_file(path)));
+    const Json json = parsed(internal::read_whole_file(path));
     if (const int64_t format = count_in(member(json, "format")); format > newest_format) {
       reject("{} has format {}, but this version of Lockstep reads up to format {}", shown(path),
              format, newest_format);

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t most_listed_ranks = 256;
 
 constexpr std::array<Colour, time_parts.size()> colour_of_part = {
-    colour::purple, colour::blue, colour::orange, colour::grey, colour::black};
+    colour::green, colour::blue, colour::orange, colour::grey, colour::black};
 
 LanesOfRank bar_of(int64_t rank, const std::array<double, time_parts.size()>& seconds) {
   Lane lane;

@@ -80,7 +80,7 @@ std::vector<Text> labels_of_collective(const TraceEvent& event) {
   constexpr std::string_view bucket = "bucket ";
   const std::string& name = event.name.bytes();
   const std::string label = name.substr(0, name.find_first_of(":("));
-  std::vector<Text> labels = {Text(label + ", " + as_size(event.bytes)), Text(label)};
+  std::vector<Text> labels = {Text(label)};
   if (label.starts_with(bucket)) labels.emplace_back(label.substr(bucket.size()));
   return labels;
 }
@@ -92,7 +92,7 @@ LaneChart chart_of(const Run& run, const TracedStep& step, std::string id, doubl
                            counted(std::ssize(step.by_rank), "rank")),
       .simulated_link = run.simulated_link,
       .seconds = seconds,
-      .legend = {{"data", colour::purple},
+      .legend = {{"data", colour::green},
                  {"forward", colour::sky},
                  {"backward", colour::blue},
                  {"wait", colour::grey},
@@ -100,7 +100,7 @@ LaneChart chart_of(const Run& run, const TracedStep& step, std::string id, doubl
                  {"collective", colour::orange}}};
   for (const auto& [rank, events] : step.by_rank) {
     Lane work;
-    Lane collectives{.labels_may_stick_out = true};
+    Lane collectives{.has_labels_in_gaps = true};
     for (const TraceEvent& event : events) {
       const auto kind = std::ranges::find(chart.legend, event.category, &LegendEntry::name);
       if (is_collective(event)) {

@@ -73,6 +73,9 @@ TEST(Axis, HasRoundTicks) {
   EXPECT_THAT(labels_on(Axis(0, 39'000, 1)), ElementsAre("0", "10k", "20k", "30k"));
   EXPECT_THAT(labels_on(Axis(1, 3, 1)), ElementsAre("1", "2", "3"));
   EXPECT_THAT(labels_on(Axis(6, 6, 1)), ElementsAre("5", "6", "7"));
+  EXPECT_THAT(labels_on(Axis::logarithmic(0.04, 2.3).widened()),
+              ElementsAre("0.01", "0.1", "1", "10"));
+  EXPECT_DOUBLE_EQ(Axis::logarithmic(0.1, 10).share(1), 0.5);
 }
 
 TEST(Page, DrawsLossesToScaleWithAGapForNull) {
@@ -135,12 +138,11 @@ TEST(Page, ShowsTheMedianWarmStepWithItsCollectives) {
                                .with_details(R"("simulated_link":"simulated link of 5 ms")")
                                .with_trace(events)
                                .html();
-  EXPECT_THAT(
-      part_of(html, R"(<svg xmlns="http://www.w3.org/2000/svg" id="timeline")",
-              "<!-- end of timeline -->"),
-      AllOf(HasSubstr("Step 3 took 100 ms on 2 ranks"), HasSubstr("<style>"),
-            HasSubstr("simulated link of 5 ms"), HasSubstr(">rank 1<"), HasSubstr("M0 1h500"),
-            HasSubstr("M400 1h400"), HasSubstr(">bucket 0, 2.00 KiB<")));
+  EXPECT_THAT(part_of(html, R"(<svg xmlns="http://www.w3.org/2000/svg" id="timeline")",
+                      "<!-- end of timeline -->"),
+              AllOf(HasSubstr("Step 3 took 100 ms on 2 ranks"), HasSubstr("<style>"),
+                    HasSubstr("simulated link of 5 ms"), HasSubstr(">rank 1<"),
+                    HasSubstr("M0 1h500"), HasSubstr("M400 1h400"), HasSubstr(">bucket 0<")));
   EXPECT_THAT(html, HasSubstr("25% of the time in collectives"));
 }
 
