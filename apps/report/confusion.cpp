@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <tuple>
 
 #include "report/html.h"
 #include "report/sections.h"
@@ -27,8 +28,8 @@ int64_t class_count(const Run& run) {
 
 /// Mistakes before right answers, and the most frequent first.
 std::vector<ConfusionCell> worst_first(std::vector<ConfusionCell> cells) {
-  std::ranges::stable_sort(cells, {}, [](const ConfusionCell& cell) {
-    return std::pair(cell.label == cell.predicted, -cell.count);
+  std::ranges::sort(cells, {}, [](const ConfusionCell& cell) {
+    return std::tuple(cell.label == cell.predicted, -cell.count, cell.label, cell.predicted);
   });
   return cells;
 }

@@ -108,9 +108,8 @@ std::string curves(const Run& run) {
 
 std::string compared_curves(const Runs& runs) {
   const auto of_each_run = [&](Points (*points_of)(const Run&)) {
-    std::vector<Series> series;
-    for (size_t i = 0; i < runs.size(); ++i)
-      series.push_back({run_badge(i), points_of(runs[i]), i});
+    std::vector<Series> series(runs.size());
+    for (size_t i = 0; i < runs.size(); ++i) series[i] = {run_badge(i), points_of(runs[i]), i};
     return series;
   };
   std::string simulated;

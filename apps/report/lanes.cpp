@@ -18,13 +18,13 @@ constexpr int line_height = 20;
 constexpr int lane_columns = 1000;
 
 /// Labels are chosen twice, for the least width of a lane in pixels on either side of the
-/// stylesheet's break.
+/// stylesheet's break. As a file of its own, with no body around it, the picture is always wide.
 constexpr double narrow_lane = 330;
 constexpr double wide_lane = 790;
 constexpr std::string_view lanes_stylesheet =
     ".lanes{font:12px Helvetica,Arial,sans-serif;fill:#1b1f24}"
     ".lanes .inner{overflow:visible}.lanes .narrow{display:none}"
-    "@media(max-width:879px){.lanes .narrow{display:inline}.lanes .wide{display:none}}";
+    "@media(max-width:879px){body .lanes .narrow{display:inline}body .lanes .wide{display:none}}";
 
 std::string painted(const Lane& lane, const Axis& axis, int top) {
   const auto column_at = [&](double seconds) {

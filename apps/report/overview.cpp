@@ -96,10 +96,10 @@ std::string recipe(const Run& run) {
 }
 
 std::string reproduction(const Run& run) {
-  return section("Run it again",
-                 run.command.empty() ? ""
-                                     : "With the same data, the same build and the same kind of "
-                                       "processor, this command gives weights with the same hash.",
+  const std::string lesson = fmt::format(
+      "With the same data, the same build and the same kind of processor, this command gives {}.",
+      run.is_evaluation() ? "the same scores" : "weights with the same hash");
+  return section("Run it again", run.command.empty() ? "" : lesson,
                  recipe(run) + folded_settings("All settings", run.config) +
                      folded_settings("Machine, build and data", run.environment));
 }

@@ -65,15 +65,15 @@ const Json& member(const Json& object, const char* key) {
   return found == object.end() ? null : *found;
 }
 
-const Json& list(const Json& value) {
+void expect_list(const Json& value) {
   expect(value.is_array() || value.is_null(), "a list", value);
-  return value;
 }
 
 template <typename Read>
 auto list_of(const Json& values, Read read) {
+  expect_list(values);
   std::vector<decltype(read(values))> items;
-  for (const Json& value : list(values)) items.push_back(read(value));
+  for (const Json& value : values) items.push_back(read(value));
   return items;
 }
 
@@ -209,7 +209,9 @@ void add_details(Run& run, const Json& json) {
 }
 
 void add_trace(Run& run, const Json& json) {
-  for (const Json& event : list(member(json, "traceEvents"))) {
+  const Json& events = member(json, "traceEvents");
+  expect_list(events);
+  for (const Json& event : events) {
     if (text_in(member(event, "ph")) != Text("X")) continue;
     const double begin = time_in(member(event, "ts")) / 1e6;
     const Json& args = member(event, "args");

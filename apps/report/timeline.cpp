@@ -47,7 +47,8 @@ TracedStep typical_step(const Run& run) {
 
   TracedStep step{number, seconds};
   Events events = run.trace.at(number);
-  std::ranges::stable_sort(events, {}, &TraceEvent::begin);
+  std::ranges::sort(events, {},
+                    [](const TraceEvent& event) { return std::pair(event.begin, event.end); });
   const double start = events.front().begin;
   for (TraceEvent& event : events) {
     event.begin -= start;
