@@ -10,11 +10,12 @@ add_custom_target(
 
 set(sources
     agreement.cpp bad_pictures.cpp checkpoint.cpp command_line.cpp config_file.cpp console.cpp
-    datasets.cpp details.cpp device.cpp dummy_data.cpp explain.cpp flags.cpp gpu_processes.cpp
+    datasets.cpp details.cpp device.cpp dummy_data.cpp flags.cpp gpu_processes.cpp
     image_sizes.cpp loss_log.cpp model_card.cpp networks.cpp observer.cpp plan.cpp provenance.cpp
     rank.cpp recipe.cpp reporter.cpp reproduction.cpp resume.cpp run.cpp run_files.cpp run_folder.cpp
     shard.cpp sharding.cpp simulated_link.cpp stop_signal.cpp tensorboard.cpp text_file.cpp
-    time_splitter.cpp trainer.cpp training.cpp validate.cpp weights.cpp)
+    trainer.cpp training.cpp validate.cpp weights.cpp
+    explain/plan_text.cpp explain/time_splitter.cpp explain/time_text.cpp)
 list(TRANSFORM sources PREPEND train/)
 add_library(lockstep_train STATIC ${sources} ${commit_source})
 add_dependencies(lockstep_train lockstep_commit)
@@ -25,8 +26,8 @@ target_link_libraries(
   PRIVATE lockstep_internal CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 # These are slow to optimise, and seldom run.
 set_property(SOURCE train/checkpoint.cpp train/command_line.cpp train/config_file.cpp train/details.cpp
-                    train/explain.cpp train/flags.cpp train/model_card.cpp train/run_files.cpp
-             PROPERTY COMPILE_OPTIONS -O0)
+                    train/explain/plan_text.cpp train/explain/time_text.cpp train/flags.cpp
+                    train/model_card.cpp train/run_files.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 foreach(app train_mnist train_cifar train_imagenet)
   add_executable(${app} ${app}.cpp)

@@ -66,6 +66,13 @@ Console::~Console() {
 void Console::say(const std::string& line) {
   clear_bar();
   if (speaks_) write_now(line + "\n");
+  last_line_is_blank_ = line.empty();
+}
+
+void Console::say_apart(const std::string& lines) {
+  if (!last_line_is_blank_) say("");
+  say(lines);
+  say("");
 }
 
 void Console::show_plan(const Config& config, const Plan& plan, int64_t dataset_size, int ranks) {

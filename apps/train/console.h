@@ -26,6 +26,8 @@ class Console {
   ~Console();
 
   void say(const std::string& line);
+  /// Sets the lines off by a blank one on either side.
+  void say_apart(const std::string& lines);
 
   /// Says how the work is shared out, and remembers it for the lines that follow.
   void show_plan(const Config& config, const Plan& plan, int64_t dataset_size, int ranks);
@@ -43,6 +45,7 @@ class Console {
   bool speaks_;
   bool is_terminal_;
   bool bar_is_shown_ = false;
+  bool last_line_is_blank_ = false;
   std::chrono::steady_clock::time_point next_redraw_;
   Plan plan_;
   int64_t epochs_ = 0;

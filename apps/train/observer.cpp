@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "train/explain/plan_text.h"
 #include "train/simulated_link.h"
 
 namespace lockstep::train {
@@ -14,24 +15,25 @@ constexpr int64_t steps_between_takes = 50;
 
 }  // namespace
 
-Observer::Observer(Rank& rank) : rank_(rank), is_tracing_(rank.config.trace) {}
+Observer::Observer(Rank& rank)
+    : rank_(rank), is_tracing_(rank.config.trace), charged_until_(rank.started) {}
 
 void Observer::explain_plan(const Details& details) {
   if (!rank_.config.explain) return;
   const int ranks = rank_.group->size();
-  if (details.sharding) rank_.console.say(explain_samples(*details.sharding, ranks));
+  if (details.sharding) rank_.console.say_apart(explain_samples(*details.sharding, ranks));
   if (rank_.datasets.validation) {
-    rank_.console.say(
+    rank_.console.say_apart(
         explain_validation(rank_.datasets.validation->size(), rank_.config.val_batch_size, ranks));
   }
   if (!details.buckets.empty())
-    rank_.console.say(explain_buckets(details.buckets, rank_.config, ranks));
-  if (ranks == 1 || details.buckets.empty()) rank_.console.say("");
+    rank_.console.say_apart(explain_buckets(details.buckets, rank_.config, ranks));
 }
 
 void Observer::begin_epoch(int64_t number) {
-  epoch_ = {.epoch = number};
-  lap();
+  if (in_run_.steps == 0) charge(&WallTime::starting);
+  epoch_ = number;
+  in_epoch_ = {};
 }
 
 void Observer::begin_step(int64_t number) {
@@ -40,37 +42,45 @@ void Observer::begin_step(int64_t number) {
 
 void Observer::end_step() {
   rank_.group->end_step();
-  ++epoch_.steps;
-  ++steps_seen_;
-  const bool ends_window = is_tracing_ && steps_seen_ == rank_.config.trace_steps;
-  if (steps_seen_ % steps_between_takes == 1 || ends_window) take_spans();
+  ++in_epoch_.steps;
+  ++in_run_.steps;
+  const bool ends_window = is_tracing_ && in_run_.steps == rank_.config.trace_steps;
+  if (in_run_.steps % steps_between_takes == 1 || ends_window) take_spans();
   if (ends_window) write_trace();
 }
 
 void Observer::end_steps() {
   take_spans();
-  if (rank_.config.explain) epoch_.by_rank = splitter_.finish(*rank_.group, lap());
+  charge(&WallTime::stepping);
+  if (rank_.config.explain) time_by_rank_ = splitter_.finish(*rank_.group, in_epoch_.stepping);
 }
 
 void Observer::end_validation() {
-  epoch_.validation = lap();
+  charge(&WallTime::validating);
 }
 
 void Observer::end_saving() {
+  charge(&WallTime::saving);
   if (!rank_.config.explain) return;
-  epoch_.saving = lap();
-  rank_.console.say(explain_time(epoch_, describe_link(rank_.config, rank_.group->size())) + "\n");
+  const std::string link = describe_link(rank_.config, rank_.group->size());
+  rank_.console.say_apart(explain_epoch(epoch_, time_by_rank_, in_epoch_, link));
 }
 
 void Observer::end_run() {
-  if (!is_tracing_) return;
-  if (steps_seen_ > 0) return write_trace();
-  rank_.console.say("note: there was no step for --trace to record");
+  if (in_run_.steps == 0) {
+    if (is_tracing_) rank_.console.say("note: there was no step for --trace to record");
+    return;
+  }
+  if (is_tracing_) write_trace();
+  charge(&WallTime::saving);
+  if (rank_.config.explain) rank_.console.say_apart(explain_run(in_run_));
 }
 
-double Observer::lap() {
-  const Clock::time_point start = std::exchange(lap_start_, Clock::now());
-  return std::chrono::duration<double>(lap_start_ - start).count();
+void Observer::charge(double WallTime::* part) {
+  const Clock::time_point start = std::exchange(charged_until_, Clock::now());
+  const double seconds = std::chrono::duration<double>(charged_until_ - start).count();
+  in_epoch_.*part += seconds;
+  in_run_.*part += seconds;
 }
 
 void Observer::take_spans() {
@@ -78,8 +88,8 @@ void Observer::take_spans() {
   if (is_tracing_) trace_.insert(trace_.end(), spans.begin(), spans.end());
   if (!rank_.config.explain || spans.empty()) return;
   splitter_.add(spans);
-  if (steps_seen_ == 1 && rank_.group->size() > 1)
-    rank_.console.say(explain_collectives(spans, rank_.config.print_freq) + "\n");
+  if (in_run_.steps == 1 && rank_.group->size() > 1)
+    rank_.console.say_apart(explain_collectives(spans, rank_.config.print_freq));
 }
 
 /// The clocks are compared past the slow link, whose latency would blur them.
@@ -92,7 +102,7 @@ void Observer::write_trace() {
   });
   rank_.console.say(
       fmt::format("the timeline of {} is in {}/{}; open it at https://ui.perfetto.dev",
-                  counted(steps_seen_, "step"), rank_.config.save_dir, trace_name));
+                  counted(in_run_.steps, "step"), rank_.config.save_dir, trace_name));
 }
 
 }  // namespace lockstep::train

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "train/details.h"
-#include "train/explain.h"
+#include "train/explain/time_splitter.h"
+#include "train/explain/time_text.h"
 #include "train/rank.h"
-#include "train/time_splitter.h"
 
 namespace lockstep::train {
 
@@ -27,26 +27,28 @@ class Observer {
   void end_saving();
 
   /// After end_steps(). Empty without --explain.
-  const std::vector<TimeSplit>& time_by_rank() const { return epoch_.by_rank; }
+  const std::vector<TimeSplit>& time_by_rank() const { return time_by_rank_; }
 
-  /// Writes the trace, if the run was shorter than its window.
+  /// Sums up, and writes the trace if the run was shorter than its window.
   void end_run();
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// The seconds since the last call.
-  double lap();
+  /// Adds the seconds since the last call to that part of the epoch and of the run.
+  void charge(double WallTime::* part);
   void take_spans();
   void write_trace();
 
   Rank& rank_;
   bool is_tracing_;
-  int64_t steps_seen_ = 0;
   std::vector<dist::Span> trace_;
   TimeSplitter splitter_;
-  EpochTime epoch_;
-  Clock::time_point lap_start_;
+  std::vector<TimeSplit> time_by_rank_;
+  int64_t epoch_ = 0;
+  WallTime in_epoch_;
+  WallTime in_run_;
+  Clock::time_point charged_until_;
 };
 
 }  // namespace lockstep::train

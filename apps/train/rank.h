@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -44,6 +45,7 @@ class Rank {
   /// A collective: see BadPictures::share().
   void share_bad_pictures();
 
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
   const App& app;
   Config config;
   // Each wraps the one before. All calls go through `group`.

@@ -7,15 +7,19 @@ add_library(
                       portable/tensors_test.cpp portable/training_test.cpp)
 lockstep_set_up_test_code(device_suite lockstep::lockstep test_ranks)
 
+add_library(nvtx_listener MODULE on_host/nvtx_listener.cpp)
+target_link_libraries(nvtx_listener PRIVATE lockstep_cuda_headers)
+
 lockstep_add_tests(
   cuda_host LABEL cuda-host
-  SOURCES on_host/plans_test.cpp on_host/stream_orders.cpp on_host/trainer_test.cpp
-          on_host/warm_step_test.cpp
+  SOURCES on_host/plans_test.cpp on_host/stream_orders.cpp on_host/trace_test.cpp
+          on_host/trainer_test.cpp on_host/warm_step_test.cpp
   LIBRARIES conformance_suite device_suite test_workspace)
 run_on_stand_in(cuda_host_tests)
-target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps")
+target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps"
+                                                   NVTX_LISTENER="$<TARGET_FILE:nvtx_listener>")
 add_dependencies(cuda_host_tests train_mnist_on_stand_in train_cifar_on_stand_in train_mnist
-                 lockstep_cli)
+                 lockstep_cli nvtx_listener)
 
 lockstep_add_tests(cuda SOURCES real_libraries_test.cpp LIBRARIES test_workspace)
 

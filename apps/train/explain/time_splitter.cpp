@@ -1,4 +1,4 @@
-#include "train/time_splitter.h"
+#include "train/explain/time_splitter.h"
 
 #include <algorithm>
 #include <array>

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/dist/ddp.h"
+
+#include "train/sharding.h"
+
+/// What --explain says before the first step.
+namespace lockstep::train {
+
+std::string explain_samples(const Sharding& sharding, int world_size);
+std::string explain_validation(int64_t samples, int64_t batch_size, int world_size);
+std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const Config& config,
+                            int world_size);
+
+}  // namespace lockstep::train

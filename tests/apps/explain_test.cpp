@@ -1,0 +1,124 @@
+#include <chrono>
+
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+
+#include "lockstep/data/sampler.h"
+
+#include "apps/job.h"
+#include "dist/ranks.h"
+#include "train/explain/time_splitter.h"
+#include "train/explain/time_text.h"
+
+namespace lockstep::testing {
+namespace {
+
+using dist::Activity;
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+nlohmann::json details_of(const Results& run) {
+  return nlohmann::json::parse(read_file(run.folder / "details.json"));
+}
+
+TEST(Explain, ShowsWhatTheSamplersGiveAndWhatThePaddingRepeats) {
+  Workspace workspace(10, 7);
+  const Results run = workspace.train(3, "--explain --epochs 1 -b 2 --seed 5 --val-batch-size 2");
+  const nlohmann::json sharding = details_of(run)["sharding"];
+  for (int rank = 0; rank < 3; ++rank) {
+    const std::vector<int64_t> samples =
+        data::DistributedSampler(10, {.rank = rank, .world_size = 3, .seed = 5'000'015}).indices(0);
+    EXPECT_THAT(run.out, HasSubstr(fmt::format("rank {} reads 4 samples: {}\n", rank,
+                                               fmt::join(samples, " "))));
+    EXPECT_EQ(sharding["first_samples"][rank], samples);
+    EXPECT_EQ(sharding["rank_of_sample"][samples[0]], rank);
+    if (rank == 0) continue;
+    EXPECT_THAT(run.out, HasSubstr(fmt::format("sample {} on rank {}", samples[3], rank)));
+    EXPECT_EQ(sharding["repeated"][rank - 1], samples[3]);
+  }
+  EXPECT_THAT(run.out, AllOf(HasSubstr("rank 0 scores 3 "), HasSubstr("rank 2 scores 2 ")));
+  EXPECT_THAT(workspace.train(1, "--explain --epochs 1 -b 3 --virtual-ranks 2 --drop-last").out,
+              AllOf(HasSubstr("virtual rank 1 reads 3 "), HasSubstr("leaves out the last 4 ")));
+}
+
+TEST(Explain, ListsTheBucketsAndTheFirstStepsCollectives) {
+  const Results run =
+      Workspace().train(2, "--explain --max-steps 2 --sync bucketed --bucket-mb 0.1");
+  EXPECT_THAT(run.out, AllOf(HasSubstr("fc3.bias, fc3.weight, fc2.bias, fc2.weight, fc1.bias\n"),
+                             HasSubstr("bucket 1: 192004 bytes (187.5 KiB), fc1.weight\n"),
+                             ContainsRegex("2 +[0-9.]+ +[0-9.]+  after backward  bucket 1: "
+                                           "all_reduce\\(float32\\[48001\\], average\\)")));
+  EXPECT_THAT(
+      Workspace().train(2, "--explain --max-steps 1 -b 2 -a resnet20 --sync-bn", "train_cifar").out,
+      AllOf(ContainsRegex("in forward +all_gather"), ContainsRegex("in backward +all_gather")));
+}
+
+TEST(Explain, TheTimesAddUpToTheWallTime) {
+  Workspace workspace;
+  const auto start = std::chrono::steady_clock::now();
+  const Results run = workspace.train(2, "--explain --epochs 2 -b 8 --simulated-mbps 40");
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+
+  double stepping = 0;
+  for (const nlohmann::json& line : run.lines_of("metrics.jsonl")) {
+    if (line["kind"] != "epoch") continue;
+    ASSERT_EQ(line["time"].size(), 2);
+    double total = 0;
+    for (const double part : line["time"][0]) total += part;
+    EXPECT_NEAR(total, line["seconds"], 0.2 * total);
+    EXPECT_GT(line["time"][0]["communication"], 0.2) << "six steps of 50 ms on the link";
+    EXPECT_GT(line["time"][1]["compute"], 0);
+    stepping += total;
+  }
+  const std::string sum = run.out.substr(run.out.rfind("Wall time "));
+  const double wall = std::stod(sum.substr(10));
+  EXPECT_THAT(sum, HasSubstr(fmt::format("{:.3f} in 12 steps of {:.2f} ms", stepping,
+                                         stepping * 1e3 / 12)));
+  EXPECT_GT(wall, stepping);
+  EXPECT_LT(wall, elapsed.count());
+}
+
+TEST(Explain, TellsWaitingFromCommunicationAndNamesTheStraggler) {
+  on_ranks(3, [](dist::ProcessGroup& group) {
+    // Rank 1 loads for 3 s longer, and then the all-reduce takes 1 s.
+    const double loaded = group.rank() == 1 ? 4 : 1;
+    train::TimeSplitter splitter;
+    splitter.add({{.activity = Activity::data, .end = loaded},
+                  {.activity = Activity::backward, .begin = loaded, .end = loaded + 2},
+                  {.activity = Activity::collective, .begin = loaded + 1, .end = 7},
+                  {.activity = Activity::wait, .begin = loaded + 2, .end = 7}});
+    const std::vector<train::TimeSplit> by_rank = splitter.finish(group, 7.5);
+    EXPECT_THAT(by_rank.at(1), ::testing::FieldsAre(4, 2, 1, 0, 0.5));
+    EXPECT_THAT(by_rank.at(2), ::testing::FieldsAre(1, 2, 1, 3, 0.5));
+    EXPECT_THAT(train::explain_epoch(1, by_rank, {}, ""),
+                AllOf(HasSubstr("The straggler is rank 1"), HasSubstr("loading")));
+    EXPECT_THAT(train::explain_epoch(1, {by_rank[0], by_rank[2]}, {}, ""),
+                HasSubstr("No straggler"));
+  });
+}
+
+TEST(Details, TheCommandGivesTheSameWeightsAndTheConfusionTheSameScore) {
+  Workspace workspace;
+  const Results first = workspace.train(
+      2,
+      "--optimizer adam --lr 0.05 --global-batch-size 12 --virtual-ranks 3 --max-steps 5 "
+      "--seed 3 --drop-last --threads 1 --explain");
+  const nlohmann::json details = details_of(first);
+  const std::string apps = std::filesystem::path(workspace.command("").front()).parent_path();
+  const Finished again =
+      run({"sh", "-c", details["command"].get<std::string>() + " --save-dir \"$0\"",
+           workspace / "again"},
+          {{"PATH", apps + ":/usr/bin:/bin"}});
+  ASSERT_EQ(again.status, 0) << again.err;
+  EXPECT_EQ(Results{workspace / "again"}.summary()["weights_sha256"],
+            first.summary()["weights_sha256"]);
+
+  int64_t correct = 0;
+  for (const nlohmann::json& cell : details["confusion"])
+    correct += cell[0] == cell[1] ? cell[2].get<int64_t>() : 0;
+  EXPECT_EQ(correct, first.summary()["validation"]["correct_top1"]);
+}
+
+}  // namespace
+}  // namespace lockstep::testing

@@ -1,0 +1,105 @@
+#include "lockstep/dist/trace.h"
+
+#include <gmock/gmock.h>
+
+#include "lockstep/dist/ddp.h"
+#include "lockstep/dist/slow_link.h"
+#include "lockstep/nn/layers.h"
+
+#include "dist/ranks.h"
+
+namespace lockstep::dist {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using testing::on_ranks;
+
+std::vector<std::string> names_in(const std::vector<Span>& spans, bool of_collectives) {
+  std::vector<std::string> names;
+  for (const Span& span : spans) {
+    if ((span.activity == Activity::collective) == of_collectives) names.push_back(span.name);
+  }
+  return names;
+}
+
+TEST(Tracer, RecordsNothingOutsideAStep) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Tracer tracer(group);
+    EXPECT_EQ(tracer.run(Activity::data, [] { return 7; }), 7);
+    tracer.barrier().wait();
+    EXPECT_THAT(tracer.take_spans(), IsEmpty());
+  });
+}
+
+TEST(Tracer, AWaitCutsTheSpanAroundItInTwo) {
+  on_ranks(2, [](ProcessGroup& group) {
+    SlowLink link(group, {.latency = 10ms});
+    Tracer tracer(link);
+    tracer.begin_step(4);
+    tracer.run(Activity::forward, [&] {
+      const Work work = tracer.all_reduce(Tensor::zeros({5}));
+      work.wait();
+      work.wait();
+    });
+    tracer.end_step();
+
+    const std::vector<Span> spans = tracer.take_spans();
+    EXPECT_THAT(names_in(spans, false),
+                ElementsAre("forward", "wait for all_reduce(float32[5])", "forward"));
+    ASSERT_THAT(names_in(spans, true), ElementsAre("all_reduce(float32[5])"));
+    const Span collective = *std::ranges::find(spans, Activity::collective, &Span::activity);
+    EXPECT_GE(collective.end - collective.begin, 0.02);
+    EXPECT_LE(collective.end, spans.back().begin);
+    EXPECT_EQ(collective.bytes, 20);
+    EXPECT_EQ(collective.step, 4);
+    EXPECT_THAT(tracer.take_spans(), IsEmpty());
+  });
+}
+
+TEST(Tracer, BackwardEndsBeforeTheBucketsAreAwaited) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Tracer tracer(group);
+    Rng rng;
+    nn::Linear layer({.in = 100, .out = 2}, rng);
+    DistributedDataParallel ddp(layer, tracer, {.sync = SyncMode::naive});
+    ASSERT_EQ(ddp.buckets().size(), 2);
+    EXPECT_THAT(ddp.buckets()[0].parameters, ElementsAre("bias"));
+    EXPECT_EQ(ddp.buckets()[1].bytes, 257 * 4);
+
+    tracer.begin_step(1);
+    tracer.backward(sum(ddp(Tensor::full({1, 100}, group.rank()))));
+    EXPECT_THAT(names_in(tracer.take_spans(), false),
+                ElementsAre("backward", "wait for bucket 0: all_reduce(float32[65], average)",
+                            "wait for bucket 1: all_reduce(float32[257], average)"));
+    EXPECT_THAT(layer.parameters()[0].grad().to_vector(), ::testing::Each(0.5));
+  });
+}
+
+TEST(Tracer, AnExceptionClosesItsSpan) {
+  on_ranks(1, [](ProcessGroup& group) {
+    Tracer tracer(group);
+    tracer.begin_step(1);
+    EXPECT_THROW(tracer.run(Activity::data, [] { throw Error("no batch"); }), Error);
+    tracer.run(Activity::forward, [] {});
+    EXPECT_THAT(names_in(tracer.take_spans(), false), ElementsAre("data", "forward"));
+  });
+}
+
+TEST(Trace, AllRanksGetAllSpansOnOneClock) {
+  on_ranks(3, [](ProcessGroup& group) {
+    const double begin = 1000.0 + group.rank();
+    const Trace trace =
+        gather_trace(group, {{Activity::wait, "a \"name\"\n", 9, begin, begin + 0.25}});
+    ASSERT_EQ(trace.size(), 3);
+    EXPECT_EQ(trace[0].at(0).begin, 0);
+    EXPECT_THAT(to_chrome_trace(trace),
+                HasSubstr(R"({"ph":"X","cat":"wait","name":"a \u0022name\u0022\u000a","pid":2,)"
+                          R"("tid":1,"ts":2000000,"dur":250000,"args":{"step":9}})"));
+  });
+}
+
+}  // namespace
+}  // namespace lockstep::dist
