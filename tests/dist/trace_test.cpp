@@ -5,6 +5,7 @@
 #include "lockstep/dist/ddp.h"
 #include "lockstep/dist/slow_link.h"
 #include "lockstep/nn/layers.h"
+#include "lockstep/nn/optimizers.h"
 
 #include "dist/ranks.h"
 
@@ -97,7 +98,31 @@ TEST(Trace, AllRanksGetAllSpansOnOneClock) {
     EXPECT_EQ(trace[0].at(0).begin, 0);
     EXPECT_THAT(to_chrome_trace(trace),
                 HasSubstr(R"({"ph":"X","cat":"wait","name":"a \u0022name\u0022\u000a","pid":2,)"
-                          R"("tid":1,"ts":2000000,"dur":250000,"args":{"step":9}})"));
+                          R"("tid":2,"ts":2000000,"dur":250000,"args":{"step":9}})"));
+  });
+}
+
+TEST(Trace, OfAUsersOwnLoop) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Rng rng;
+    nn::Linear model({.in = 4, .out = 2}, rng);
+    nn::Sgd sgd(model.parameters(), {.lr = 0.1});
+    const Tensor input = randn({8, 4}, rng);
+
+    dist::SlowLink link(group, {.latency = 1ms, .megabits_per_second = 1000});
+    dist::Tracer tracer(link);
+    dist::DistributedDataParallel ddp(model, tracer);
+
+    for (int step = 1; step <= 3; ++step) {
+      tracer.begin_step(step);
+      sgd.zero_grad();
+      tracer.backward(tracer.run(dist::Activity::forward, [&] { return mean(ddp(input)); }));
+      tracer.run(dist::Activity::optimizer, [&] { sgd.step(); });
+      tracer.end_step();
+    }
+    const std::string json = dist::to_chrome_trace(dist::gather_trace(group, tracer.take_spans()));
+    EXPECT_THAT(json, ::testing::ContainsRegex(
+                          R"("collective","name":"bucket 0[^}]*"pid":1[^}]*"step":3)"));
   });
 }
 

@@ -7,9 +7,6 @@
 namespace lockstep::dist {
 namespace {
 
-constexpr int step_track = 1;
-constexpr int collective_track = 2;
-
 std::string json_string(const std::string& text) {
   std::string quoted = "\"";
   for (const char letter : text) {
@@ -19,19 +16,19 @@ std::string json_string(const std::string& text) {
   return quoted + '"';
 }
 
-std::string naming(const char* what, size_t rank, int track, const std::string& name) {
+std::string naming(const char* what, size_t rank, size_t track, const std::string& name) {
   return fmt::format(R"({{"ph":"M","name":"{}_name","pid":{},"tid":{},"args":{{"name":{}}}}})",
                      what, rank, track, json_string(name));
 }
 
 /// Whole microseconds, so that spans which touch do not overlap by a rounding error.
-std::string event(const Span& span, size_t rank) {
+std::string event(const Span& span, size_t rank, size_t collective_track) {
   const int64_t begin = std::llround(span.begin * 1e6);
   const bool is_collective = span.activity == Activity::collective;
   return fmt::format(
       R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{},"dur":{},"args":{{"step":{}{}}}}})",
       to_string(span.activity), json_string(span.name), rank,
-      is_collective ? collective_track : step_track, begin, std::llround(span.end * 1e6) - begin,
+      is_collective ? collective_track : rank, begin, std::llround(span.end * 1e6) - begin,
       span.step, is_collective ? fmt::format(R"(,"bytes":{})", span.bytes) : "");
 }
 
@@ -52,11 +49,13 @@ std::string to_string(Activity activity) {
 std::string to_chrome_trace(const Trace& trace, const std::string& remark) {
   std::vector<std::string> events;
   for (size_t rank = 0; rank < trace.size(); ++rank) {
-    events.push_back(naming("process", rank, step_track,
+    // Perfetto shows first the thread that has its process's number.
+    const size_t collective_track = trace.size() + rank;
+    events.push_back(naming("process", rank, rank,
                             fmt::format("rank {}{}{}", rank, remark.empty() ? "" : ", ", remark)));
-    events.push_back(naming("thread", rank, step_track, "step"));
+    events.push_back(naming("thread", rank, rank, "work"));
     events.push_back(naming("thread", rank, collective_track, "collectives"));
-    for (const Span& span : trace[rank]) events.push_back(event(span, rank));
+    for (const Span& span : trace[rank]) events.push_back(event(span, rank, collective_track));
   }
   return fmt::format("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n",
                      fmt::join(events, ",\n"));
