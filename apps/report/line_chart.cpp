@@ -45,7 +45,7 @@ std::vector<Point> thinned(const std::vector<Point>& points, size_t group) {
 }
 
 bool needs_logarithms(Scale scale, const Extent& ys) {
-  return scale == Scale::loss && ys.low > 0 && ys.high > 20 * ys.low;
+  return scale == Scale::loss && ys.low > 1e-40 && ys.high > 20 * ys.low;
 }
 
 Axis y_axis(Scale scale, Extent ys) {
