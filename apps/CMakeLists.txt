@@ -23,7 +23,8 @@ target_include_directories(lockstep_train PUBLIC .)
 target_link_libraries(
   lockstep_train
   PUBLIC lockstep::lockstep
-  PRIVATE lockstep_internal CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+  PRIVATE lockstep_internal lockstep_report CLI11::CLI11 nlohmann_json::nlohmann_json
+          tomlplusplus::tomlplusplus)
 # These are slow to optimise, and seldom run.
 set_property(SOURCE train/checkpoint.cpp train/command_line.cpp train/config_file.cpp train/details.cpp
                     train/explain/plan_text.cpp train/explain/time_text.cpp train/flags.cpp

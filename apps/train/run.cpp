@@ -9,6 +9,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 
+#include "report/report.h"
 #include "train/command_line.h"
 #include "train/gpu_processes.h"
 #include "train/run_files.h"
@@ -52,7 +53,17 @@ void save_results(Rank& rank, const RunRecord& record, const Details& details) {
                                  counted(std::ssize(rank.bad_pictures.skipped), "bad picture"),
                                  summary_name));
   }
-  rank.console.say("the results are in " + rank.config.save_dir);
+}
+
+/// The results are safe by now, and a report can be made again, so its failure is not the run's.
+void write_report(Rank& rank) {
+  if (!rank.folder) return;
+  try {
+    rank.folder->write(report_name, report::html_for({rank.folder->path()}));
+    rank.console.say("the report is " + (rank.folder->path() / report_name).string());
+  } catch (const std::exception& error) {
+    rank.console.say(fmt::format("note: there is no report: {}", error.what()));
+  }
 }
 
 Ending evaluate(Rank& rank) {
@@ -87,14 +98,28 @@ Ending train(Rank& rank, dist::DistributedDataParallel& model) {
   return {};
 }
 
+/// A run that diverges or is stopped gets a report too, of what it did until then.
+Ending run_and_report(Rank& rank) {
+  dist::DistributedDataParallel model(rank.model, *rank.group, ddp_options(rank.config));
+  Ending ending;
+  try {
+    ending = rank.config.evaluate ? evaluate(rank) : train(rank, model);
+  } catch (const Error&) {
+    if (!rank.config.evaluate) write_report(rank);
+    throw;
+  }
+  write_report(rank);
+  if (ending.status == 0) rank.console.say("the results are in " + rank.config.save_dir);
+  return ending;
+}
+
 Ending run_to_end(const App& app, int argc, char** argv) {
   try {
     std::optional<Config> config = parse_command_line(app, argc, argv);
     if (!config) return {};
     const GpuProcesses others(*config, argv);
     Rank rank(app, *std::move(config));
-    dist::DistributedDataParallel model(rank.model, *rank.group, ddp_options(rank.config));
-    return rank.config.evaluate ? evaluate(rank) : train(rank, model);
+    return run_and_report(rank);
   } catch (const InputError& error) {
     return {2, fmt::format("error: {}", error.what())};
   } catch (const std::system_error& error) {

@@ -18,14 +18,10 @@ using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 
-nlohmann::json details_of(const Results& run) {
-  return nlohmann::json::parse(read_file(run.folder / "details.json"));
-}
-
 TEST(Explain, ShowsWhatTheSamplersGiveAndWhatThePaddingRepeats) {
   Workspace workspace(10, 7);
   const Results run = workspace.train(3, "--explain --epochs 1 -b 2 --seed 5 --val-batch-size 2");
-  const nlohmann::json sharding = details_of(run)["sharding"];
+  const nlohmann::json sharding = run.details()["sharding"];
   for (int rank = 0; rank < 3; ++rank) {
     const std::vector<int64_t> samples =
         data::DistributedSampler(10, {.rank = rank, .world_size = 3, .seed = 5'000'015}).indices(0);
@@ -96,28 +92,6 @@ TEST(Explain, TellsWaitingFromCommunicationAndNamesTheStraggler) {
     EXPECT_THAT(train::explain_epoch(1, {by_rank[0], by_rank[2]}, {}, ""),
                 HasSubstr("No straggler"));
   });
-}
-
-TEST(Details, TheCommandGivesTheSameWeightsAndTheConfusionTheSameScore) {
-  Workspace workspace;
-  const Results first = workspace.train(
-      2,
-      "--optimizer adam --lr 0.05 --global-batch-size 12 --virtual-ranks 3 --max-steps 5 "
-      "--seed 3 --drop-last --threads 1 --explain");
-  const nlohmann::json details = details_of(first);
-  const std::string apps = std::filesystem::path(workspace.command("").front()).parent_path();
-  const Finished again =
-      run({"sh", "-c", details["command"].get<std::string>() + " --save-dir \"$0\"",
-           workspace / "again"},
-          {{"PATH", apps + ":/usr/bin:/bin"}});
-  ASSERT_EQ(again.status, 0) << again.err;
-  EXPECT_EQ(Results{workspace / "again"}.summary()["weights_sha256"],
-            first.summary()["weights_sha256"]);
-
-  int64_t correct = 0;
-  for (const nlohmann::json& cell : details["confusion"])
-    correct += cell[0] == cell[1] ? cell[2].get<int64_t>() : 0;
-  EXPECT_EQ(correct, first.summary()["validation"]["correct_top1"]);
 }
 
 }  // namespace

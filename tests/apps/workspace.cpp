@@ -60,6 +60,10 @@ nlohmann::json Results::summary() const {
   return nlohmann::json::parse(read_file(folder / "summary.json"));
 }
 
+nlohmann::json Results::details() const {
+  return nlohmann::json::parse(read_file(folder / "details.json"));
+}
+
 std::vector<nlohmann::json> Results::lines_of(const std::string& file) const {
   std::istringstream text(read_file(folder / file));
   std::vector<nlohmann::json> lines;

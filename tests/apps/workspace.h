@@ -16,6 +16,7 @@ using Arguments = std::vector<std::string>;
 struct Results {
   std::string model() const { return read_file(folder / "model.safetensors"); }
   nlohmann::json summary() const;
+  nlohmann::json details() const;
   std::vector<nlohmann::json> lines_of(const std::string& file) const;
   std::string checkpoint() const { return folder / "checkpoint.safetensors"; }
   /// All that must not depend on how the run was laid out or broken off: hashes and scores.

@@ -142,7 +142,7 @@ std::vector<Span> Tracer::take_spans() {
     span.end = seconds_of(end);
     spans.push_back(std::move(span));
   }
-  std::ranges::stable_sort(spans, {}, &Span::begin);
+  std::ranges::sort(spans, {}, [](const Span& span) { return std::pair(span.begin, span.end); });
   // A GPU's times are good to a few microseconds only, and a viewer drops spans that overlap.
   for (Span& span : spans) {
     double& track_end = span.activity == Activity::collective ? sending_until : busy_until;
