@@ -35,3 +35,4 @@ foreach(app train_mnist train_cifar train_imagenet)
 endforeach()
 
 add_subdirectory(cli)
+add_subdirectory(lessons)

@@ -1,0 +1,111 @@
+#include "lesson.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "lockstep/dist/init.h"
+#include "lockstep/tensor/cpu.h"
+
+namespace lesson {
+
+using namespace lockstep;
+
+namespace {
+
+/// The ranks meet in a file of their own, where no other job's port can get in the way.
+class MeetingPlace {
+ public:
+  MeetingPlace() {
+    const char* parent = std::getenv("TMPDIR");
+    const std::string inside = parent != nullptr && *parent != '\0' ? parent : "/tmp";
+    folder_ = inside + "/lockstep-lesson-XXXXXX";
+    if (mkdtemp(folder_.data()) == nullptr) {
+      throw std::system_error(errno, std::generic_category(), "cannot make a folder in " + inside);
+    }
+  }
+  MeetingPlace(const MeetingPlace&) = delete;
+  MeetingPlace& operator=(const MeetingPlace&) = delete;
+  ~MeetingPlace() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+  std::string url() const { return "file://" + folder_ + "/ranks"; }
+
+ private:
+  std::string folder_;
+};
+
+}  // namespace
+
+int run(int argc, char** argv, const char* summary, void (*teach)()) {
+  for (const std::string_view argument : std::vector(argv + 1, argv + argc)) {
+    if (argument == "--help") continue;
+    fmt::print(stderr, "error: a lesson takes no argument but --help, and got {:?}\n", argument);
+    return 2;
+  }
+  if (argc > 1) {
+    const std::string name = std::filesystem::path(argv[0]).filename();
+    fmt::print("{}\nIt takes no arguments. Its page is docs/lessons/{}.md.\n", summary, name);
+    return 0;
+  }
+  try {
+    cpu::set_threads(1);  // For each rank.
+    teach();
+    return 0;
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    fmt::print(stderr, "error: {}\n", error.what());
+    return 1;
+  }
+}
+
+void on_ranks(int count, const std::function<void(dist::ProcessGroup&)>& body) {
+  const MeetingPlace place;
+  std::exception_ptr first_error;
+  std::mutex mutex;
+  const auto play = [&](int rank) {
+    // It outlives the handler, so a rank's own error comes before its peers' complaints about it.
+    std::unique_ptr<dist::ProcessGroup> group;
+    try {
+      group = dist::init_process_group({.rank = rank,
+                                        .world_size = count,
+                                        .url = place.url(),
+                                        .timeout = std::chrono::seconds(30)});
+      body(*group);
+    } catch (...) {
+      const std::scoped_lock lock(mutex);
+      if (!first_error) first_error = std::current_exception();
+    }
+  };
+
+  std::vector<std::jthread> ranks(count);
+  for (int rank = 0; rank < count; ++rank) ranks[rank] = std::jthread(play, rank);
+  ranks.clear();  // Waits for them.
+  if (first_error) std::rethrow_exception(first_error);
+}
+
+void print_each(dist::ProcessGroup& group, const std::string& line) {
+  const std::vector<std::string> lines = dist::all_gather_strings(group, line);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    print_once(group, "  rank {}  {}\n", rank, lines[rank]);
+  }
+}
+
+std::string hash_of(const Tensor& tensor) {
+  const std::vector<float> values = tensor.to_vector();
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
+                               values.size() * sizeof(float));
+  return fmt::format("{:08x}", static_cast<uint32_t>(std::hash<std::string_view>()(bytes)));
+}
+
+}  // namespace lesson
