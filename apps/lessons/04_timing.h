@@ -19,8 +19,12 @@ using namespace lockstep;
 constexpr int layers = 8;
 constexpr int64_t width = 256;
 constexpr int64_t numbers_per_layer = width * width + width;
-constexpr int64_t batch_size = 1024;
 constexpr int steps = 3;
+#ifdef LOCKSTEP_SANITIZED
+constexpr int64_t batch_size = 64;  // Sanitizers make computing many times slower.
+#else
+constexpr int64_t batch_size = 1024;
+#endif
 
 inline nn::Sequential make_model() {
   Rng rng(0);
