@@ -1,0 +1,121 @@
+#include "train/explain/plan_text.h"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "train/console.h"
+#include "train/explain/section.h"
+
+namespace lockstep::train {
+namespace {
+
+constexpr int most_listed = 16;
+
+std::string as_size(int64_t bytes) {
+  const auto amount = static_cast<double>(bytes);
+  if (bytes < 1 << 10) return fmt::format("{} bytes", bytes);
+  return bytes < 1 << 20 ? fmt::format("{} bytes ({:.1f} KiB)", bytes, amount / (1 << 10))
+                         : fmt::format("{} bytes ({:.1f} MiB)", bytes, amount / (1 << 20));
+}
+
+std::string padding_in_words(const Sharding& sharding, const std::string& rank) {
+  if (sharding.left_out() > 0) {
+    return fmt::format("--drop-last leaves out the last {} of that order, so nothing is repeated.",
+                       sharding.left_out());
+  }
+  const std::vector<Sharding::Repeat> repeats = sharding.repeats();
+  if (repeats.empty()) return "That comes out even, so no padding repeats a sample.";
+  std::vector<std::string> listed;
+  for (size_t i = 0; i < std::min<size_t>(repeats.size(), most_listed); ++i)
+    listed.push_back(fmt::format("sample {} on {} {}", repeats[i].sample, rank, repeats[i].rank));
+  return fmt::format(
+      "A rank with fewer batches would leave the others waiting, so padding repeats {} from the "
+      "start of that order: {}{}.",
+      counted(std::ssize(repeats), "sample"), fmt::join(listed, ", "),
+      repeats.size() > listed.size() ? ", and more" : "");
+}
+
+std::string sync_in_words(const Config& config) {
+  if (config.sync == "naive")
+    return "With --sync naive, each parameter is averaged by itself, after backward.";
+  return fmt::format(
+      "Gradients are averaged in buckets of up to {:g} MiB, filled from the last layer, and the "
+      "first is kept small. With --sync {}.",
+      config.bucket_mb,
+      config.sync == "overlap" ? "overlap, each leaves when it is full, while backward goes on"
+                               : "bucketed, they leave after backward");
+}
+
+}  // namespace
+
+std::string explain_samples(const Sharding& sharding, int world_size) {
+  constexpr int64_t samples_shown = 8;
+  const std::string rank = sharding.ranks() > world_size ? "virtual rank" : "rank";
+  Section section("Who reads what");
+  section.paragraph(fmt::format(
+      sharding.ranks() == 1
+          ? fmt::runtime(
+                "Each epoch shuffles the {0} samples anew, for the one rank. In epoch {2}:")
+          : fmt::runtime("Each epoch shuffles the {0} samples anew, in the same way on every rank, "
+                         "and deals them to the {1} like cards. In epoch {2}:"),
+      sharding.samples(), counted(sharding.ranks(), rank), sharding.epoch() + 1));
+  for (int shard = 0; shard < std::min(sharding.ranks(), most_listed); ++shard) {
+    section.row(fmt::format("{} {} reads {}: {}{}", rank, shard,
+                            counted(sharding.samples_per_rank(), "sample"),
+                            fmt::join(sharding.first_samples_of(shard, samples_shown), " "),
+                            sharding.samples_per_rank() > samples_shown ? " ..." : ""));
+  }
+  if (sharding.ranks() > most_listed)
+    section.row(fmt::format("and {} more", sharding.ranks() - most_listed));
+  if (sharding.ranks() > 1 || sharding.left_out() > 0)
+    section.paragraph(padding_in_words(sharding, rank));
+  if (sharding.ranks() > world_size)
+    section.paragraph("In each step, a process plays its share of the virtual ranks in turn.");
+  return section.text();
+}
+
+std::string explain_validation(int64_t samples, int64_t batch_size, int world_size) {
+  Section section("Who validates what");
+  section.paragraph(fmt::format(
+      "Nothing is padded or dropped: the {} samples are cut into batches of {}, which go to the "
+      "ranks in turn. Counts and sums are added at the end.",
+      samples, batch_size));
+  for (int rank = 0; rank < std::min(world_size, most_listed); ++rank) {
+    const data::ValidationSampler sampler(
+        samples, {.batch_size = batch_size, .rank = rank, .world_size = world_size});
+    section.row(fmt::format("rank {} scores {}", rank, counted(sampler.size(), "sample")));
+  }
+  if (world_size > most_listed) section.row(fmt::format("and {} more", world_size - most_listed));
+  return section.text();
+}
+
+std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const Config& config,
+                            int world_size) {
+  Section section("What is sent");
+  section.paragraph(sync_in_words(config));
+  int64_t bytes = 0;
+  for (size_t number = 0; const dist::BucketInfo& bucket : buckets) {
+    const std::string head = fmt::format("bucket {}: {}", number++, as_size(bucket.bytes));
+    bytes += bucket.bytes;
+    if (bucket.parameters.size() == 1) {
+      section.row(fmt::format("{}, {}", head, bucket.parameters.front()));
+      continue;
+    }
+    section.row(fmt::format("{}, {}", head, counted(std::ssize(bucket.parameters), "parameter")));
+    section.paragraph(fmt::format("{}", fmt::join(bucket.parameters, ", ")), 6);
+  }
+  if (buckets.size() == 1 && config.sync == "overlap" && world_size > 1) {
+    section.paragraph(
+        "A single bucket is full only when backward ends, so nothing overlaps. A smaller "
+        "--bucket-mb makes several.");
+  }
+  section.paragraph(
+      world_size == 1
+          ? "One rank has nobody to send them to. Start two with: lockstep launch -n 2 -- ..."
+          : fmt::format("That is {} in each step, after which all ranks have the same gradients.",
+                        as_size(bytes)));
+  return section.text();
+}
+
+}  // namespace lockstep::train
