@@ -40,3 +40,4 @@ endforeach()
 
 add_subdirectory(cli)
 add_subdirectory(report)
+add_subdirectory(lessons)
