@@ -17,7 +17,7 @@ bdi{display:inline-block;max-width:100%;overflow:hidden;vertical-align:bottom}
 code,pre{font:13px/1.5 ui-monospace,Menlo,Consolas,monospace}
 p code{white-space:nowrap}
 pre{margin:4px 0 10px;padding:10px 12px;border-radius:6px;background:#f3f5f7;white-space:pre-wrap;
-  word-break:break-all;overflow:hidden}
+  overflow:hidden}
 summary{color:#005a8e;cursor:pointer}
 details{margin:6px 0}
 .note,small{color:#545c66;font-size:13px}

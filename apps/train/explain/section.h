@@ -11,20 +11,21 @@ class Section {
  public:
   explicit Section(std::string heading) : text_(std::move(heading)) {}
 
-  /// A row of a table.
-  void row(const std::string& line) { text_ += "\n    " + line; }
+  /// It is never broken.
+  void line(const std::string& words) { text_ += "\n  " + words; }
+  void row(const std::string& cells) { line("  " + cells); }
 
   void paragraph(const std::string& sentences, size_t indent = 2) {
     constexpr size_t width = 96;
     std::istringstream words(sentences);
-    std::string line;
-    for (std::string word; words >> word; line += word) {
-      if (!line.empty() && indent + line.size() + 1 + word.size() > width) {
-        text_ += "\n" + std::string(indent, ' ') + std::exchange(line, {});
+    std::string filled;
+    for (std::string word; words >> word; filled += word) {
+      if (!filled.empty() && indent + filled.size() + 1 + word.size() > width) {
+        text_ += "\n" + std::string(indent, ' ') + std::exchange(filled, {});
       }
-      if (!line.empty()) line += ' ';
+      if (!filled.empty()) filled += ' ';
     }
-    text_ += "\n" + std::string(indent, ' ') + line;
+    text_ += "\n" + std::string(indent, ' ') + filled;
   }
 
   const std::string& text() const { return text_; }

@@ -79,13 +79,13 @@ std::string explain_epoch(int64_t epoch, const std::vector<TimeSplit>& by_rank,
                             split.other, split.total()));
   }
   if (by_rank.size() > 1) section.paragraph(straggler_in_words(by_rank));
-  section.paragraph(as_sum(time));
+  section.line(as_sum(time));
   return section.text();
 }
 
 std::string explain_run(const WallTime& time) {
   Section section("Where the time of the run went");
-  section.paragraph(as_sum(time));
+  section.line(as_sum(time));
   return section.text();
 }
 
