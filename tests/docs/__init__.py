@@ -1,0 +1,1 @@
+"""Checks the project's Markdown pages against its code and programs."""
