@@ -110,7 +110,9 @@ def on_loopback(words: Command, port: int) -> Command:
 
 
 def with_value(words: Command, flag_pattern: str, value: str) -> Command:
-    return shlex.split(re.sub(rf"( (?:{flag_pattern})[ =])\S+", rf"\g<1>{value}", shlex.join(words)))
+    return shlex.split(
+        re.sub(rf"( (?:{flag_pattern})[ =])\S+", rf"\g<1>{value}", shlex.join(words))
+    )
 
 
 def inputs_for(words: Command, scratch: Scratch) -> Iterator[Command]:

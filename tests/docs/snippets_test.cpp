@@ -111,9 +111,11 @@ TEST(LibraryPage, ASequentialFitsMnistAndIsSaved) {
   std::filesystem::current_path(folder.path());
   Rng rng(0);
 
+  // NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
   nn::Sequential net(nn::Conv2d({.in = 1, .out = 8, .kernel = 3}, rng),
                      nn::BatchNorm2d({.channels = 8, .relu = true}), nn::MaxPool2d(), nn::Flatten(),
                      nn::Dropout(0.2, rng), nn::Linear({.in = 8 * 13 * 13, .out = 10}, rng));
+  // NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
   save_safetensors("net.safetensors", {.tensors = net.state_dict()});
   net.load_state_dict(load_safetensors("net.safetensors").tensors);
 
