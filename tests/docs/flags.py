@@ -9,7 +9,7 @@ from .page import Page, Problem, line_of
 from .project import APPS, PROGRAMS, ROOT, project_files
 
 OTHER_TOOLS = {
-    "cmake": {"--build", "--install", "--parallel", "--prefix"},
+    "cmake": {"--build", "--install", "--parallel", "--prefix", "--target"},
     "tensorboard": {"--logdir"},
     "torchrun": {"--no-python"},
 }
