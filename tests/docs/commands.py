@@ -93,10 +93,18 @@ def on_any_machine(words: Command) -> Command:
     return [ON_CPU.get(word, word) for word in words]
 
 
+def small_benchmark(words: Command) -> Command:
+    """It makes up its own data, and takes several samples however little time it is given."""
+    words = with_value(words, "-b|--batch-size", "2")
+    if "imagenet" not in words:
+        return ["resnet20" if word == "resnet18" else word for word in words]
+    return words if "--image-size" in words else [*words, "--image-size", "32"]
+
+
 def made_small(words: Command) -> Command:
     names = {Path(word).name for word in words} | {" ".join(words[1:3])}
-    if words[1:2] == ["bench"]:  # It makes up its own data, as much as the batch asks for.
-        words = with_value(words, "-b|--batch-size", "2")
+    if words[1:2] == ["bench"]:
+        words = small_benchmark(words)
     for name in names & SMALL.keys():
         for spellings, value in SMALL[name].items():
             if not set(spellings.split()) & set(words):
