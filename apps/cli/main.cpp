@@ -137,7 +137,9 @@ void add_report(CLI::App& app) {
   const auto folders = std::make_shared<Arguments>();
   const auto output = std::make_shared<std::string>();
   CLI::App* parser = app.add_subcommand("report", "Draw a run as a web page, or compare several");
-  parser->add_option("DIR", *folders, "The folder of a run")->required();
+  parser->add_option("DIR", *folders, "The folders of one run or more")
+      ->option_text("...")
+      ->required();
   parser
       ->add_option("-o,--output", *output, "By default DIR/report.html; for several, ./report.html")
       ->option_text("FILE");

@@ -71,11 +71,12 @@ std::string overview(const Run& run) {
   std::string html = subtitle(run);
   if (!run.is_finished()) {
     html += warning(
-        "This run is unfinished: it is still going on, or it was stopped. The figures are the "
+        "This run is unfinished: it is still going on, was stopped, or has failed. The figures are "
+        "the "
         "latest that it logged.");
   }
   if (!run.simulated_link.empty()) {
-    html += warning(fmt::format("All times were measured over a {}, not over a real network.",
+    html += warning(fmt::format("Times were measured over a {}, not over a real network.",
                                 run.simulated_link.shortened()));
   }
   return html + headline_figures(run);
@@ -90,7 +91,7 @@ std::string recipe(const Run& run) {
                             run.weights_sha256.shortened(64))
               : note("There is no hash of the weights until the run ends.");
   for (size_t i = 0; i < std::min(run.caveats.size(), most_caveats); ++i) {
-    html += note(isolated(run.caveats[i], 1000));
+    html += warning("It would give other weights. " + isolated(run.caveats[i], 1000));
   }
   return html + note_on_first(most_caveats, run.caveats.size(), "caveat");
 }
@@ -99,7 +100,8 @@ std::string reproduction(const Run& run) {
   const std::string lesson = fmt::format(
       "With the same data, the same build and the same kind of processor, this command gives {}.",
       run.is_evaluation() ? "the same scores" : "weights with the same hash");
-  return section("Run it again", run.command.empty() ? "" : lesson,
+  const bool is_promised = !run.command.empty() && run.caveats.empty() && run.is_finished();
+  return section("Run it again", is_promised ? lesson : "",
                  recipe(run) + folded_settings("All settings", run.config) +
                      folded_settings("Machine, build and data", run.environment));
 }

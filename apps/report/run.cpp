@@ -59,7 +59,8 @@ Record record_in(const Json& json) {
           .loss = real_in(member(json, "loss")),
           .images_per_second = real_in(member(json, "images_per_second")),
           .lr = real_in(member(json, "lr")),
-          .validation = scores_in(member(json, "validation"))};
+          .validation = scores_in(member(json, "validation")),
+          .is_simulated = !member(json, "simulated_link").is_null()};
 }
 
 std::array<double, time_parts.size()> time_parts_in(const Json& json) {
@@ -136,6 +137,7 @@ void add_details(Run& run, const Json& json) {
 }
 
 void add_trace(Run& run, const Json& json) {
+  run.link_of_trace = text_in(member(member(json, "otherData"), "remark"));
   const Json& events = member(json, "traceEvents");
   expect_list(events);
   for (const Json& event : events) {
@@ -191,6 +193,13 @@ void read_metrics(Run& run, const fs::path& path) {
       if (!rest.empty()) reject("{} is damaged in line {}: {}", shown(path), number, damage.what());
     }
   }
+}
+
+bool has_changed_link(const Run& run) {
+  const auto differs = [&](const Record& record) {
+    return record.is_simulated == run.simulated_link.empty();
+  };
+  return std::ranges::any_of(run.steps, differs) || std::ranges::any_of(run.epochs, differs);
 }
 
 Record latest_record(const Run& run) {
@@ -252,6 +261,7 @@ Run read_run(const fs::path& folder) {
     read_metrics(run, folder / "metrics.jsonl");
     read_json(run, folder / "trace.json", add_trace);
   }
+  if (has_changed_link(run)) run.simulated_link = Text("simulated link in a part of the run");
   if (!run.is_finished() || run.config != config_of_summary || has_gone_past_summary(run)) {
     run.weights_sha256 = {};
     run.environment = {};

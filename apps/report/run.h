@@ -33,6 +33,7 @@ struct Record {
   double images_per_second = unknown;
   double lr = unknown;
   Scores validation{};
+  bool is_simulated = false;
 };
 
 inline constexpr std::array time_parts = {"data", "compute", "communication", "waiting", "other"};
@@ -105,6 +106,7 @@ struct Run {
   std::vector<Text> classes{};
   std::vector<ConfusionCell> confusion{};
   std::map<int64_t, std::vector<TraceEvent>> trace{};  ///< By step.
+  Text link_of_trace{};                                ///< A resume may have changed it since.
 };
 
 using Runs = std::vector<Run>;

@@ -91,7 +91,7 @@ LaneChart chart_of(const Run& run, const TracedStep& step, std::string id, doubl
       .id = std::move(id),
       .title = fmt::format("Step {} took {} on {}", grouped(step.number), as_duration(step.seconds),
                            counted(std::ssize(step.by_rank), "rank")),
-      .simulated_link = run.simulated_link,
+      .simulated_link = run.link_of_trace,
       .seconds = seconds,
       .legend = {{"data", colour::green},
                  {"forward", colour::sky},
@@ -132,7 +132,11 @@ std::string findings_on(const Run& run, const TracedStep& step) {
                 "Of the {} in trace.json, this one has the median length, leaving aside "
                 "the first.",
                 counted(std::ssize(run.trace), "step"));
-  return paragraph(overlap) + note(choice);
+  const std::string age =
+      run.setting("trace") == Text("false")
+          ? warning("This step is from before a resume, which may have changed ranks and flags.")
+          : "";
+  return age + paragraph(overlap) + note(choice);
 }
 
 std::string list_of_collectives(const TracedStep& step) {
@@ -150,7 +154,9 @@ std::string list_of_collectives(const TracedStep& step) {
                     note_on_first(rows.size(), count, "collective"));
 }
 
-std::string how_to_trace() {
+std::string how_to_trace(const Run& run) {
+  if (run.setting("trace") == Text("true"))
+    return paragraph("There is no trace, because the run did not get through its traced steps.");
   return paragraph("There is no trace. Train with <code>--trace</code> to see a step here.");
 }
 
@@ -159,7 +165,7 @@ std::string how_to_trace() {
 std::string timeline(const Run& run) {
   constexpr std::string_view title = "One step on all ranks";
   if (run.is_evaluation()) return "";
-  if (run.trace.empty()) return section(title, "", how_to_trace());
+  if (run.trace.empty()) return section(title, "", how_to_trace(run));
   const TracedStep step = typical_step(run);
   return section(title,
                  step.by_rank.size() > 1 ? timeline_lesson
@@ -180,13 +186,13 @@ std::string compared_timelines(const Runs& runs) {
   for (size_t i = 0; i < runs.size(); ++i) {
     html += fmt::format("<h3>{}</h3>\n", run_title(runs, i));
     if (runs[i].trace.empty()) {
-      html += how_to_trace();
+      html += how_to_trace(runs[i]);
       continue;
     }
     const std::string id = ++drawn == 1 ? "timeline" : fmt::format("timeline-{}", drawn);
     html += draw(chart_of(runs[i], steps[i], id, longest)) + findings_on(runs[i], steps[i]);
   }
-  if (drawn == 0) return section(title, "", how_to_trace());
+  if (drawn == 0) return section(title, "", how_to_trace(runs.front()));
   return section(title, fmt::format("All have the same time scale. {}", timeline_lesson), html);
 }
 

@@ -90,6 +90,7 @@ Checkpoint read_description(const Json& run) {
   for_each_member(checkpoint.state, [&](const char* place, auto& member) {
     run.at("state").at(Json::json_pointer(place)).get_to(member);
   });
+  checkpoint.state.is_stretched = run.at("state").value("is_stretched", false);
   return checkpoint;
 }
 
@@ -105,6 +106,7 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
   for_each_member(checkpoint.state, [&](const char* place, const auto& member) {
     run["state"][Json::json_pointer(place)] = member;
   });
+  if (checkpoint.state.is_stretched) run["state"]["is_stretched"] = true;
   Safetensors file{.metadata = {{version_key, format_version},
                                 {"run", as_text(run)},
                                 {"sha256", std::string(checksum_digits, '0')}}};

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "train/explain/plan_text.h"
 #include "train/simulated_link.h"
@@ -18,10 +18,12 @@ constexpr int64_t steps_between_takes = 50;
 Observer::Observer(Rank& rank)
     : rank_(rank), is_tracing_(rank.config.trace), charged_until_(rank.started) {}
 
-void Observer::explain_plan(const Details& details) {
+void Observer::explain_plan(const Details& details, const std::vector<int>& own_virtual_ranks) {
   if (!rank_.config.explain) return;
   const int ranks = rank_.group->size();
-  if (details.sharding) rank_.console.say_apart(explain_samples(*details.sharding, ranks));
+  const std::vector<std::string> parts =
+      dist::all_gather_strings(*rank_.group, fmt::format("{}", fmt::join(own_virtual_ranks, " ")));
+  if (details.sharding) rank_.console.say_apart(explain_samples(*details.sharding, parts));
   if (rank_.datasets.validation) {
     rank_.console.say_apart(
         explain_validation(rank_.datasets.validation->size(), rank_.config.val_batch_size, ranks));
@@ -36,7 +38,7 @@ void Observer::begin_epoch(int64_t number) {
   in_epoch_ = {};
 }
 
-void Observer::begin_step(int64_t number) {
+void Observer::begin_step(int64_t number) const {
   if (rank_.config.explain || is_tracing_) rank_.group->begin_step(number);
 }
 
@@ -56,12 +58,12 @@ void Observer::end_steps() {
 }
 
 void Observer::end_validation() {
-  charge(&WallTime::validating);
+  charge(rank_.datasets.validation ? &WallTime::validating : &WallTime::saving);
 }
 
 void Observer::end_saving() {
   charge(&WallTime::saving);
-  if (!rank_.config.explain) return;
+  if (!rank_.config.explain || in_epoch_.steps == 0) return;
   const std::string link = describe_link(rank_.config, rank_.group->size());
   rank_.console.say_apart(explain_epoch(epoch_, time_by_rank_, in_epoch_, link));
 }
@@ -95,11 +97,10 @@ void Observer::take_spans() {
 /// The clocks are compared past the slow link, whose latency would blur them.
 void Observer::write_trace() {
   is_tracing_ = false;
-  const dist::Trace trace = dist::gather_trace(*rank_.real_group, std::exchange(trace_, {}));
-  rank_.with_folder([&](RunFolder& folder) {
-    folder.write(trace_name,
-                 dist::to_chrome_trace(trace, describe_link(rank_.config, rank_.group->size())));
-  });
+  dist::Trace trace = dist::gather_trace(*rank_.real_group, std::exchange(trace_, {}));
+  trace.remark = describe_link(rank_.config, rank_.group->size());
+  rank_.with_folder(
+      [&](RunFolder& folder) { folder.write(trace_name, dist::to_chrome_trace(trace)); });
   rank_.console.say(
       fmt::format("the timeline of {} is in {}/{}; open it at https://ui.perfetto.dev",
                   counted(in_run_.steps, "step"), rank_.config.save_dir, trace_name));

@@ -16,11 +16,11 @@ class Observer {
  public:
   explicit Observer(Rank& rank);
 
-  void explain_plan(const Details& details);
+  void explain_plan(const Details& details, const std::vector<int>& own_virtual_ranks = {});
 
   // The parts of an epoch, in order.
   void begin_epoch(int64_t number);
-  void begin_step(int64_t number);
+  void begin_step(int64_t number) const;
   void end_step();
   void end_steps();
   void end_validation();

@@ -99,7 +99,9 @@ void Rank::settle_config(const Start& start) {
   });
   require_same_settings(*group, app, config);
   share_watching_flags(*group, config);
-  if (resumes) require_same_run(app, config, *origin);
+  if (!resumes) return;
+  require_same_run(app, config, *origin);
+  inherit_start(config, *origin);
 }
 
 void Rank::load(Start start) {
@@ -182,8 +184,8 @@ void Rank::open_folder_and_introduce() {
     if (group->rank() != 0) return;
     folder.emplace(app.name, config, origin);
     if (config.tensorboard) tensorboard.emplace(folder->path());
-    if (tensorboard && origin && !config.evaluate)
-      tensorboard->restart_after(origin->checkpoint.state.step);
+    if (tensorboard && !config.evaluate)
+      tensorboard->start_after(origin ? origin->checkpoint.state.step : -1);
   });
   config.save_dir = from_rank_zero(*group, folder ? folder->path().string() : "");
 
@@ -220,6 +222,13 @@ std::vector<std::string> Rank::gather_notes() {
       notes.push_back(difference + "; another layout of the ranks may give other bits");
   }
   return notes;
+}
+
+void Rank::publish(const dist::ValidationResult& validation, int64_t step) {
+  console.show(validation);
+  with_folder([&](RunFolder& /*folder*/) {
+    if (tensorboard) tensorboard->add(validation, step);
+  });
 }
 
 void Rank::save_with(const std::function<void(RunFolder&)>& action) {

@@ -35,6 +35,9 @@ class Rank {
   /// The same, for an action that needs memory for all the weights.
   void save_with(const std::function<void(RunFolder&)>& action);
 
+  /// A collective, for a validation that ends no epoch.
+  void publish(const dist::ValidationResult& validation, int64_t step);
+
   int virtual_ranks() const { return config.virtual_ranks.value_or(group->size()); }
 
   /// Gives the card the size that --image-size has for this epoch.

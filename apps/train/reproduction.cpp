@@ -1,6 +1,8 @@
 #include "train/reproduction.h"
 
 #include <algorithm>
+#include <array>
+#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -15,18 +17,22 @@ Config essence_of(const Rank& rank) {
   Config config = rank.config;
   config.device = rank.group->device() == Device::cpu() ? "cpu" : "cuda";
   if (config.virtual_ranks == rank.group->size()) config.virtual_ranks.reset();
-  if (!rank.origin) return config;
-
-  if (config.evaluate) {
+  if (rank.origin && config.evaluate) {
     config.init_from = rank.origin->path;
     config.pretrained = false;
-    return config;
-  }
-  for (const auto& [flag, earlier] : rank.origin->checkpoint.settings) {
-    if (flag == "init-from" && earlier != FlagValue()) config.init_from = to_string(earlier);
-    if (flag == "pretrained" && earlier == FlagValue(true)) config.pretrained = true;
   }
   return config;
+}
+
+bool replaces_its_start(const Config& config) {
+  std::error_code either_is_missing;
+  return !config.evaluate &&
+         std::ranges::any_of(
+             std::array{model_name, best_name, checkpoint_name}, [&](const char* name) {
+               return std::filesystem::equivalent(config.init_from,
+                                                  std::filesystem::path(config.save_dir) / name,
+                                                  either_is_missing);
+             });
 }
 
 bool decides_the_result(const std::string& flag) {
@@ -52,14 +58,15 @@ std::string command_for(const App& app, const Config& config, int world_size) {
 
 }  // namespace
 
-Reproduction reproduction_of(const Rank& rank) {
+Reproduction reproduction_of(const Rank& rank, bool is_stretched) {
   Reproduction reproduction{command_for(rank.app, essence_of(rank), rank.group->size())};
-  if (rank.origin && !rank.config.evaluate) {
-    reproduction.caveats.push_back(fmt::format(
-        "The run was resumed after step {}. The command gives the same weights if --epochs never "
-        "changed, and if it names the weights that the run first started from.",
-        rank.origin->checkpoint.state.step));
+  if (is_stretched) {
+    reproduction.caveats.emplace_back(
+        "--epochs grew on a resume, so the steps before it had other learning rates than this "
+        "command gives them.");
   }
+  if (replaces_its_start(rank.config))
+    reproduction.caveats.emplace_back("The run has replaced the file that --init-from names.");
   if (rank.config.no_deterministic && rank.group->device() != Device::cpu())
     reproduction.caveats.emplace_back("With --no-deterministic, the bits differ from run to run.");
   return reproduction;

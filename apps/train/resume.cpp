@@ -98,6 +98,17 @@ void inherit_virtual_ranks(Config& config, const Origin& origin, int world_size)
   if (!config.virtual_ranks) config.virtual_ranks = static_cast<int>(shards);
 }
 
+void inherit_start(Config& config, const Origin& origin) {
+  const Settings& earlier = origin.checkpoint.settings;
+  const FlagValue file = value_in(earlier, "init-from").value_or(FlagValue());
+  config.init_from = file == FlagValue() ? "" : to_string(file);
+  config.pretrained = value_in(earlier, "pretrained") == FlagValue(true);
+}
+
+bool stretches_schedule(const Config& config, const Origin& origin) {
+  return config.lr_schedule == "cosine" && config.epochs != number_in(origin, "epochs");
+}
+
 void require_same_run(const App& app, const Config& config, const Origin& origin) {
   const Checkpoint& checkpoint = origin.checkpoint;
   if (checkpoint.app != app.name) refuse(origin.path, "it was written by " + checkpoint.app);
@@ -131,7 +142,7 @@ std::vector<std::string> notes_on_changes(const Config& config, const Platform& 
   std::vector<std::string> notes;
   if (const int64_t epochs = number_in(origin, "epochs"); config.epochs != epochs) {
     notes.push_back(fmt::format("--epochs was {} and is now {}{}", epochs, config.epochs,
-                                config.lr_schedule == "cosine"
+                                stretches_schedule(config, origin)
                                     ? ", which stretches the cosine schedule from here on"
                                     : ""));
   }

@@ -25,6 +25,12 @@ std::optional<Origin> find_origin(const Config& config, dist::ProcessGroup& grou
 /// Takes the virtual ranks from the checkpoint, unless they were given.
 void inherit_virtual_ranks(Config& config, const Origin& origin, int world_size);
 
+/// Takes --init-from and --pretrained from the checkpoint, so that the run's files keep saying what
+/// it started from.
+void inherit_start(Config& config, const Origin& origin);
+
+bool stretches_schedule(const Config& config, const Origin& origin);
+
 // These throw an InputError that names what has changed.
 void require_same_run(const App& app, const Config& config, const Origin& origin);
 void require_same_data(const Fingerprints& data, const Origin& origin);

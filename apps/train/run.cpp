@@ -74,11 +74,8 @@ Ending evaluate(Rank& rank) {
   if (record.validation && record.validation->samples == 0 && !rank.bad_pictures.skipped.empty()) {
     internal::reject("none of the validation pictures can be read");
   }
-  if (record.validation) rank.console.show(*record.validation);
-  rank.with_folder([&](RunFolder& /*folder*/) {
-    const int64_t step = rank.origin ? rank.origin->checkpoint.state.step : 0;
-    if (rank.tensorboard && record.validation) rank.tensorboard->add(*record.validation, step);
-  });
+  if (record.validation)
+    rank.publish(*record.validation, rank.origin ? rank.origin->checkpoint.state.step : 0);
   save_results(rank, record, details);
   return {};
 }

@@ -19,6 +19,11 @@ std::string as_line(const Json& json) {
   return as_text(json) + "\n";
 }
 
+std::string as_timed_line(const std::string& link, Json json) {
+  if (!link.empty()) json["simulated_link"] = link;
+  return as_line(json);
+}
+
 Json scores_of(const std::optional<dist::ValidationResult>& validation) {
   if (!validation) return nullptr;
   return {{"samples", validation->samples},
@@ -49,17 +54,17 @@ Json environment_of(const Summary& summary) {
 
 }  // namespace
 
-std::string metrics_line(const StepRecord& record) {
-  return as_line(with_scaling({{"kind", "step"},
-                               {"epoch", record.epoch},
-                               {"step", record.step},
-                               {"lr", record.lr},
-                               {"loss", record.loss},
-                               {"images_per_second", record.images_per_second}},
-                              record.scaling));
+std::string metrics_line(const StepRecord& record, const std::string& link) {
+  return as_timed_line(link, with_scaling({{"kind", "step"},
+                                           {"epoch", record.epoch},
+                                           {"step", record.step},
+                                           {"lr", record.lr},
+                                           {"loss", record.loss},
+                                           {"images_per_second", record.images_per_second}},
+                                          record.scaling));
 }
 
-std::string metrics_line(const EpochRecord& record) {
+std::string metrics_line(const EpochRecord& record, const std::string& link) {
   Json line = {{"kind", "epoch"},
                {"epoch", record.epoch},
                {"step", record.step},
@@ -74,7 +79,7 @@ std::string metrics_line(const EpochRecord& record) {
                             {"waiting", time.waiting},
                             {"other", time.other}});
   }
-  return as_line(line);
+  return as_timed_line(link, line);
 }
 
 std::string metrics_up_to(const RunState& state, const std::string& metrics) {

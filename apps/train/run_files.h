@@ -12,9 +12,9 @@
 /// The text of a run's JSON files.
 namespace lockstep::train {
 
-// A line of metrics.jsonl.
-std::string metrics_line(const StepRecord& record);
-std::string metrics_line(const EpochRecord& record);
+// A line of metrics.jsonl. `link` names a simulated one, or is empty.
+std::string metrics_line(const StepRecord& record, const std::string& link);
+std::string metrics_line(const EpochRecord& record, const std::string& link);
 
 /// The lines of `metrics` that a run which goes on from `state` will not write again.
 std::string metrics_up_to(const RunState& state, const std::string& metrics);

@@ -111,7 +111,7 @@ void RunFolder::make_room(const Config& config) const {
         "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
         "replace its {}",
         path_.string(), name, could_resume ? "go on with --resume auto, " : "",
-        config.evaluate ? summary_name : "files");
+        config.evaluate ? "summary.json, details.json and report.html" : "files");
   }
   if (config.evaluate) return;
   // Left in place, they would be taken for this run's own.

@@ -50,6 +50,7 @@ struct RunState {
   std::string saved_sha256{};
 
   SkippedPictures skipped_pictures{};
+  bool is_stretched = false;  ///< Whether a resume has ever changed the schedule.
 };
 
 }  // namespace lockstep::train

@@ -90,7 +90,7 @@ EventFile::EventFile(const std::filesystem::path& folder)
   add_event(0, encode(Field::event_file_version, "brain.Event:2"));
 }
 
-void EventFile::restart_after(int64_t step) {
+void EventFile::start_after(int64_t step) {
   add_event(step + 1,
             encode(Field::event_session_log, encode(Field::session_status, session_starts)));
 }

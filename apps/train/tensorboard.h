@@ -16,8 +16,9 @@ class EventFile {
  public:
   explicit EventFile(const std::filesystem::path& folder);
 
-  /// Makes TensorBoard forget what earlier files have past this step.
-  void restart_after(int64_t step);
+  /// Makes TensorBoard forget what earlier files have past this step. A new run calls it too, as
+  /// one of TensorBoard's readers passes over the first such mark.
+  void start_after(int64_t step);
 
   void add(const StepRecord& record);
   void add(const EpochRecord& record);

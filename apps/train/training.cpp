@@ -50,17 +50,18 @@ Training::Training(Rank& rank, dist::DistributedDataParallel& model)
     : rank_(rank),
       shards_(open_shards(rank, model.own_virtual_ranks())),
       plan_(make_plan(rank.config, rank.virtual_ranks(), shards_.front().loader())),
-      details_{.reproduction = reproduction_of(rank), .buckets = model.buckets()},
+      details_{.buckets = model.buckets()},
       observer_(rank),
       reporter_(rank, plan_, state_),
       trainer_(rank.config, plan_, model, *rank.group, reporter_),
-      stop_(*rank.group),
+      stop_(*rank.real_group),  // No part of training, so a simulated link should not slow it.
       checkpoint_every_(from_rank_zero(*rank.group, rank.config.checkpoint_every.value_or(0))) {
   require_enough_for_batch_norm(rank, plan_);
   if (rank.origin) {
     state_ = rank.origin->checkpoint.state;
     rank.bad_pictures.skipped = state_.skipped_pictures;
     trainer_.load_from(rank.origin->checkpoint);
+    state_.is_stretched = state_.is_stretched || stretches_schedule(rank.config, *rank.origin);
   } else {
     state_.step = plan_.first_step;
     state_.epochs_done = state_.best_epoch = rank.config.start_epoch;
@@ -69,6 +70,7 @@ Training::Training(Rank& rank, dist::DistributedDataParallel& model)
     internal::reject("cannot resume: the checkpoint is at step {}, past --max-steps {}",
                      state_.step - plan_.first_step, plan_.last_step - plan_.first_step);
   }
+  details_.reproduction = reproduction_of(rank, state_.is_stretched);
   rank.set_image_size_for(std::max(state_.step - 1, plan_.first_step) / plan_.steps_per_epoch);
 }
 
@@ -76,14 +78,14 @@ void Training::run() {
   introduce();
   if (is_out_of_patience() || (state_.step == plan_.last_step && is_between_epochs())) {
     validation_ = validate(rank_, &stop_);
-    if (validation_) rank_.console.show(*validation_);
+    if (validation_) rank_.publish(*validation_, state_.step);
     save_checkpoint();
   } else {
     do {
       train_epoch();
       if (!stop_.heard()) end_epoch();
       save_checkpoint();
-      if (!stop_.heard()) observer_.end_saving();
+      observer_.end_saving();
     } while (!stop_.heard() && state_.step < plan_.last_step && !is_out_of_patience());
   }
   observer_.end_run();
@@ -131,7 +133,9 @@ void Training::introduce() {
                               std::min(state_.epochs_done, rank_.config.epochs - 1));
     folder.write(details_name, details_text(rank_, details_, std::nullopt));
   });
-  observer_.explain_plan(details_);
+  std::vector<int> own;
+  for (const Shard& shard : shards_) own.push_back(shard.number());
+  observer_.explain_plan(details_, own);
 }
 
 void Training::train_epoch() {
@@ -166,6 +170,7 @@ void Training::end_epoch() {
     save_checkpoint();  // The epoch's training is sound.
     throw;
   }
+  observer_.end_validation();
   if (stop_.heard()) return;
   // Running statistics that lag behind, or fp16, can overflow in a run that is still sound.
   const bool may_overflow =
@@ -174,7 +179,6 @@ void Training::end_epoch() {
       !may_overflow) {
     report_divergence("the validation loss", state_.step);
   }
-  observer_.end_validation();
   reporter_.report_epoch(validation_, observer_.time_by_rank());
 
   const int64_t top1 = validation_ ? validation_->correct_top1 : -1;

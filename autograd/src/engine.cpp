@@ -74,6 +74,8 @@ class Pass {
 
   void add_callback(std::function<void()> callback) { callbacks_.push(std::move(callback)); }
 
+  bool is_exhausted() const { return waiting_.empty(); }
+
   static inline thread_local Pass* current = nullptr;
 
  private:
@@ -153,6 +155,10 @@ class Pass {
 void internal::run_backward(const std::shared_ptr<Node>& root, const Tensor& grad,
                             bool retain_graph) {
   Pass(retain_graph).run(*root, grad);
+}
+
+bool internal::is_pass_exhausted() {
+  return Pass::current != nullptr && Pass::current->is_exhausted();
 }
 
 void after_backward(std::function<void()> callback) {

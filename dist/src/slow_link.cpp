@@ -8,12 +8,28 @@
 #include "lockstep/internal/check.h"
 
 #include "deadline.h"
+#include "tree.h"
 
 namespace lockstep::dist {
 
 using internal::Seconds;
 using Kind = Operation::Kind;
 using lockstep::internal::require;
+
+namespace {
+
+/// With virtual ranks, some ranks hand in more terms than others, and all wait for the slowest.
+size_t most_terms(const Operation& all_reduce, int ranks) {
+  const int virtual_ranks = all_reduce.virtual_ranks.value_or(ranks);
+  size_t most = 0;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const internal::RankRange own = internal::virtual_ranks_of(rank, ranks, virtual_ranks);
+    most = std::max(most, internal::subtrees_in(own, virtual_ranks).size());
+  }
+  return most;
+}
+
+}  // namespace
 
 /// Sleeps only while the link exists, so that a run which has failed can end at once.
 class SlowLink::Sleeper {
@@ -80,7 +96,7 @@ Seconds SlowLink::cost_of(const Operation& operation) const {
   if (operation.kind == Kind::all_reduce) {
     // Each peer gets its slice of this rank's terms, and then this rank's slice of the sum.
     rounds = 2;
-    copies = static_cast<double>(operation.earlier_terms.size() + 2) * peers / size();
+    copies = static_cast<double>(most_terms(operation, size()) + 1) * peers / size();
   }
   const double bytes =
       operation.tensor.defined() ? copies * static_cast<double>(operation.tensor.nbytes()) : 0;

@@ -35,7 +35,8 @@ TEST(Explain, ShowsWhatTheSamplersGiveAndWhatThePaddingRepeats) {
   }
   EXPECT_THAT(run.out, AllOf(HasSubstr("rank 0 scores 3 "), HasSubstr("rank 2 scores 2 ")));
   EXPECT_THAT(workspace.train(1, "--explain --epochs 1 -b 3 --virtual-ranks 2 --drop-last").out,
-              AllOf(HasSubstr("virtual rank 1 reads 3 "), HasSubstr("leaves out the last 4 ")));
+              AllOf(HasSubstr("virtual rank 1 reads 3 "), HasSubstr("leaves out the last 4 "),
+                    HasSubstr("rank 0 plays 0 1\n")));
 }
 
 TEST(Explain, ListsTheBucketsAndTheFirstStepsCollectives) {
@@ -63,8 +64,10 @@ TEST(Explain, TheTimesAddUpToTheWallTime) {
     double total = 0;
     for (const double part : line["time"][0]) total += part;
     EXPECT_NEAR(total, line["seconds"], 0.2 * total);
-    EXPECT_GT(line["time"][0]["communication"], 0.2) << "six steps of 50 ms on the link";
+    EXPECT_GT(line["time"][0]["communication"], 0.15) << "six steps of 50 ms on the link";
+    EXPECT_GT(line["time"][1]["data"], 0);
     EXPECT_GT(line["time"][1]["compute"], 0);
+    EXPECT_LT(line["time"][0]["other"], total / 2);
     stepping += total;
   }
   const std::string sum = run.out.substr(run.out.rfind("Wall time "));

@@ -10,7 +10,8 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 Scalars = dict[str, list[tuple[int, float]]]
 
@@ -29,7 +30,9 @@ def as_float32(value: float) -> float:
 
 def validation_scalars(scores: dict[str, float]) -> dict[str, float]:
     tops = {f"top{k}": 100 * scores[f"correct_top{k}"] / scores["samples"] for k in (1, 5)}
-    return {f"validation/{name}": value for name, value in (tops | {"loss": scores["loss"]}).items()}
+    return {
+        f"validation/{name}": value for name, value in (tops | {"loss": scores["loss"]}).items()
+    }
 
 
 def logged(run: Path) -> Scalars:
@@ -44,15 +47,25 @@ def logged(run: Path) -> Scalars:
     return dict(scalars)
 
 
-def read_by_tensorboard(run: Path) -> Scalars:
-    reader = EventAccumulator(str(run)).Reload()
-    return {tag: [(e.step, e.value) for e in reader.Scalars(tag)] for tag in reader.Tags()["scalars"]}
+def read_as_a_script_would(run: Path) -> Scalars:
+    reader = event_accumulator.EventAccumulator(str(run)).Reload()
+    tags = reader.Tags()["scalars"]
+    return {tag: [(event.step, event.value) for event in reader.Scalars(tag)] for tag in tags}
+
+
+def read_as_the_server_does(run: Path) -> Scalars:
+    reader = plugin_event_accumulator.EventAccumulator(str(run)).Reload()
+    return {
+        tag: [(e.step, make_ndarray(e.tensor_proto).item()) for e in reader.Tensors(tag)]
+        for tag in reader.Tags()["tensors"]
+    }
 
 
 def expect(case: str, run: Path, wanted: Scalars) -> None:
-    found = read_by_tensorboard(run)
-    if not wanted or found != wanted:
-        sys.exit(f"{case}: TensorBoard reads\n{found}\nbut the run logged\n{wanted}")
+    for read in (read_as_a_script_would, read_as_the_server_does):
+        found = read(run)
+        if not wanted or found != wanted:
+            sys.exit(f"{case}: {read.__name__} gives\n{found}\nbut the run logged\n{wanted}")
     print(f"{case}: TensorBoard reads all {sum(map(len, wanted.values()))} scalars")
 
 
@@ -62,21 +75,21 @@ def main(apps: Path, scratch: Path) -> None:
     run = scratch / "run"
 
     def train(*flags: str | Path) -> None:
-        ranks: list[str | Path] = [apps / "lockstep", "launch", "-n", "2", "--", apps / "train_mnist"]
-        usual = ["--tensorboard", "--device", "cpu", "--epochs", "2", "-b", "2", "-p", "10"]
+        ranks = [str(apps / "lockstep"), "launch", "-n", "2", "--", str(apps / "train_mnist")]
+        usual = ["--tensorboard", "--device", "cpu", "--epochs", "2", "-b", "2", "-p", "25"]
         command = [*ranks, scratch, *usual, "--lr", "0.001", "--save-dir", run, *flags]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     train("--max-steps", "100")
+    first_epoch = Path(shutil.copy(run / "checkpoint.safetensors", scratch / "first_epoch"))
+    train("--overwrite", "--max-steps", "150")
     expect("a new run", run, logged(run))
 
-    first_epoch = Path(shutil.copy(run / "checkpoint.safetensors", scratch / "first_epoch"))
-    train("--resume", "auto", "--max-steps", "150")
     shutil.copy(first_epoch, run / "checkpoint.safetensors")
     train("--resume", "auto")
     expect("a run that repeats steps after a resume", run, logged(run))
 
-    train("--overwrite", "--max-steps", "20", "--seed", "1")
+    train("--overwrite", "--max-steps", "30", "--seed", "1")
     expect("a run that replaces another", run, logged(run))
 
     run = scratch / "evaluation"

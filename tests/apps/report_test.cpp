@@ -7,6 +7,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 TEST(Report, FollowsEveryRunHoweverItEnds) {
   Workspace workspace;
@@ -47,6 +48,33 @@ TEST(Report, TheCommandGivesTheSameWeightsAndTheConfusionTheSameScore) {
   for (const nlohmann::json& cell : details["confusion"])
     correct += cell[0] == cell[1] ? cell[2].get<int64_t>() : 0;
   EXPECT_EQ(correct, first.summary()["validation"]["correct_top1"]);
+}
+
+TEST(Report, KeepsTheTruthAcrossResumes) {
+  Workspace workspace;
+  const std::string start =
+      workspace.train(1, "--max-steps 1 --seed 9").folder / "model.safetensors";
+  const Results first = workspace.train(
+      2,
+      "--epochs 2 -b 8 -p 1 --max-steps 2 --trace --simulated-latency-ms 1 --init-from " + start);
+  const auto resume = [&](const std::string& flags) {
+    const std::string here = " -b 8 --resume auto --save-dir " + first.folder.string();
+    EXPECT_EQ(run(workspace.command(flags + here)).status, 0);
+    return read_file(first.folder / "report.html");
+  };
+  resume("--epochs 2 --max-steps 3");
+  EXPECT_THAT(resume("--epochs 2 --max-steps 4"),
+              AllOf(HasSubstr("--init-from " + start), HasSubstr("weights with the same hash"),
+                    HasSubstr("simulated link of 1 ms"), HasSubstr("in a part of the run"),
+                    HasSubstr("from before a resume")));
+  resume("--epochs 3 --max-steps 5");
+  EXPECT_THAT(resume("--epochs 3"),
+              AllOf(HasSubstr("--epochs grew"), Not(HasSubstr("weights with the same hash"))));
+
+  const std::string own = first.folder / "model.safetensors";
+  run(workspace.command("--max-steps 1 --overwrite --init-from " + own + " --save-dir " +
+                        first.folder.string()));
+  EXPECT_THAT(read_file(first.folder / "report.html"), HasSubstr("has replaced the file"));
 }
 
 }  // namespace

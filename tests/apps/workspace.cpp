@@ -76,6 +76,7 @@ nlohmann::json Results::outcome() const {
   for (nlohmann::json& line : metrics) {
     line.erase("images_per_second");
     line.erase("seconds");
+    line.erase("simulated_link");
   }
   const nlohmann::json all = summary();
   const std::hash<std::string> hash;

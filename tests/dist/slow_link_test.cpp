@@ -30,6 +30,9 @@ TEST(SlowLink, ChargesLatencyByRoundsAndBandwidthByBytesSent) {
     const Tensor megabyte = Tensor::empty({250'000});
     const auto cost = [&](Kind kind) { return link.cost_of({kind, megabyte}).count(); };
     EXPECT_DOUBLE_EQ(cost(Kind::all_reduce), 0.02 + 2 * 3.0 / 4);
+    // Of ten virtual ranks, some rank plays some that the tree does not add to each other.
+    const Operation shared{.kind = Kind::all_reduce, .tensor = megabyte, .virtual_ranks = 10};
+    EXPECT_DOUBLE_EQ(link.cost_of(shared).count(), 0.02 + 3 * 3.0 / 4);
     EXPECT_DOUBLE_EQ(cost(Kind::all_gather), 0.01 + 3);
     EXPECT_DOUBLE_EQ(cost(Kind::receive), 0.01 + 1);
     EXPECT_DOUBLE_EQ(link.cost_of({Kind::barrier}).count(), 0.01);

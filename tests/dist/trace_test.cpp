@@ -79,6 +79,24 @@ TEST(Tracer, BackwardEndsBeforeTheBucketsAreAwaited) {
   });
 }
 
+TEST(Tracer, ASingleBucketOverlapsNothing) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Tracer tracer(group);
+    Rng rng;
+    nn::Linear layer({.in = 4, .out = 2}, rng);
+    DistributedDataParallel ddp(layer, tracer);
+    for (int step = 1; step <= 20; ++step) {
+      tracer.begin_step(step);
+      tracer.backward(sum(ddp(Tensor::zeros({1, 4}))));
+      const std::vector<Span> spans = tracer.take_spans();
+      ASSERT_EQ(spans.size(), 3);
+      EXPECT_EQ(spans[1].activity, Activity::wait);
+      EXPECT_EQ(spans[1].begin, spans[0].end);
+      EXPECT_GE(spans[2].begin, spans[0].end);
+    }
+  });
+}
+
 TEST(Tracer, AnExceptionClosesItsSpan) {
   on_ranks(1, [](ProcessGroup& group) {
     Tracer tracer(group);
@@ -89,13 +107,14 @@ TEST(Tracer, AnExceptionClosesItsSpan) {
   });
 }
 
-TEST(Trace, AllRanksGetAllSpansOnOneClock) {
+TEST(Trace, RankZeroGetsAllSpansOnOneClock) {
   on_ranks(3, [](ProcessGroup& group) {
     const double begin = 1000.0 + group.rank();
     const Trace trace =
         gather_trace(group, {{Activity::wait, "a \"name\"\n", 9, begin, begin + 0.25}});
-    ASSERT_EQ(trace.size(), 3);
-    EXPECT_EQ(trace[0].at(0).begin, 0);
+    ASSERT_EQ(trace.spans_by_rank.size(), group.rank() == 0 ? 3 : 0);
+    if (group.rank() != 0) return;
+    EXPECT_EQ(trace.spans_by_rank[0].at(0).begin, 0);
     EXPECT_THAT(to_chrome_trace(trace),
                 HasSubstr(R"({"ph":"X","cat":"wait","name":"a \u0022name\u0022\u000a","pid":2,)"
                           R"("tid":2,"ts":2000000,"dur":250000,"args":{"step":9}})"));
@@ -121,6 +140,7 @@ TEST(Trace, OfAUsersOwnLoop) {
       tracer.end_step();
     }
     const std::string json = dist::to_chrome_trace(dist::gather_trace(group, tracer.take_spans()));
+    if (group.rank() != 0) return;
     EXPECT_THAT(json, ::testing::ContainsRegex(
                           R"("collective","name":"bucket 0[^}]*"pid":1[^}]*"step":3)"));
   });

@@ -33,8 +33,9 @@ class Folder {
   Folder& with_summary(const std::string& members, const std::string& hash = "c0ffee") {
     return with("summary.json", fmt::format(R"({{"weights_sha256":"{}",{}}})", hash, members));
   }
-  Folder& with_trace(const std::vector<std::string>& events) {
-    return with("trace.json", fmt::format(R"({{"traceEvents":[{}]}})", fmt::join(events, ",")));
+  Folder& with_trace(const std::vector<std::string>& events, const std::string& remark = "") {
+    return with("trace.json", fmt::format(R"({{"otherData":{{"remark":"{}"}},"traceEvents":[{}]}})",
+                                          remark, fmt::join(events, ",")));
   }
   std::string html() const { return html_for({path_}); }
 
@@ -136,7 +137,7 @@ TEST(Page, ShowsTheMedianWarmStepWithItsCollectives) {
   }
   const std::string html = Folder()
                                .with_details(R"("simulated_link":"simulated link of 5 ms")")
-                               .with_trace(events)
+                               .with_trace(events, "simulated link of 5 ms")
                                .html();
   EXPECT_THAT(part_of(html, R"(<svg xmlns="http://www.w3.org/2000/svg" id="timeline")",
                       "<!-- end of timeline -->"),

@@ -40,26 +40,30 @@ std::string sync_in_words(const Config& config) {
   if (config.sync == "naive")
     return "With --sync naive, each parameter is averaged by itself, after backward.";
   return fmt::format(
-      "Gradients are averaged in buckets of up to {:g} MiB, filled from the last layer, and the "
-      "first is kept small. With --sync {}.",
+      "Gradients are averaged in buckets of up to {:g} MiB, filled from the last layer. The first "
+      "holds at most 1 MiB, and a larger parameter has a bucket to itself. With --sync {}.",
       config.bucket_mb,
-      config.sync == "overlap" ? "overlap, each leaves when it is full, while backward goes on"
-                               : "bucketed, they leave after backward");
+      config.sync == "overlap"
+          ? "overlap, each leaves as soon as it is full and the one before is done, "
+            "while backward goes on"
+          : "bucketed, they leave after backward");
 }
 
 }  // namespace
 
-std::string explain_samples(const Sharding& sharding, int world_size) {
+std::string explain_samples(const Sharding& sharding, const std::vector<std::string>& parts) {
+  const int world_size = static_cast<int>(parts.size());
   constexpr int64_t samples_shown = 8;
   const std::string rank = sharding.ranks() > world_size ? "virtual rank" : "rank";
   Section section("Who reads what");
-  section.paragraph(fmt::format(
+  const std::string dealing =
       sharding.ranks() == 1
-          ? fmt::runtime(
-                "Each epoch shuffles the {0} samples anew, for the one rank. In epoch {2}:")
-          : fmt::runtime("Each epoch shuffles the {0} samples anew, in the same way on every rank, "
-                         "and deals them to the {1} like cards. In epoch {2}:"),
-      sharding.samples(), counted(sharding.ranks(), rank), sharding.epoch() + 1));
+          ? "for the one rank"
+          : fmt::format("in the same way on every rank, and deals them to the {} like cards",
+                        counted(sharding.ranks(), rank));
+  section.paragraph(fmt::format(
+      "Each epoch shuffles the {} anew, {}. In epoch {}:", counted(sharding.samples(), "sample"),
+      dealing, sharding.epoch() + 1));
   for (int shard = 0; shard < std::min(sharding.ranks(), most_listed); ++shard) {
     section.row(fmt::format("{} {} reads {}: {}{}", rank, shard,
                             counted(sharding.samples_per_rank(), "sample"),
@@ -70,17 +74,19 @@ std::string explain_samples(const Sharding& sharding, int world_size) {
     section.row(fmt::format("and {} more", sharding.ranks() - most_listed));
   if (sharding.ranks() > 1 || sharding.left_out() > 0)
     section.paragraph(padding_in_words(sharding, rank));
-  if (sharding.ranks() > world_size)
-    section.paragraph("In each step, a process plays its share of the virtual ranks in turn.");
+  if (sharding.ranks() == world_size) return section.text();
+  section.paragraph("In each step, a rank plays its virtual ranks in turn:");
+  for (int real = 0; real < std::min(world_size, most_listed); ++real)
+    section.paragraph(fmt::format("rank {} plays {}", real, parts[real]), 4);
   return section.text();
 }
 
 std::string explain_validation(int64_t samples, int64_t batch_size, int world_size) {
   Section section("Who validates what");
   section.paragraph(fmt::format(
-      "Nothing is padded or dropped: the {} samples are cut into batches of {}, which go to the "
+      "Nothing is padded or dropped: the set of {} is cut into batches of {}, which go to the "
       "ranks in turn. Counts and sums are added at the end.",
-      samples, batch_size));
+      counted(samples, "sample"), batch_size));
   for (int rank = 0; rank < std::min(world_size, most_listed); ++rank) {
     const data::ValidationSampler sampler(
         samples, {.batch_size = batch_size, .rank = rank, .world_size = world_size});
@@ -105,6 +111,9 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
     section.row(fmt::format("{}, {}", head, counted(std::ssize(bucket.parameters), "parameter")));
     section.paragraph(fmt::format("{}", fmt::join(bucket.parameters, ", ")), 6);
   }
+  section.paragraph(
+      "In a bucket, each gradient is padded to a multiple of 256 bytes, and has 4 more that say "
+      "whether it was computed.");
   if (buckets.size() == 1 && config.sync == "overlap" && world_size > 1) {
     section.paragraph(
         "A single bucket is full only when backward ends, so nothing overlaps. A smaller "
@@ -113,8 +122,7 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
   section.paragraph(
       world_size == 1
           ? "One rank has nobody to send them to. Start two with: lockstep launch -n 2 -- ..."
-          : fmt::format("That is {} in each step, after which all ranks have the same gradients.",
-                        as_size(bytes)));
+          : fmt::format("In all, {} are averaged in each step.", as_size(bytes)));
   return section.text();
 }
 

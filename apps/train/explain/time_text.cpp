@@ -1,6 +1,7 @@
 #include "train/explain/time_text.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -22,20 +23,24 @@ std::string moment_in_step(const dist::Span& collective, const std::vector<dist:
 
 /// One whose own work takes a twentieth of the time longer than that of the middle rank.
 std::string straggler_in_words(const std::vector<TimeSplit>& by_rank) {
-  std::vector<TimeSplit> sorted = by_rank;
-  std::ranges::sort(sorted, {}, &TimeSplit::busy);
-  const TimeSplit& usual = sorted[(sorted.size() - 1) / 2];
-  const auto slowest = std::ranges::max_element(by_rank, {}, &TimeSplit::busy);
-  const double lag = slowest->busy() - usual.busy();
-  if (lag < slowest->total() / 20) {
+  constexpr double fewest_seconds = 0.2;
+  if (by_rank.front().total() < fewest_seconds)
+    return "That is too short to tell a straggler from noise.";
+  std::vector<size_t> ranks(by_rank.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::ranges::sort(ranks, {}, [&](size_t rank) { return by_rank[rank].busy(); });
+  const size_t middle = ranks[(ranks.size() - 1) / 2];
+  const TimeSplit& usual = by_rank[middle];
+  const TimeSplit& slowest = by_rank[ranks.back()];
+  const double lag = slowest.busy() - usual.busy();
+  if (lag < slowest.total() / 20) {
     return "No straggler: no rank is behind by 5% of the time. Waiting that is spread evenly comes "
            "from ranks being late in turns.";
   }
-  const bool is_loading = slowest->data - usual.data > slowest->compute - usual.compute;
+  const bool is_loading = slowest.data - usual.data > slowest.compute - usual.compute;
   return fmt::format(
-      "The straggler is rank {}: its own work took {:.3f} s longer than the middle rank's, mostly "
-      "in {}. The others wait for it.",
-      slowest - by_rank.begin(), lag, is_loading ? "loading data" : "computing");
+      "The straggler is rank {}: its own work took {:.3f} s longer than rank {}'s, mostly in {}.",
+      ranks.back(), lag, middle, is_loading ? "loading data" : "computing");
 }
 
 std::string as_sum(const WallTime& time) {
@@ -53,7 +58,7 @@ std::string as_sum(const WallTime& time) {
 std::string explain_collectives(const std::vector<dist::Span>& spans, int64_t print_freq) {
   Section section(fmt::format("The collectives of step {}, on rank 0", spans.front().step));
   section.row(
-      fmt::format("{:>3}  {:>9}  {:>9}  {:<14}  {}", "", "at ms", "for ms", "when", "call"));
+      fmt::format("{:>3}  {:>9}  {:>9}  {:<14}  {}", "", "at ms", "for ms", "begins", "call"));
   for (int number = 0; const dist::Span& span : spans) {
     if (span.activity != dist::Activity::collective) continue;
     section.row(fmt::format("{:>3}  {:>9.2f}  {:>9.2f}  {:<14}  {}", ++number,

@@ -46,19 +46,22 @@ std::string to_string(Activity activity) {
   return "collective";
 }
 
-std::string to_chrome_trace(const Trace& trace, const std::string& remark) {
+std::string to_chrome_trace(const Trace& trace) {
+  const auto& [spans_by_rank, remark] = trace;
   std::vector<std::string> events;
-  for (size_t rank = 0; rank < trace.size(); ++rank) {
+  for (size_t rank = 0; rank < spans_by_rank.size(); ++rank) {
     // Perfetto shows first the thread that has its process's number.
-    const size_t collective_track = trace.size() + rank;
+    const size_t collective_track = spans_by_rank.size() + rank;
     events.push_back(naming("process", rank, rank,
                             fmt::format("rank {}{}{}", rank, remark.empty() ? "" : ", ", remark)));
     events.push_back(naming("thread", rank, rank, "work"));
     events.push_back(naming("thread", rank, collective_track, "collectives"));
-    for (const Span& span : trace[rank]) events.push_back(event(span, rank, collective_track));
+    for (const Span& span : spans_by_rank[rank])
+      events.push_back(event(span, rank, collective_track));
   }
-  return fmt::format("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n",
-                     fmt::join(events, ",\n"));
+  return fmt::format(R"({{"displayTimeUnit":"ms","otherData":{{"remark":{}}},"traceEvents":[)"
+                     "\n{}\n]}}\n",
+                     json_string(remark), fmt::join(events, ",\n"));
 }
 
 }  // namespace lockstep::dist

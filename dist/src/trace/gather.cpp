@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cmath>
 #include <iomanip>
 #include <limits>
 #include <sstream>
+#include <utility>
 
 #include "lockstep/dist/trace.h"
 
@@ -15,14 +15,12 @@ int64_t nanoseconds_now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void tell_the_time(ProcessGroup& group) {
+void tell_the_time(ProcessGroup& group, int peer) {
   Tensor time = Tensor::empty({}, {DType::int64});
-  for (int peer = 1; peer < group.size(); ++peer) {
-    for (int trip = 0; trip < round_trips; ++trip) {
-      group.receive(time, peer).wait();
-      *time.mutable_data<int64_t>() = nanoseconds_now();
-      group.send(time, peer).wait();
-    }
+  for (int trip = 0; trip < round_trips; ++trip) {
+    group.receive(time, peer).wait();
+    *time.mutable_data<int64_t>() = nanoseconds_now();
+    group.send(time, peer).wait();
   }
 }
 
@@ -45,6 +43,7 @@ double ask_the_time(ProcessGroup& group) {
 
 std::string encode(const std::vector<Span>& spans) {
   std::ostringstream text;
+  text << '\n';  // So that the message is never empty.
   text << std::setprecision(std::numeric_limits<double>::max_digits10);
   for (const Span& span : spans) {
     text << static_cast<int>(span.activity) << ' ' << std::quoted(span.name) << ' ' << span.step
@@ -65,6 +64,21 @@ std::vector<Span> decode(const std::string& encoded) {
   return spans;
 }
 
+void send_to_rank_zero(ProcessGroup& group, const std::string& text) {
+  Tensor bytes = Tensor::empty({std::ssize(text)}, {DType::uint8});
+  std::ranges::copy(text, bytes.mutable_data<uint8_t>());
+  group.send(Tensor::from<int64_t>({bytes.numel()}), 0).wait();
+  group.send(bytes, 0).wait();
+}
+
+std::string receive_from(ProcessGroup& group, int peer) {
+  const Tensor size = Tensor::empty({1}, {DType::int64});
+  group.receive(size, peer).wait();
+  const Tensor bytes = Tensor::empty({size.item<int64_t>()}, {DType::uint8});
+  group.receive(bytes, peer).wait();
+  return {bytes.data<uint8_t>(), bytes.data<uint8_t>() + bytes.numel()};
+}
+
 void shift(std::vector<Span>& spans, double seconds) {
   for (Span& span : spans) {
     span.begin += seconds;
@@ -75,15 +89,22 @@ void shift(std::vector<Span>& spans, double seconds) {
 }  // namespace
 
 Trace gather_trace(ProcessGroup& group, std::vector<Span> spans) {
-  group.rank() == 0 ? tell_the_time(group) : shift(spans, ask_the_time(group));
-
-  Trace trace;
-  double start = std::numeric_limits<double>::infinity();
-  for (const std::string& encoded : all_gather_strings(group, encode(spans))) {
-    for (const Span& span : trace.emplace_back(decode(encoded)))
-      start = std::min(start, span.begin);
+  if (group.rank() != 0) {
+    shift(spans, ask_the_time(group));
+    send_to_rank_zero(group, encode(spans));
+    return {};
   }
-  for (std::vector<Span>& of_rank : trace) shift(of_rank, -start);
+  Trace trace;
+  trace.spans_by_rank.push_back(std::move(spans));
+  for (int peer = 1; peer < group.size(); ++peer) {
+    tell_the_time(group, peer);
+    trace.spans_by_rank.push_back(decode(receive_from(group, peer)));
+  }
+  double start = std::numeric_limits<double>::infinity();
+  for (const std::vector<Span>& of_rank : trace.spans_by_rank) {
+    for (const Span& span : of_rank) start = std::min(start, span.begin);
+  }
+  for (std::vector<Span>& of_rank : trace.spans_by_rank) shift(of_rank, -start);
   return trace;
 }
 

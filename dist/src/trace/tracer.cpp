@@ -45,6 +45,20 @@ Operation observed(Operation operation, const std::shared_ptr<PendingSpan>& coll
 /// A stack of activities, of which only the top one runs. So a wait cuts the span around it in two.
 class Tracer::Recorder {
  public:
+  /// Lives for as long as a backward pass, its averaging included.
+  class Pass {
+   public:
+    explicit Pass(Recorder& recorder) : recorder_(recorder) {
+      recorder.outside_pass_ = recorder.depth();
+    }
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
+    ~Pass() { recorder_.outside_pass_.reset(); }
+
+   private:
+    Recorder& recorder_;
+  };
+
   explicit Recorder(Device device) : device_(device) {}
 
   size_t depth() const { return stack_.size(); }
@@ -52,8 +66,10 @@ class Tracer::Recorder {
   void push(Activity activity, std::string name) {
     if (!step) return;
     const Moment now = end_top();
+    // Between the last gradient and the end of the pass, starting a collective is part of its wait.
+    const bool follows_on = outside_pass_ && stack_.empty() && activity == Activity::wait;
     stack_.push_back({{activity, std::move(name), *step}});
-    begin_top(now);
+    begin_top(follows_on ? latest_end_ : now);
   }
 
   void pop_to(size_t depth) {
@@ -63,12 +79,8 @@ class Tracer::Recorder {
     begin_top(now);
   }
 
-  template <typename Action>
-  void wait_during(const std::string& name, const Action& action) {
-    const size_t outside = depth();
-    push(Activity::wait, "wait for " + name);
-    action();
-    pop_to(outside);
+  void end_computing() {
+    if (outside_pass_) pop_to(*outside_pass_);
   }
 
   std::optional<int64_t> step;
@@ -81,7 +93,7 @@ class Tracer::Recorder {
     if (stack_.empty()) return now;
     done.push_back({stack_.back().span, stack_.back().begin, now});
     pop_nvtx_range();
-    return now;
+    return latest_end_ = now;
   }
 
   void begin_top(const Moment& now) {
@@ -92,11 +104,13 @@ class Tracer::Recorder {
 
   Device device_;
   std::vector<PendingSpan> stack_;
+  Moment latest_end_;
+  std::optional<size_t> outside_pass_;  ///< During a pass, the depth at which it began.
 };
 
-Tracer::Scope::Scope(Tracer& tracer, Activity activity)
-    : recorder_(*tracer.recorder_), depth_(recorder_.depth()) {
-  recorder_.push(activity, to_string(activity));
+Tracer::Scope::Scope(Recorder& recorder, Activity activity, std::string name)
+    : recorder_(recorder), depth_(recorder.depth()) {
+  recorder.push(activity, std::move(name));
 }
 
 Tracer::Scope::~Scope() {
@@ -123,13 +137,14 @@ void Tracer::end_step() {
 
 void Tracer::backward(const Variable& loss) {
   if (!recorder_->step) return loss.backward();
+  Recorder& recorder = *recorder_;
   // This node runs first, so its callback comes before the one in which DDP finishes averaging.
   const Variable marked =
-      autograd::record("Tracer", loss.value(), {loss}, {},
-                       [this, outside = recorder_->depth()](const autograd::Context& context) {
-                         autograd::after_backward([this, outside] { recorder_->pop_to(outside); });
-                         return autograd::Gradients{context.grad()};
-                       });
+      autograd::record("Tracer", loss.value(), {loss}, {}, [&](const autograd::Context& context) {
+        autograd::after_backward([&] { recorder.end_computing(); });
+        return autograd::Gradients{context.grad()};
+      });
+  const Recorder::Pass pass(recorder);
   run(Activity::backward, [&] { marked.backward(); });
 }
 
@@ -165,18 +180,20 @@ Work Tracer::start(const Operation& operation) {
                    .step = *step,
                    .bytes = has_tensor ? static_cast<int64_t>(operation.tensor.nbytes()) : 0}});
 
-  Work work;
-  const auto launch = [&] { work = group_.start(observed(operation, collective)); };
-  const bool goes_by_host = has_tensor && operation.tensor.device() != Device::cpu() &&
-                            membership().backend == Backend::gloo;
-  goes_by_host ? recorder_->wait_during("the copy to the host", launch) : launch();
-
-  return Work(
-      [work, collective, recorder = recorder_, is_recorded = std::make_shared<bool>(false)] {
-        if (std::exchange(*is_recorded, true)) return work.wait();
-        recorder->wait_during(collective->span.name, [&] { work.wait(); });
-        if (collective->end) recorder->done.push_back(std::move(*collective));
-      });
+  // The last bucket leaves from the last gradient's hook, when there is nothing left to hide it.
+  if (autograd::internal::is_pass_exhausted()) recorder_->end_computing();
+  std::optional<Scope> staging;
+  if (has_tensor && operation.tensor.device() != Device::cpu() &&
+      membership().backend == Backend::gloo) {
+    staging.emplace(*recorder_, Activity::wait, "wait for the copy to the host");
+  }
+  return Work([work = group_.start(observed(operation, collective)), collective,
+               recorder = recorder_, is_recorded = std::make_shared<bool>(false)] {
+    if (std::exchange(*is_recorded, true)) return work.wait();
+    const Scope waiting(*recorder, Activity::wait, "wait for " + collective->span.name);
+    work.wait();
+    if (collective->end) recorder->done.push_back(std::move(*collective));
+  });
 }
 
 }  // namespace lockstep::dist

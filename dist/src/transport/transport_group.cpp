@@ -22,6 +22,7 @@ namespace lockstep::dist::internal {
 namespace {
 
 using Kind = Operation::Kind;
+using lockstep::internal::moment_on_host;
 
 /// Runs `action`. A failure is only a symptom, so the watch is asked for its cause.
 template <typename Action>
@@ -70,11 +71,7 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
   Work start(const Operation& operation) override {
     mark_result_written(operation, rank());
     if (operation.kind == Kind::send || operation.kind == Kind::receive) return post(operation);
-    return enqueue([this, operation] {
-      if (operation.on_begin) operation.on_begin(lockstep::internal::moment_on_host());
-      run(operation, to_string(operation));
-      if (operation.on_end) operation.on_end(lockstep::internal::moment_on_host());
-    });
+    return enqueue([this, operation] { run(operation, to_string(operation)); });
   }
 
   Work check(const Operation& operation, std::function<void()> launch) override {
@@ -137,6 +134,7 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
   void run(const Operation& operation, const std::string& call) {
     if (!broken_) {
       try {
+        if (operation.on_begin) operation.on_begin(moment_on_host());
         const Deadline deadline(timeout_);
         CallTransport transport(*transport_, watch_->begin_collective(call), call);
         explaining_failure(watch_, call, deadline, [&] {
@@ -146,6 +144,7 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
           }
         });
         watch_->end_collective();
+        if (operation.on_end) operation.on_end(moment_on_host());
       } catch (...) {
         failure_ = std::current_exception();
         broken_ = true;

@@ -50,4 +50,9 @@ Variable record(std::string name, Tensor result, const std::vector<Variable>& in
 /// From a hook or a backward function: runs `callback` when the current pass has succeeded.
 void after_backward(std::function<void()> callback);
 
+namespace internal {
+/// From a hook: whether the current pass has nothing left to compute.
+bool is_pass_exhausted();
+}  // namespace internal
+
 }  // namespace lockstep::autograd

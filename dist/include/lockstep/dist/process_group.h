@@ -51,8 +51,9 @@ struct Operation {
   std::vector<Tensor> earlier_terms{};
 
   std::string label{};  ///< What it is for, such as "bucket 2". A trace shows it.
-  /// For wrappers: a collective's turn has come, and it is done. A group of several ranks calls
-  /// them on its own thread, before wait() returns. A wrapper calls those that it replaces.
+  /// For wrappers: a collective's turn has come, and it has succeeded. Whichever group moves the
+  /// data calls them, on any thread, before wait() returns; a wrapper calls those that it replaces.
+  /// They must not throw. Messages, a group of one and empty tensors may do without them.
   std::function<void(const Moment&)> on_begin{};
   std::function<void(const Moment&)> on_end{};
 };

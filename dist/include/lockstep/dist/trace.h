@@ -53,11 +53,11 @@ class Tracer final : public ProcessGroup {
   /// Calls `action`, and records its time without the waits in it.
   template <typename Action>
   decltype(auto) run(Activity activity, Action&& action) {
-    const Scope scope(*this, activity);
+    const Scope scope(*recorder_, activity, to_string(activity));
     return std::forward<Action>(action)();
   }
 
-  /// Calls loss.backward(). Its span ends with the computing, before the averaging is awaited.
+  /// Calls loss.backward(). Its span ends with the last gradient, before the averaging is awaited.
   void backward(const Variable& loss);
 
   /// The spans since the last call, by their beginning, on this machine's steady clock. A
@@ -71,7 +71,7 @@ class Tracer final : public ProcessGroup {
 
   class Scope {
    public:
-    Scope(Tracer& tracer, Activity activity);
+    Scope(Recorder& recorder, Activity activity, std::string name);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
@@ -85,15 +85,17 @@ class Tracer final : public ProcessGroup {
   std::shared_ptr<Recorder> recorder_;
 };
 
-/// The spans of each rank, on one clock that starts with the first of them.
-using Trace = std::vector<std::vector<Span>>;
+struct Trace {
+  /// On one clock, which starts with the first of them.
+  std::vector<std::vector<Span>> spans_by_rank{};
+  std::string remark{};  ///< What a viewer should know, such as that the link was simulated.
+};
 
-/// A collective, with the same result on every rank. It measures how far each rank's clock is from
-/// rank 0's by messages, so no others may be under way.
+/// A collective that gives rank 0 the trace, and the others an empty one. It sends the spans and
+/// compares the clocks by messages, so no other message may be under way.
 Trace gather_trace(ProcessGroup& group, std::vector<Span> spans);
 
 /// JSON in Chrome's trace format, which Perfetto opens. A rank is a process with two tracks.
-/// `remark` follows each rank's name.
-std::string to_chrome_trace(const Trace& trace, const std::string& remark = "");
+std::string to_chrome_trace(const Trace& trace);
 
 }  // namespace lockstep::dist
