@@ -4,6 +4,7 @@
 
 #include "lockstep/dist/ddp.h"
 #include "lockstep/dist/sync_batch_norm.h"
+#include "lockstep/dist/trace.h"
 #include "lockstep/nn/loss.h"
 #include "lockstep/nn/optimizers.h"
 #include "lockstep/tensor/cuda.h"
@@ -53,6 +54,30 @@ TEST_P(GpuRanks, AllReduceHasTheBitsOfTheCpus) {
           EXPECT_TRUE(is_near(there, here, 0));
         }
       }
+    }
+  });
+}
+
+TEST_P(GpuRanks, ATracersEventsFallOnTheHostsClock) {
+  on_gpus([](ProcessGroup& group) {
+    const auto now = [] {
+      return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
+          .count();
+    };
+    dist::Tracer tracer(group);
+    const double before = now();
+    tracer.begin_step(1);
+    const Tensor ones = tracer.run(dist::Activity::forward, [&] {
+      return Tensor::full({1000}, 1, {.device = group.device()});
+    });
+    tracer.all_reduce(ones).wait();
+    const std::vector<dist::Span> spans = tracer.take_spans();
+
+    EXPECT_EQ(std::ranges::count(spans, dist::Activity::collective, &dist::Span::activity), 1);
+    // An anchor's time is read after its event, so a busy host makes all times a little late.
+    for (const dist::Span& span : spans) {
+      EXPECT_GT(span.begin, before - 0.01) << span.name;
+      EXPECT_LT(span.end, now() + 1) << span.name;
     }
   });
 }
