@@ -19,10 +19,12 @@ TIMEOUT_SECONDS = 240
 INHERITED = ("LD_LIBRARY_PATH", "TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS")
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+def reserve_port() -> socket.socket:
+    """While it is open, no other test gets the port, but rank 0 can listen there."""
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return holder
 
 
 def write(path: Path, content: bytes) -> None:
@@ -51,7 +53,8 @@ class Scratch:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.port = free_port()
+        self.reservation = reserve_port()
+        self.port = int(self.reservation.getsockname()[1])
 
         noise = random.Random(0)
         write_data_sets(folder / "DATA", noise)

@@ -143,7 +143,8 @@ inline sockaddr_in loopback_address(int port) {
   return address;
 }
 
-/// A loopback port that was free a moment ago.
+/// A loopback port that no other test gets. Its socket stays bound until the process ends, and as
+/// it never listens, rank 0 can bind the port too.
 inline int free_port() {
   const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (probe < 0) throw std::system_error(errno, std::generic_category(), "socket");
@@ -151,8 +152,9 @@ inline int free_port() {
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   const bool bound = bind(probe, generic, size) == 0 && getsockname(probe, generic, &size) == 0;
-  close(probe);
   if (!bound) throw std::runtime_error("no free port on loopback");
+  const int on = 1;
+  setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   return ntohs(address.sin_port);
 }
 
