@@ -83,6 +83,8 @@ FileDescriptor open_socket(int port, bool listens) {
   FileDescriptor own(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const sockaddr_in address = loopback_address(port);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+  const int on = 1;
+  setsockopt(own.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   EXPECT_EQ((listens ? bind : connect)(own.get(), generic, sizeof(address)), 0);
   if (listens) listen(own.get(), 8);
   return own;
