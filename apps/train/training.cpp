@@ -133,8 +133,8 @@ void Training::introduce() {
                               std::min(state_.epochs_done, rank_.config.epochs - 1));
     folder.write(details_name, details_text(rank_, details_, std::nullopt));
   });
-  std::vector<int> own;
-  for (const Shard& shard : shards_) own.push_back(shard.number());
+  std::vector<int> own(shards_.size());
+  std::ranges::transform(shards_, own.begin(), &Shard::number);
   observer_.explain_plan(details_, own);
 }
 
