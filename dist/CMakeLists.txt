@@ -1,8 +1,8 @@
 lockstep_add_module(
   dist
   USES nn
-  HEADERS ddp.h init.h metrics.h process_group.h slow_link.h sync_batch_norm.h trace.h
-          validation.h
+  HEADERS ddp.h gather_records.h init.h metrics.h process_group.h slow_link.h sync_batch_norm.h
+          trace.h validation.h
   SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp replicas.cpp slow_link.cpp
           sync_batch_norm.cpp tree.cpp turns.cpp validation.cpp
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "train/json.h"
-#include "train/simulated_link.h"
 
 namespace lockstep::train {
 namespace {
@@ -48,7 +47,7 @@ std::string details_text(const Rank& rank, const Details& details,
   Json buckets = Json::array();
   for (const dist::BucketInfo& bucket : details.buckets)
     buckets.push_back({{"bytes", bucket.bytes}, {"parameters", bucket.parameters}});
-  const std::string link = describe_link(rank.config, rank.group->size());
+  const std::string link = rank.link_label();
   const Json json = {
       {"format", details_format},
       {"app", rank.app.name},

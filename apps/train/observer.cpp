@@ -5,7 +5,6 @@
 #include <fmt/ranges.h>
 
 #include "train/explain/plan_text.h"
-#include "train/simulated_link.h"
 
 namespace lockstep::train {
 namespace {
@@ -64,8 +63,7 @@ void Observer::end_validation() {
 void Observer::end_saving() {
   charge(&WallTime::saving);
   if (!rank_.config.explain || in_epoch_.steps == 0) return;
-  const std::string link = describe_link(rank_.config, rank_.group->size());
-  rank_.console.say_apart(explain_epoch(epoch_, time_by_rank_, in_epoch_, link));
+  rank_.console.say_apart(explain_epoch(epoch_, time_by_rank_, in_epoch_, rank_.link_label()));
 }
 
 void Observer::end_run() {
@@ -98,7 +96,7 @@ void Observer::take_spans() {
 void Observer::write_trace() {
   is_tracing_ = false;
   dist::Trace trace = dist::gather_trace(*rank_.real_group, std::exchange(trace_, {}));
-  trace.remark = describe_link(rank_.config, rank_.group->size());
+  trace.remark = rank_.link_label();
   rank_.with_folder(
       [&](RunFolder& folder) { folder.write(trace_name, dist::to_chrome_trace(trace)); });
   rank_.console.say(

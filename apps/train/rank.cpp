@@ -147,6 +147,10 @@ int64_t Rank::choose_outputs(const Start& start) {
   return start.classes;
 }
 
+std::string Rank::link_label() const {
+  return describe_link(config, group->size());
+}
+
 void Rank::set_image_size_for(int64_t epoch) {
   if (app.reads_folders())
     card.set_photo_size(size_in_epoch(parse_image_sizes(config.image_size, config.arch), epoch));
@@ -207,7 +211,7 @@ std::vector<std::string> Rank::gather_notes() {
   if (slow_link) {
     notes.push_back(group->size() == 1
                         ? "one rank sends nothing, so the simulated link has nothing to slow"
-                        : "all times include a " + describe_link(config, group->size()));
+                        : "all times include a " + link_label());
   }
   std::ranges::copy(notes_on_weights_, std::back_inserter(notes));
   if (origin && !config.evaluate) {

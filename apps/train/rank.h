@@ -38,6 +38,8 @@ class Rank {
   /// A collective, for a validation that ends no epoch.
   void publish(const dist::ValidationResult& validation, int64_t step);
 
+  /// Names the simulated link. Empty if there is none.
+  std::string link_label() const;
   int virtual_ranks() const { return config.virtual_ranks.value_or(group->size()); }
 
   /// Gives the card the size that --image-size has for this epoch.
@@ -51,7 +53,7 @@ class Rank {
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
   const App& app;
   Config config;
-  // Each wraps the one before. All calls go through `group`.
+  // Each wraps the one before. Training goes through `group`.
   std::unique_ptr<dist::ProcessGroup> real_group;
   std::unique_ptr<dist::ProcessGroup> slow_link;  ///< Null unless one is simulated.
   std::unique_ptr<dist::Tracer> group;

@@ -7,7 +7,6 @@
 
 #include "train/agreement.h"
 #include "train/run_files.h"
-#include "train/simulated_link.h"
 
 namespace lockstep::train {
 namespace {
@@ -25,7 +24,7 @@ template <typename Record>
 void publish(Rank& rank, const Record& record) {
   rank.console.show(record);
   rank.with_folder([&](RunFolder& folder) {
-    folder.append_to_metrics(metrics_line(record, describe_link(rank.config, rank.group->size())));
+    folder.append_to_metrics(metrics_line(record, rank.link_label()));
     if (rank.tensorboard) rank.tensorboard->add(record);
   });
 }

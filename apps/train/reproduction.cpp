@@ -1,7 +1,5 @@
 #include "train/reproduction.h"
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include <fmt/format.h>
@@ -25,14 +23,11 @@ Config essence_of(const Rank& rank) {
 }
 
 bool replaces_its_start(const Config& config) {
-  std::error_code either_is_missing;
+  const auto is_start = [&](const char* name) {
+    return is_same_file(config.init_from, std::filesystem::path(config.save_dir) / name);
+  };
   return !config.evaluate &&
-         std::ranges::any_of(
-             std::array{model_name, best_name, checkpoint_name}, [&](const char* name) {
-               return std::filesystem::equivalent(config.init_from,
-                                                  std::filesystem::path(config.save_dir) / name,
-                                                  either_is_missing);
-             });
+         (is_start(model_name) || is_start(best_name) || is_start(checkpoint_name));
 }
 
 bool decides_the_result(const std::string& flag) {

@@ -47,11 +47,6 @@ fs::path create_default_folder(const std::string& app_name) {
   return path;
 }
 
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code either_is_missing;
-  return fs::equivalent(a, b, either_is_missing);
-}
-
 /// The contents of the files that a resumed run goes on with.
 struct History {
   std::string best{};
@@ -72,6 +67,11 @@ History history_of(const Origin& origin, const fs::path& own_folder, bool goes_o
 }
 
 }  // namespace
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code either_is_missing;
+  return fs::equivalent(a, b, either_is_missing);
+}
 
 RunFolder::RunFolder(const std::string& app_name, const Config& config,
                      const std::optional<Origin>& origin)

@@ -19,6 +19,9 @@ constexpr const char* details_name = "details.json";
 constexpr const char* trace_name = "trace.json";
 constexpr const char* report_name = "report.html";
 
+/// False if either is missing.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+
 /// The folder of a run. Only rank 0 has one.
 class RunFolder {
  public:

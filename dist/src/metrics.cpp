@@ -1,9 +1,8 @@
 #include "lockstep/dist/metrics.h"
 
+#include "lockstep/dist/gather_records.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/ops.h"
-
-#include "gather_records.h"
 
 namespace lockstep::dist {
 namespace {

@@ -5,10 +5,9 @@
 #include <limits>
 
 #include "lockstep/dist/ddp.h"
+#include "lockstep/dist/gather_records.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/nn/loss.h"
-
-#include "gather_records.h"
 
 namespace lockstep::dist {
 

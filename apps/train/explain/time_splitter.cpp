@@ -1,11 +1,10 @@
 #include "train/explain/time_splitter.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cstring>
 #include <numeric>
 #include <utility>
+
+#include "lockstep/dist/gather_records.h"
 
 namespace lockstep::train {
 
@@ -35,12 +34,7 @@ std::vector<TimeSplit> TimeSplitter::finish(dist::ProcessGroup& group, double se
   own.communication = sum(shortest.to_vector());
   own.waiting = sum(waits) - own.communication;
   own.other = std::max(seconds - own.total(), 0.0);
-
-  const auto bytes = std::bit_cast<std::array<char, sizeof(own)>>(own);
-  std::vector<TimeSplit> by_rank;
-  for (const std::string& theirs : dist::all_gather_strings(group, {bytes.begin(), bytes.end()}))
-    std::memcpy(static_cast<void*>(&by_rank.emplace_back()), theirs.data(), sizeof(TimeSplit));
-  return by_rank;
+  return dist::internal::gather_records(group, std::vector{own});
 }
 
 }  // namespace lockstep::train
