@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22...3.25)
 project(
   lockstep
   VERSION 0.1.0
@@ -9,13 +9,17 @@ option(LOCKSTEP_BUILD_APPS "Build the training programs and the CLI" ${PROJECT_I
 option(LOCKSTEP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL "Generate install and package rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
+option(LOCKSTEP_UNITY_BUILD "Compile the files of each folder as one, which is much quicker" ON)
+option(LOCKSTEP_CUDA_ALL_GPUS "Compile kernels for each GPU generation, not just this machine's" OFF)
 option(LOCKSTEP_CUDA_COVERAGE "Count the lines of the CUDA backend that its tests run" OFF)
 set(LOCKSTEP_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for if it can be")
 set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/BuildSettings.cmake)
+include(cmake/Conda.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/SmallLibraries.cmake)
 include(cmake/Module.cmake)
 
 add_library(lockstep INTERFACE)
@@ -34,4 +38,8 @@ endif()
 if(LOCKSTEP_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(LOCKSTEP_UNITY_BUILD)
+  include(cmake/UnityBuild.cmake)
+  lockstep_join_sources_below(${PROJECT_SOURCE_DIR})
 endif()

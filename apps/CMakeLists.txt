@@ -1,6 +1,5 @@
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
-find_package(tomlplusplus 3 REQUIRED)
 
 set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/source_commit.cpp)
 add_custom_target(
@@ -24,7 +23,7 @@ target_link_libraries(
   lockstep_train
   PUBLIC lockstep::lockstep
   PRIVATE lockstep_internal lockstep_report CLI11::CLI11 nlohmann_json::nlohmann_json
-          tomlplusplus::tomlplusplus)
+          lockstep_toml)
 # These are slow to optimise, and seldom run.
 set_property(SOURCE train/checkpoint.cpp train/command_line.cpp train/config_file.cpp train/details.cpp
                     train/explain/plan_text.cpp train/explain/time_text.cpp train/flags.cpp

@@ -2,7 +2,7 @@
 
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(fmt 9 REQUIRED)
+find_package(fmt 8 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(CURL REQUIRED)
@@ -10,19 +10,24 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(GIF 5.1 REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG 1.6 REQUIRED)
-find_package(TIFF 4.5 REQUIRED)
+find_package(TIFF 4.2 REQUIRED)
 if(LOCKSTEP_HAS_CUDA)
   find_package(CUDAToolkit REQUIRED QUIET)
 endif()
 
-# oneDNN's own package file demands the OpenCL headers, Gloo's clashes with PyTorch's, and Debian
-# has none for libwebp.
+# lockstep_find_library(NAME HEADER [REQUIRED])
+#
+# Defines lockstep::vendor_NAME. Gloo's own package file clashes with PyTorch's, and Debian has none
+# for libwebp.
 function(lockstep_find_library name header)
   if(TARGET lockstep::vendor_${name})
     return()
   endif()
-  find_path(LOCKSTEP_${name}_INCLUDE_DIR ${header} REQUIRED)
-  find_library(LOCKSTEP_${name}_LIBRARY ${name} REQUIRED)
+  find_path(LOCKSTEP_${name}_INCLUDE_DIR ${header} ${ARGN})
+  find_library(LOCKSTEP_${name}_LIBRARY ${name} ${ARGN})
+  if(NOT LOCKSTEP_${name}_INCLUDE_DIR OR NOT LOCKSTEP_${name}_LIBRARY)
+    return()
+  endif()
   add_library(lockstep::vendor_${name} UNKNOWN IMPORTED)
   set_target_properties(
     lockstep::vendor_${name}
@@ -31,6 +36,5 @@ function(lockstep_find_library name header)
 endfunction()
 
 lockstep_find_library(dnnl oneapi/dnnl/dnnl.hpp)
-lockstep_find_library(gloo gloo/context.h)
-lockstep_find_library(webp webp/decode.h)
-lockstep_find_library(webpdemux webp/demux.h)
+lockstep_find_library(webp webp/decode.h REQUIRED)
+lockstep_find_library(webpdemux webp/demux.h REQUIRED)

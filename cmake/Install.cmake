@@ -5,8 +5,13 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 get_target_property(modules lockstep INTERFACE_LINK_LIBRARIES)
-list(TRANSFORM modules REPLACE "::" "_")
-install(TARGETS lockstep ${modules} EXPORT lockstep-targets FILE_SET HEADERS)
+list(TRANSFORM modules REPLACE "lockstep::" "")
+install(TARGETS lockstep EXPORT lockstep-targets)
+foreach(module IN LISTS modules)
+  install(TARGETS lockstep_${module} EXPORT lockstep-targets
+          INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(DIRECTORY ${module}/include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h)
+endforeach()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
 install(EXPORT lockstep-targets NAMESPACE lockstep:: DESTINATION ${package_folder})
@@ -15,6 +20,10 @@ configure_file(cmake/lockstep-config.cmake.in lockstep-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/lockstep-config.cmake cmake/Dependencies.cmake
               ${PROJECT_BINARY_DIR}/lockstep-config-version.cmake DESTINATION ${package_folder})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
+if(LOCKSTEP_HAS_OWN_GLOO)
+  install(FILES ${gloo_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep
+          RENAME LICENSE.gloo)
+endif()
 
 # A parent project makes its own packages.
 if(NOT PROJECT_IS_TOP_LEVEL)
@@ -39,8 +48,10 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 # dpkg-shlibdeps finds what the programs load. The list is what Dependencies.cmake looks for.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS libarchive-dev "libcurl4-openssl-dev | libcurl-dev"
-       libdnnl-dev libfmt-dev libgif-dev libgloo-dev libjpeg-dev libpng-dev libssl-dev libtiff-dev
-       libwebp-dev zlib1g-dev)
+       libfmt-dev libjpeg-dev libpng-dev libssl-dev libtiff-dev libwebp-dev zlib1g-dev)
+if(NOT LOCKSTEP_HAS_OWN_GLOO)
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libgloo-dev")
+endif()
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++, dataset-fashion-mnist")
 
 include(CPack)

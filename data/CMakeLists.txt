@@ -1,8 +1,6 @@
 lockstep_add_module(
   data
   USES tensor
-  HEADERS batch.h cifar.h dataset.h download.h image_folder.h loader.h mnist.h picture_file.h
-          sampler.h transforms.h
   SOURCES dataset.cpp
           sampler.cpp
           download/download.cpp

@@ -1,8 +1,6 @@
 lockstep_add_module(
   dist
   USES nn
-  HEADERS ddp.h gather_records.h init.h metrics.h process_group.h slow_link.h sync_batch_norm.h
-          trace.h validation.h
   SOURCES ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp replicas.cpp slow_link.cpp
           sync_batch_norm.cpp tree.cpp turns.cpp validation.cpp
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
@@ -15,7 +13,15 @@ lockstep_add_module(
           transport/shared_queue.cpp transport/shared_region.cpp transport/shared_transport.cpp
           transport/tree_reduce.cpp
           watch/diagnosis.cpp watch/links.cpp watch/report.cpp watch/watch.cpp
-  LIBRARIES OpenSSL::Crypto Threads::Threads lockstep::vendor_gloo)
+  LIBRARIES OpenSSL::Crypto Threads::Threads)
+
+if(LOCKSTEP_HAS_OWN_GLOO)
+  # Inside the module's archive, so that an installed Lockstep needs no Gloo.
+  target_sources(lockstep_dist PRIVATE $<TARGET_OBJECTS:lockstep_gloo>)
+  target_link_libraries(lockstep_dist PRIVATE $<BUILD_INTERFACE:lockstep_gloo>)
+else()
+  target_link_libraries(lockstep_dist PRIVATE lockstep::vendor_gloo)
+endif()
 
 if(LOCKSTEP_HAS_CUDA)
   target_sources(lockstep_dist PRIVATE src/nccl/communicator.cpp src/nccl/nccl_group.cpp)

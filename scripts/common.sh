@@ -16,10 +16,13 @@ build_dir=${LOCKSTEP_BUILD_DIR:-build}
 # any package that provides OTHER.
 build_packages=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache git:git ca-certificates
-  libdnnl-dev libgloo-dev libfmt-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev
+  libfmt-dev libcli11-dev nlohmann-json3-dev
   zlib1g-dev libarchive-dev libcurl4-openssl-dev:libcurl-dev libssl-dev libgtest-dev libgmock-dev
-  libjpeg-dev libpng-dev libwebp-dev libtiff-dev libgif-dev
+  libjpeg-dev libpng-dev libwebp-dev libtiff-dev
+  libgloo-dev libstb-dev libtomlplusplus-dev
 )
+# Not every release of Debian and Ubuntu has these. Without them, a copy is downloaded.
+optional_packages=(libgloo-dev libstb-dev libtomlplusplus-dev dataset-fashion-mnist)
 
 say() { printf '==> %s\n' "$*"; }
 
@@ -37,31 +40,58 @@ installed_packages() {
     sed -n 's/^installed //p' | tr ', ' '\n'
 }
 
+is_optional() { [[ " ${optional_packages[*]} " == *" $1 "* ]]; }
+
+apt_offers() { [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]; }
+
+# Conda's compiler cannot use the system's libraries, so apt has nothing to give it.
+compiler_is_from_conda() {
+  [[ -n ${CONDA_PREFIX:-} && $(command -v "${CXX:-c++}") == "$CONDA_PREFIX"/* ]]
+}
+
 # install_missing PACKAGE[:OTHER]...
 install_missing() {
-  local installed entry missing=() as_root=()
+  ! compiler_is_from_conda || return 0
+  local installed entry missing=() required=() offered=() as_root=()
   installed=$(installed_packages)
   for entry in "$@"; do
     if grep -qxF -e "${entry%:*}" -e "${entry#*:}" <<<"$installed"; then continue; fi
     has_command "${entry#*:}" || missing+=("${entry%:*}")
   done
+  for entry in "${missing[@]}"; do
+    is_optional "$entry" || required+=("$entry")
+  done
   ((${#missing[@]} > 0)) || return 0
 
+  local without_root="Without root, use conda: see docs/install.md"
   if ! has_command apt-get; then
     say "There is no apt here. If a step below fails, install your system's equivalents of:"
     printf '      %s\n' "${missing[@]}"
+    say "$without_root"
     return 0
   fi
+  if ((${#required[@]} == 0)); then
+    # Optional packages alone are not worth an error, nor an update at every build.
+    ((EUID == 0)) || has_command sudo || return 0
+    for entry in "${missing[@]}"; do
+      ! apt_offers "$entry" || offered+=("$entry")
+    done
+    ((${#offered[@]} > 0)) || return 0
+  fi
   if ((EUID != 0)); then
-    has_command sudo || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    has_command sudo || die "there is no sudo; as root, run: apt-get install ${required[*]}"$'\n'"$without_root"
     as_root=(sudo)
   fi
   say "Installing ${missing[*]}"
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q)
   # One broken source fails the update, but seldom the installation.
   "${apt[@]}" update || say "Going on with the package lists that are here"
-  "${apt[@]}" install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" ||
-    die "could not install ${missing[*]}"
+  offered=()
+  for entry in "${missing[@]}"; do
+    if ! is_optional "$entry" || apt_offers "$entry"; then offered+=("$entry"); fi
+  done
+  "${apt[@]}" install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${offered[@]}" ||
+    die "could not install ${offered[*]}"$'\n'"$without_root"
 }
 
 # A job for each core, but no more than can have 1.5 GB each. A container may limit either.

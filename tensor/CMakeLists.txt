@@ -2,8 +2,6 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 lockstep_add_module(
   tensor
-  HEADERS cpu.h cuda.h device.h dtype.h error.h half.h image_ops.h ops.h random.h safetensors.h
-          shape.h tensor.h version.h
   SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp device.cpp digest.cpp
           dtype.cpp elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp
           random.cpp reductions.cpp safetensors.cpp shape.cpp tensor.cpp training_ops.cpp

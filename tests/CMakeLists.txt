@@ -6,9 +6,7 @@ function(lockstep_set_up_test_code target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${target} PUBLIC ${ARGN} lockstep_internal GTest::gmock)
   # Optimising test bodies doubles the build time and gains nothing.
-  if(NOT LOCKSTEP_SANITIZE)
-    target_compile_options(${target} PRIVATE -O1)
-  endif()
+  target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
 # lockstep_add_tests(NAME [LABEL label] SOURCES file... [LIBRARIES target...])

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22...3.25)
 project(train_resnet LANGUAGES CXX)
 
 find_package(lockstep 0.1 REQUIRED COMPONENTS data dist)

@@ -25,14 +25,14 @@ using data::Loader;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-constexpr int64_t count = 40;
+constexpr int64_t sample_count = 40;
 
 /// Each sample's label is its index. Reading one calls `on_get`.
 class Probe : public data::Dataset {
  public:
   explicit Probe(std::function<void(int64_t)> on_get) : on_get_(std::move(on_get)) {}
 
-  int64_t size() const override { return count; }
+  int64_t size() const override { return sample_count; }
   data::Sample get(int64_t index) const override {
     on_get_(index);
     return {.image = image_, .label = index};
@@ -60,7 +60,7 @@ INSTANTIATE_TEST_SUITE_P(Prefetch, Workers, ::testing::Values(0, 1, 4));
 
 TEST_P(Workers, KeepTheOrderWhoeverFinishesFirst) {
   const Probe dataset(dawdle);
-  const DistributedSampler sampler(count);
+  const DistributedSampler sampler(sample_count);
   Loader loader(dataset, sampler, {.batch_size = 3, .workers = GetParam()});
   for (const int epoch : {0, 1}) EXPECT_EQ(labels_of(loader.epoch(epoch)), sampler.indices(epoch));
 }
@@ -72,7 +72,7 @@ TEST_P(Workers, LiveAcrossEpochs) {
     const std::lock_guard lock(mutex);
     threads.insert(gettid());
   });
-  const DistributedSampler sampler(count);
+  const DistributedSampler sampler(sample_count);
   Loader loader(dataset, sampler, {.workers = GetParam()});
   for (int epoch = 0; epoch < 10; ++epoch) labels_of(loader.epoch(epoch));
   EXPECT_LE(threads.size(), std::max(GetParam(), 1));
@@ -82,7 +82,7 @@ TEST_P(Workers, LiveAcrossEpochs) {
 TEST_P(Workers, LoadTwoBatchesAheadEach) {
   std::atomic<int> loaded = 0;
   const Probe dataset([&](int64_t) { ++loaded; });
-  const DistributedSampler sampler(count);
+  const DistributedSampler sampler(sample_count);
   Loader loader(dataset, sampler, {.workers = GetParam()});
   loader.epoch(0).next();
 
@@ -94,7 +94,7 @@ TEST_P(Workers, LoadTwoBatchesAheadEach) {
 
 TEST_P(Workers, AbandonAnEpochForAnother) {
   const Probe dataset(dawdle);
-  const DistributedSampler sampler(count);
+  const DistributedSampler sampler(sample_count);
   Loader loader(dataset, sampler, {.batch_size = 4, .workers = GetParam()});
   for (int taken = 0; taken < 5; ++taken) {
     Loader::Epoch abandoned = loader.epoch(100);
@@ -111,7 +111,7 @@ TEST_P(Workers, EndWithTheLoaderInMidEpoch) {
     dawdle(index);
     --reading;
   });
-  const DistributedSampler sampler(count);
+  const DistributedSampler sampler(sample_count);
   for (int round = 0; round < 20; ++round) {
     {
       Loader loader(dataset, sampler, {.batch_size = 2, .workers = GetParam()});
@@ -123,7 +123,7 @@ TEST_P(Workers, EndWithTheLoaderInMidEpoch) {
 
 TEST_P(Workers, CarryOnWhenTheLoaderIsMoved) {
   const Probe dataset(dawdle);
-  const DistributedSampler sampler(count);
+  const DistributedSampler sampler(sample_count);
   Loader first(dataset, sampler, {.batch_size = 4, .workers = GetParam()});
   const Loader::Epoch epoch = first.epoch(0);
   const Loader second = std::move(first);
@@ -134,7 +134,7 @@ TEST_P(Workers, ThrowTheSameExceptionAtItsBatch) {
   const Probe dataset([](int64_t index) {
     if (index == 5) throw std::domain_error("sample 5 is bad");
   });
-  const DistributedSampler sampler(count, {.shuffle = false});
+  const DistributedSampler sampler(sample_count, {.shuffle = false});
   Loader loader(dataset, sampler, {.batch_size = 2, .workers = GetParam()});
 
   Loader::Epoch epoch = loader.epoch(0);

@@ -80,8 +80,8 @@ TEST(VirtualRanks, GiveTheBitsOfRealOnesOnAnyFewer) {
 }
 
 TEST(VirtualRanks, SendOnlySubtreesAndOnlyDuringTheLastBackward) {
-  struct Spy : ProcessGroup {
-    explicit Spy(ProcessGroup& real) : ProcessGroup(real.membership()), inner(real) {}
+  struct SubtreeSpy : ProcessGroup {
+    explicit SubtreeSpy(ProcessGroup& real) : ProcessGroup(real.membership()), inner(real) {}
     Work start(const Operation& operation) override {
       if (operation.kind == Operation::Kind::all_reduce)
         terms.push_back(operation.earlier_terms.size() + 1);
@@ -91,7 +91,7 @@ TEST(VirtualRanks, SendOnlySubtreesAndOnlyDuringTheLastBackward) {
     std::vector<size_t> terms;
   };
   on_ranks(2, [](ProcessGroup& group) {
-    Spy spy(group);
+    SubtreeSpy spy(group);
     nn::Sequential model = network();
     DistributedDataParallel ddp(model, spy, {.bucket_mb = 0.1, .virtual_ranks = 7});
     size_t sent_by_first_layer = 0;

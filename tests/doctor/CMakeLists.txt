@@ -5,7 +5,6 @@ endif()
 # add_doctor_tests(NAME LABEL CLI_TARGET SOURCE)
 function(add_doctor_tests name label cli source)
   lockstep_add_tests(${name} LABEL ${label} SOURCES ${source})
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0)
   target_compile_definitions(
     ${name}_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:${cli}>" BUILD_DIR="${PROJECT_BINARY_DIR}"
                           GPU_CHECK="${PROJECT_SOURCE_DIR}/scripts/gpu-check")

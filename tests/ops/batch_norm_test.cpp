@@ -16,7 +16,7 @@ using reference::Moments;
 using reference::Normalisation;
 
 constexpr int batch_norm_trials = 48;
-constexpr double tolerance = 1e-5;
+constexpr double batch_norm_tolerance = 1e-5;
 
 /// N,C,H,W or N,C, with at least three values in each channel.
 Sizes random_batch(Trial& trial) {
@@ -110,7 +110,7 @@ TEST(BatchNorm, OfTensorsByTheirChannelMoments) {
       const Tensor result = batch_norm(input, moments, trial.place(inputs[1], DType::float32),
                                        trial.place(inputs[2], DType::float32), 0.01);
       EXPECT_EQ(result.dtype(), trial.dtype);
-      EXPECT_TRUE(is_close(result, expected, tolerance));
+      EXPECT_TRUE(is_close(result, expected, batch_norm_tolerance));
       EXPECT_TRUE(
           result.is_contiguous(input.ndim() == 4 ? Layout::channels_last : Layout::row_major));
     });
@@ -119,7 +119,7 @@ TEST(BatchNorm, OfTensorsByTheirChannelMoments) {
 
 TEST(BatchNorm, InTraining) {
   for_each_trial(batch_norm_trials, [](Trial& trial) {
-    trial.tolerance = tolerance;
+    trial.tolerance = batch_norm_tolerance;
     const Sizes sizes = random_batch(trial);
     const Arrays inputs = random_inputs(trial, sizes, trial.coin());
     check_fused(trial, inputs, {.epsilon = trial.coin() ? 1e-5 : 0.1, .relu = trial.coin()});
@@ -128,7 +128,7 @@ TEST(BatchNorm, InTraining) {
 
 TEST(BatchNorm, InEvaluationUsesTheRunningMomentsAndLeavesThem) {
   for_each_trial(batch_norm_trials, [](Trial& trial) {
-    trial.tolerance = tolerance;
+    trial.tolerance = batch_norm_tolerance;
     Sizes sizes = random_batch(trial);
     sizes[0] = trial.one_of({0, 1, sizes[0], sizes[0]});
     const Moments running = random_moments(trial, sizes[1]);
@@ -139,7 +139,7 @@ TEST(BatchNorm, InEvaluationUsesTheRunningMomentsAndLeavesThem) {
 
 TEST(BatchNorm, OfALargeBatch) {
   Trial trial(0);
-  trial.tolerance = tolerance;
+  trial.tolerance = batch_norm_tolerance;
   check_fused(trial, random_inputs(trial, {37, 19, 13, 11}, true), {.relu = true});
 }
 
@@ -175,7 +175,7 @@ TEST(BatchNorm, OfAConstantChannelGivesItsBias) {
   const ChannelMoments moments = channel_moments(input);
   EXPECT_GE(min(moments.variance).item(), 0);
   const Tensor result = batch_norm(input, moments, upload({{2}, {1, 1}}), upload({{2}, {3, -2}}));
-  EXPECT_TRUE(is_close(result, reference::expand({{2, 1, 1}, {3, -2}}, {5, 2, 7, 7}), tolerance));
+  EXPECT_TRUE(is_close(result, reference::expand({{2, 1, 1}, {3, -2}}, {5, 2, 7, 7}), batch_norm_tolerance));
 }
 
 TEST(BatchNorm, KeepsANanInsideItsChannelEvenThroughRelu) {
@@ -186,7 +186,7 @@ TEST(BatchNorm, KeepsANanInsideItsChannelEvenThroughRelu) {
   with_each_kernel_set([&] {
     const Variable result =
         batch_norm(Variable(upload(x[0])), upload(x[1]), upload(x[2]), {}, {.relu = true});
-    EXPECT_TRUE(is_close(result.value(), expected, tolerance));
+    EXPECT_TRUE(is_close(result.value(), expected, batch_norm_tolerance));
   });
 }
 
@@ -238,9 +238,9 @@ void check_spread_batch(const Sizes& sizes, const Sizes& cuts) {
         x[0], x[1], x[2], running,
         {.residual = x[3], .relu = true, .peers = std::make_shared<ThreadPeers>(meeting, rank)});
     result.backward({.gradient = upload(part(expected.upstream))});
-    EXPECT_TRUE(is_close(result.value(), part(expected.result), tolerance));
-    EXPECT_TRUE(is_close(x[0].grad(), part(expected.gradients[0]), tolerance));
-    EXPECT_TRUE(is_close(x[3].grad(), part(expected.gradients[3]), tolerance));
+    EXPECT_TRUE(is_close(result.value(), part(expected.result), batch_norm_tolerance));
+    EXPECT_TRUE(is_close(x[0].grad(), part(expected.gradients[0]), batch_norm_tolerance));
+    EXPECT_TRUE(is_close(x[3].grad(), part(expected.gradients[3]), batch_norm_tolerance));
     expect_moments(running, moved_towards(before, inputs[0], 0.1));
     return cat({x[1].grad(), x[2].grad()});
   };
@@ -253,7 +253,7 @@ void check_spread_batch(const Sizes& sizes, const Sizes& cuts) {
   Tensor total = upload(Array::zeros({2 * sizes[1]}));
   for (auto& holder : holders) total += holder.get();
   EXPECT_TRUE(is_close(total, reference::cat({expected.gradients[1], expected.gradients[2]}, 0),
-                       tolerance));
+                       batch_norm_tolerance));
 }
 
 TEST(BatchNorm, OverPeersEqualsTheWholeBatch) {

@@ -2,6 +2,5 @@ lockstep_add_tests(
   report
   SOURCES command_test.cpp page_test.cpp
   LIBRARIES lockstep_report test_workspace)
-set_source_files_properties(command_test.cpp page_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(report_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep_cli>")
 add_dependencies(report_tests train_mnist lockstep_cli)

@@ -22,7 +22,7 @@ namespace {
 using internal::reject;
 using train::Json;
 
-constexpr int format = 1;
+constexpr int format_version = 1;
 
 Json as_json(const Values& values) {
   if (values.empty()) return Json::object();
@@ -114,8 +114,8 @@ Report decode_report(const std::string& text) {
   };
   const Json json = Json::parse(text, is_shallow, false);
   if (json.is_discarded()) reject("it is not JSON");
-  if (const double found = number_at(json, "format"); found != format)
-    reject("it has format {}, and this version reads format {}", found, format);
+  if (const double found = number_at(json, "format"); found != format_version)
+    reject("it has format {}, and this version reads format {}", found, format_version);
 
   const Json& results = member(json, "results", &Json::is_array, "a list");
   Report report{.environment = values_at(json, "environment")};
@@ -139,7 +139,7 @@ std::string encode_report(const Report& report) {
   Json results = Json::array();
   for (const Result& result : report.results) results.push_back(as_json(result));
   const Json json = {
-      {"format", format}, {"environment", as_json(report.environment)}, {"results", results}};
+      {"format", format_version}, {"environment", as_json(report.environment)}, {"results", results}};
   return train::as_text(json, 2) + "\n";
 }
 

@@ -11,7 +11,6 @@
 #include "sets/folder_walk.h"
 
 namespace lockstep::data {
-namespace {
 
 namespace fs = std::filesystem;
 using internal::escape_controls;
@@ -33,6 +32,8 @@ class NameStore {
  private:
   std::deque<std::string> blocks_;
 };
+
+namespace {
 
 std::string list_some(const std::vector<std::string>& names) {
   constexpr size_t most = 5;

@@ -12,14 +12,14 @@ namespace lockstep::dist {
 using lockstep::internal::pop_nvtx_range;
 using lockstep::internal::push_nvtx_range;
 
-namespace {
-
 /// A span whose times a GPU may not have reached yet.
 struct PendingSpan {
   Span span;
   Moment begin{};
   Moment end{};
 };
+
+namespace {
 
 double seconds_of(const Moment& moment) {
   return std::chrono::duration<double>(moment().time_since_epoch()).count();

@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <gloo/rendezvous/context.h>
+#include <gloo/common/error.h>
+#include <gloo/transport/context.h>
+#include <gloo/transport/pair.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
 
@@ -21,48 +23,9 @@ using namespace std::chrono_literals;
 
 namespace {
 
-/// Our store, as Gloo's rendezvous wants to see it.
-class StoreAdapter final : public gloo::rendezvous::Store {
- public:
-  StoreAdapter(internal::Store& store, const Deadline& deadline, std::stop_token failure)
-      : store_(store), deadline_(deadline), failure_(std::move(failure)) {}
-
-  void set(const std::string& key, const std::vector<char>& data) override {
-    store_.insert("gloo/" + key, {data.begin(), data.end()});
-  }
-
-  std::vector<char> get(const std::string& key) override {
-    peer_ = key.substr(key.find_last_not_of("0123456789") + 1);
-    for (;; pause_between_polls(deadline_)) {
-      if (const auto value = store_.find("gloo/" + key)) return {value->begin(), value->end()};
-      if (failure_.stop_requested()) fail("the process group was closed");
-      if (deadline_.has_passed()) {
-        fail("timed out after {:g} s waiting for rank {} to connect", deadline_.limit().count(),
-             peer_);
-      }
-    }
-  }
-
-  /// Gloo's keys end in a rank, and it looks up each peer just before it connects to it.
-  const std::string& latest_peer() const { return peer_; }
-
-  using gloo::rendezvous::Store::wait;
-  void wait(const std::vector<std::string>& keys) override {
-    for (const std::string& key : keys) get(key);
-  }
-
- private:
-  internal::Store& store_;
-  const Deadline& deadline_;
-  std::stop_token failure_;
-  std::string peer_;
-};
-
 /// Gloo's connections, and the buffers that abort() has to wake. Transfers keep it alive.
 struct Mesh {
-  explicit Mesh(const Membership& membership) : context(membership.rank, membership.size) {}
-
-  gloo::rendezvous::Context context;
+  std::shared_ptr<gloo::transport::Context> context;
   std::mutex mutex;
   std::set<UnboundBuffer*> buffers;
   bool aborted = false;
@@ -77,7 +40,7 @@ class GlooTransfer final : public Transfer {
       : mesh_(std::move(mesh)),
         direction_(direction),
         peer_(message.peer),
-        buffer_(mesh_->context.createUnboundBuffer(message.bytes.data(), message.bytes.size())) {
+        buffer_(mesh_->context->createUnboundBuffer(message.bytes.data(), message.bytes.size())) {
     const std::scoped_lock lock(mesh_->mutex);
     if (mesh_->aborted) fail("the process group was closed");
     const auto slot = static_cast<uint64_t>(channel);
@@ -157,24 +120,68 @@ std::shared_ptr<gloo::transport::Device> open_device(const GlooEndpoint& endpoin
   }
 }
 
-}  // namespace
+std::string addresses_key(int rank) {
+  return fmt::format("gloo/{}", rank);
+}
 
-std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
-                                        Store& store, const Deadline& deadline,
-                                        const std::stop_token& failure) {
-  ignore_sigpipe();
-  auto device = open_device(endpoint);
-  auto mesh = std::make_shared<Mesh>(membership);
-  StoreAdapter adapter(store, deadline, failure);
-  // Gloo waits five times its timeout for a connection. Its later waits get our own deadlines.
-  mesh->context.setTimeout(std::max<std::chrono::milliseconds>(deadline.remaining(), 1s) / 5);
+/// Makes our end of the connection to each other rank. Returns their addresses, one after another.
+std::string create_pairs(gloo::transport::Context& context) {
+  std::string addresses;
+  for (int peer = 0; peer < context.size; ++peer) {
+    if (peer == context.rank) continue;
+    const std::vector<char> address = context.createPair(peer)->address().bytes();
+    addresses.append(address.begin(), address.end());
+  }
+  return addresses;
+}
+
+std::string wait_for_addresses(Store& store, int peer, const Deadline& deadline,
+                               const std::stop_token& failure) {
+  for (;; pause_between_polls(deadline)) {
+    if (const auto addresses = store.find(addresses_key(peer))) return *addresses;
+    if (failure.stop_requested()) fail("the process group was closed");
+    if (deadline.has_passed()) {
+      fail("timed out after {:g} s waiting for rank {} to connect", deadline.limit().count(), peer);
+    }
+  }
+}
+
+/// `addresses` are all those of the peer's ends.
+void connect_pair(gloo::transport::Context& context, int peer, const std::string& addresses) {
+  const int64_t size = std::ssize(addresses) / (context.size - 1);
+  const auto ours = addresses.begin() + size * (context.rank - (peer < context.rank ? 1 : 0));
   try {
-    mesh->context.connectFullMesh(adapter, device);
+    context.getPair(peer)->connect({ours, ours + size});
   } catch (const gloo::Exception& cause) {
     fail(
         "rank {} could not connect to rank {}; ranks must reach each other on any TCP port, so "
         "check firewalls and GLOO_SOCKET_IFNAME ({})",
-        membership.rank, adapter.latest_peer(), cause.what());
+        context.rank, peer, cause.what());
+  }
+}
+
+}  // namespace
+
+// Gloo's own rendezvous differs between its versions, and does not say which peer it failed at.
+std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
+                                        Store& store, const Deadline& deadline,
+                                        const std::stop_token& failure) {
+  ignore_sigpipe();
+  auto mesh = std::make_shared<Mesh>();
+  mesh->context = open_device(endpoint)->createContext(membership.rank, membership.size);
+  // Gloo waits five times its timeout for a connection. Its later waits get our own deadlines.
+  mesh->context->setTimeout(std::max<std::chrono::milliseconds>(deadline.remaining(), 1s) / 5);
+  const std::string own = create_pairs(*mesh->context);
+  store.insert(addresses_key(membership.rank), own);
+  for (int peer = 0; peer < membership.size; ++peer) {
+    if (peer == membership.rank) continue;
+    const std::string theirs = wait_for_addresses(store, peer, deadline, failure);
+    if (theirs.size() != own.size()) {
+      lockstep::internal::reject(
+          "ranks {} and {} have versions of Gloo that cannot talk to each other; build both with one",
+          membership.rank, peer);
+    }
+    connect_pair(*mesh->context, peer, theirs);
   }
   return std::make_unique<GlooTransport>(std::move(mesh));
 }

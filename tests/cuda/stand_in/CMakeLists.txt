@@ -27,7 +27,6 @@ list(TRANSFORM self_tests PREPEND self_test/)
 lockstep_add_tests(stand_in LABEL cuda-host SOURCES ${self_tests} self_test/helpers.cpp
                    self_test/kernels.cpp LIBRARIES cuda_stand_in)
 target_include_directories(stand_in_tests PRIVATE ${PROJECT_SOURCE_DIR}/tensor/include)
-set_source_files_properties(${self_tests} PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(
   self_test/kernels.cpp PROPERTIES COMPILE_OPTIONS
                                    "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")

@@ -1,5 +1,5 @@
 # A project that gets Lockstep from git. It compiles the library afresh, so only CI runs it.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22...3.25)
 project(fetches_lockstep LANGUAGES CXX)
 
 include(FetchContent)
