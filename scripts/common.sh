@@ -40,58 +40,52 @@ installed_packages() {
     sed -n 's/^installed //p' | tr ', ' '\n'
 }
 
-is_optional() { [[ " ${optional_packages[*]} " == *" $1 "* ]]; }
+can_be_root() { ((EUID == 0)) || has_command sudo; }
 
-apt_offers() { [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]; }
+# Prints its arguments, one to a line, but for optional packages that cannot be had.
+packages_to_install() {
+  local package
+  for package in "$@"; do
+    if [[ " ${optional_packages[*]} " == *" $package "* ]]; then
+      can_be_root || continue
+      [[ $(LC_ALL=C apt-cache policy "$package") =~ Candidate:\ [0-9] ]] || continue
+    fi
+    echo "$package"
+  done
+}
 
-# Conda's compiler cannot use the system's libraries, so apt has nothing to give it.
 compiler_is_from_conda() {
   [[ -n ${CONDA_PREFIX:-} && $(command -v "${CXX:-c++}") == "$CONDA_PREFIX"/* ]]
 }
 
 # install_missing PACKAGE[:OTHER]...
 install_missing() {
-  ! compiler_is_from_conda || return 0
-  local installed entry missing=() required=() offered=() as_root=()
+  local installed entry missing=() wanted as_root=()
+  local advice="Without root, conda can supply them: see docs/install.md"
   installed=$(installed_packages)
   for entry in "$@"; do
     if grep -qxF -e "${entry%:*}" -e "${entry#*:}" <<<"$installed"; then continue; fi
     has_command "${entry#*:}" || missing+=("${entry%:*}")
   done
-  for entry in "${missing[@]}"; do
-    is_optional "$entry" || required+=("$entry")
-  done
   ((${#missing[@]} > 0)) || return 0
 
-  local without_root="Without root, use conda: see docs/install.md"
   if ! has_command apt-get; then
     say "There is no apt here. If a step below fails, install your system's equivalents of:"
     printf '      %s\n' "${missing[@]}"
-    say "$without_root"
+    say "$advice"
     return 0
   fi
-  if ((${#required[@]} == 0)); then
-    # Optional packages alone are not worth an error, nor an update at every build.
-    ((EUID == 0)) || has_command sudo || return 0
-    for entry in "${missing[@]}"; do
-      ! apt_offers "$entry" || offered+=("$entry")
-    done
-    ((${#offered[@]} > 0)) || return 0
-  fi
-  if ((EUID != 0)); then
-    has_command sudo || die "there is no sudo; as root, run: apt-get install ${required[*]}"$'\n'"$without_root"
-    as_root=(sudo)
-  fi
+  mapfile -t wanted < <(packages_to_install "${missing[@]}")
+  ((${#wanted[@]} > 0)) || return 0
+  can_be_root || die "there is no sudo to install ${wanted[*]}. $advice"
+  ((EUID == 0)) || as_root=(sudo)
   say "Installing ${missing[*]}"
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q)
   # One broken source fails the update, but seldom the installation.
   "${apt[@]}" update || say "Going on with the package lists that are here"
-  offered=()
-  for entry in "${missing[@]}"; do
-    if ! is_optional "$entry" || apt_offers "$entry"; then offered+=("$entry"); fi
-  done
-  "${apt[@]}" install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${offered[@]}" ||
-    die "could not install ${offered[*]}"$'\n'"$without_root"
+  mapfile -t wanted < <(packages_to_install "${missing[@]}")
+  "${apt[@]}" install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${wanted[@]}" ||
+    die "could not install ${wanted[*]}. $advice"
 }
 
 # A job for each core, but no more than can have 1.5 GB each. A container may limit either.
@@ -114,7 +108,8 @@ job_count() {
 # configure [CMAKE_ARGUMENT]...
 # Installs what the build needs, and sets up the build folder.
 configure() {
-  install_missing "${build_packages[@]}"
+  # Conda's compiler takes the libraries from its environment, and cannot use the system's.
+  compiler_is_from_conda || install_missing "${build_packages[@]}"
   local generator=()
   # CMake refuses to change the generator of a folder that it has set up before.
   if [[ ! -f $build_dir/CMakeCache.txt ]] && has_command ninja; then generator=(-G Ninja); fi

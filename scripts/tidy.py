@@ -26,11 +26,13 @@ def target_of(entry: dict[str, str]) -> str:
 def host_commands(build: Path) -> list[dict[str, str]]:
     """A file's first command for each instruction set.
 
-    It leaves out nvcc's: the kernels are checked as the tests compile them, for the host.
+    It leaves out nvcc's: the kernels are checked as the tests compile them, for the host. And it
+    leaves out the files that the build makes or downloads.
     """
     commands: dict[tuple[str, ...], dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if " -x cu " not in entry["command"]:
+        is_source = not Path(entry["file"]).is_relative_to(build.resolve())
+        if is_source and " -x cu " not in entry["command"]:
             commands.setdefault((entry["file"], *re.findall(r" -m\w+", entry["command"])), entry)
     return list(commands.values())
 
@@ -48,13 +50,8 @@ def files_to_join(commands: list[dict[str, str]], within: list[Path]) -> list[li
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def portability_flags() -> list[str]:
-    """Lets clang read commands that were made for GCC."""
-    gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
-    # GCC's omp.h gives __malloc__ arguments, which clang does not know.
-    flags = ["-Wno-unknown-warning-option", f"-idirafter{gcc_headers}", "-D__malloc__(...)="]
-    # The build itself finds shadowed names, and joining makes up many more.
-    return [f"--extra-arg={flag}" for flag in [*flags, "-Wno-shadow", "-ferror-limit=0"]]
+# The commands were made for GCC. The build itself finds shadowed names, and joining makes up more.
+CLANG_FLAGS = ["-Wno-unknown-warning-option", "-Wno-shadow", "-ferror-limit=0"]
 
 
 @dataclass
@@ -103,7 +100,7 @@ class Tidy:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--build", type=Path, default=Path("build/lint"))
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("paths", type=Path, nargs="*", default=[Path()], help="files or folders")
     options = parser.parse_args()
@@ -114,7 +111,8 @@ def main() -> int:
         parser.error(f"{options.build} compiles no file in {', '.join(map(str, options.paths))}")
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         Path(folder, "compile_commands.json").write_text(json.dumps(commands))
-        tidy = Tidy(["clang-tidy-19", "--quiet", "-p", folder, *portability_flags()])
+        flags = [f"--extra-arg={flag}" for flag in CLANG_FLAGS]
+        tidy = Tidy(["clang-tidy-22", "--quiet", "-p", folder, *flags])
         complaints = {text for texts in pool.map(tidy.check, targets) for text in texts}
     for text in sorted(complaints):
         print(text)

@@ -25,8 +25,9 @@ target_compile_options(lockstep_tensor PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-tr
 function(add_instruction_set name)
   set(kernels batch_norm.cpp fma_loop.cpp gemm.cpp pack.cpp pool.cpp sums.cpp table.cpp winograd.cpp)
   list(TRANSFORM kernels PREPEND src/cpu/simd/)
+  set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It would inline less.
   add_library(lockstep_simd_${name} OBJECT ${kernels})
-  target_include_directories(lockstep_simd_${name} PRIVATE src)
+  target_include_directories(lockstep_simd_${name} PRIVATE src internal)
   target_compile_definitions(lockstep_simd_${name} PRIVATE LOCKSTEP_ISA=${name})
   target_compile_options(lockstep_simd_${name} PRIVATE -O3 -ffp-contract=fast ${ARGN})
   target_sources(lockstep_tensor PRIVATE $<TARGET_OBJECTS:lockstep_simd_${name}>)

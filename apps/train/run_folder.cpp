@@ -40,8 +40,10 @@ bool create_folder(const fs::path& path) {
 }
 
 fs::path create_default_folder(const std::string& app_name) {
-  const std::string name =
-      fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", app_name, fmt::localtime(std::time(nullptr)));
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", app_name, local);
   fs::path path = name;
   for (int copy = 2; !create_folder(path); ++copy) path = fmt::format("{}-{}", name, copy);
   return path;

@@ -28,6 +28,8 @@ def bare_cpp(code: str) -> str:
 def compiled_code() -> list[str]:
     commands = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))
     files = {Path(command["file"]) for command in commands}.union(project_files("*.h"))
+    for joined in [file for file in files if "unity" in file.parts]:
+        files.update(map(Path, re.findall(r'#include "(/.*)"', joined.read_text(encoding="utf-8"))))
     # A build without CUDA must come to the same verdict.
     files.update(ROOT.glob("tensor/src/cuda/**/*.*"), ROOT.glob("dist/src/nccl/*"))
     return [bare_cpp(file.read_text(encoding="utf-8")) for file in files if file.exists()]

@@ -8,6 +8,8 @@
 #include <immintrin.h>
 #endif
 
+#include "lockstep/internal/interleave.h"
+
 namespace lockstep::data {
 namespace {
 
@@ -77,10 +79,8 @@ void transpose_block(const uint8_t* in, int64_t in_stride, uint8_t* out, int64_t
     for (int64_t y = 0; y < block / 2; ++y) {
       const Bytes a = rows[y].bytes;
       const Bytes b = rows[y + block / 2].bytes;
-      mixed[2 * y].bytes =
-          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-      mixed[2 * y + 1].bytes = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28,
-                                                       13, 29, 14, 30, 15, 31);
+      mixed[2 * y].bytes = internal::interleave<0>(a, b);
+      mixed[2 * y + 1].bytes = internal::interleave<block / 2>(a, b);
     }
     rows = mixed;
   }

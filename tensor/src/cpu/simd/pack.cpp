@@ -1,27 +1,24 @@
 #include <array>
 
+#include "lockstep/internal/interleave.h"
+
 #include "cpu/simd/declarations.h"
 #include "cpu/simd/vec.h"
 
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// The lanes of a and b in turn, starting from lane `From`.
-template <int From, int... Lane>
-Vec interleave(Vec a, Vec b, std::integer_sequence<int, Lane...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (From + Lane / 2 + Lane % 2 * lanes)...);
-}
+using internal::interleave;
 
 /// A perfect shuffle, done log2(lanes) times, transposes a square.
 void transpose_square(std::array<Vec, lanes>& square) {
-  constexpr auto each_lane = std::make_integer_sequence<int, lanes>();
 #pragma GCC unroll 4
   for (int round = 1; round < lanes; round *= 2) {
     const std::array<Vec, lanes> before = square;
 #pragma GCC unroll 8
     for (size_t i = 0; i < lanes / 2; ++i) {
-      square[2 * i] = interleave<0>(before[i], before[i + lanes / 2], each_lane);
-      square[2 * i + 1] = interleave<lanes / 2>(before[i], before[i + lanes / 2], each_lane);
+      square[2 * i] = interleave<0>(before[i], before[i + lanes / 2]);
+      square[2 * i + 1] = interleave<lanes / 2>(before[i], before[i + lanes / 2]);
     }
   }
 }
