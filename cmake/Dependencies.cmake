@@ -1,7 +1,6 @@
 # The libraries that the engine links to. The installed package includes this file too.
 
 find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt 8.1 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
@@ -35,6 +34,5 @@ function(lockstep_find_library name header)
                INTERFACE_INCLUDE_DIRECTORIES ${LOCKSTEP_${name}_INCLUDE_DIR})
 endfunction()
 
-lockstep_find_library(dnnl oneapi/dnnl/dnnl.hpp)
 lockstep_find_library(webp webp/decode.h REQUIRED)
 lockstep_find_library(webpdemux webp/demux.h REQUIRED)

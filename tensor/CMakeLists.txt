@@ -6,13 +6,14 @@ lockstep_add_module(
           dtype.cpp elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp pool.cpp print.cpp
           random.cpp reductions.cpp safetensors.cpp shape.cpp tensor.cpp training_ops.cpp
           version.cpp views.cpp
-          cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_onednn.cpp
+          cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_grouped.cpp
+          cpu/slabs.cpp cpu/stencil.cpp
           cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/packed_weight.cpp cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
           cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_weight_grad.cpp
           cpu/fma_loop.cpp cuda/settings.cpp
-  LIBRARIES Threads::Threads OpenMP::OpenMP_CXX OpenSSL::Crypto lockstep::vendor_dnnl
+  LIBRARIES Threads::Threads OpenSSL::Crypto
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
                                              LOCKSTEP_VERSION="${PROJECT_VERSION}")
@@ -23,7 +24,8 @@ target_compile_options(lockstep_tensor PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-tr
 # They are optimised in every build type, so that no inline function is left out of line, where the
 # linker could pick its AVX-512 copy for a machine without AVX-512.
 function(add_instruction_set name)
-  set(kernels batch_norm.cpp fma_loop.cpp gemm.cpp pack.cpp pool.cpp sums.cpp table.cpp winograd.cpp)
+  set(kernels band.cpp batch_norm.cpp fma_loop.cpp gemm.cpp pack.cpp pool.cpp sums.cpp table.cpp
+              winograd.cpp)
   list(TRANSFORM kernels PREPEND src/cpu/simd/)
   set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It would inline less.
   add_library(lockstep_simd_${name} OBJECT ${kernels})

@@ -3,7 +3,6 @@ find_package(CLI11 2.1 REQUIRED)
 # The tests link these objects again, to a stand-in for a GPU.
 add_library(
   lockstep_cli_objects OBJECT
-  affinity.cpp
   main.cpp
   bench/all_reduce.cpp
   bench/bench.cpp

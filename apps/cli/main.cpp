@@ -12,7 +12,6 @@
 #include "lockstep/internal/escape.h"
 #include "lockstep/tensor/version.h"
 
-#include "affinity.h"
 #include "bench/flags.h"
 #include "data/check.h"
 #include "doctor/collective_rank.h"
@@ -183,7 +182,6 @@ Outcome run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   namespace cli = lockstep::cli;
-  cli::restore_affinity();
   cli::Outcome outcome;
   try {
     outcome = cli::run({argv + 1, argv + argc});

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "lockstep/internal/digest.h"
-#include "lockstep/internal/onednn_version.h"
 #include "lockstep/tensor/cpu.h"
 #include "lockstep/tensor/cuda.h"
 #include "lockstep/tensor/version.h"
@@ -30,7 +29,6 @@ std::string c_library() {
   return "unknown";
 }
 
-/// oneDNN cuts its sums to fit the caches.
 std::string processor() {
   std::string name = "unknown";
   std::ifstream info("/proc/cpuinfo");
@@ -38,9 +36,7 @@ std::string processor() {
     const size_t colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) name = line.substr(colon + 2);
   }
-  std::string cache;
-  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> cache;
-  return cache.empty() ? name : fmt::format("{} with {} of L2 cache", name, cache);
+  return name;
 }
 
 }  // namespace
@@ -86,8 +82,7 @@ Platform platform_of(Device device) {
                        {"compiler", compiler},
                        {"libc", c_library()}};
   if (device == Device::cpu()) {
-    platform.insert({{"onednn", internal::onednn_version()},
-                     {"processor", processor()},
+    platform.insert({{"processor", processor()},
                      {"instruction_set", cpu::instruction_set()}});
     return platform;
   }
@@ -96,6 +91,11 @@ Platform platform_of(Device device) {
     if (problem.empty()) platform[name] = number;
   }
   return platform;
+}
+
+std::string without_cache_size(const std::string& processor) {
+  return processor.ends_with(" of L2 cache") ? processor.substr(0, processor.rfind(" with "))
+                                             : processor;
 }
 
 }  // namespace lockstep::train

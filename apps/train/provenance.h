@@ -30,6 +30,9 @@ using Platform = std::map<std::string, std::string>;
 
 Platform platform_of(Device device);
 
+/// Older files add the size of the cache to the `processor`. It changes no bit.
+std::string without_cache_size(const std::string& processor);
+
 /// The commit that the program was built from, or "unknown".
 std::string source_commit();
 

@@ -149,7 +149,7 @@ std::vector<std::string> notes_on_changes(const Config& config, const Platform& 
   for (const auto& [name, value] : platform) {
     const auto found = origin.checkpoint.platform.find(name);
     const std::string earlier = found == origin.checkpoint.platform.end() ? "none" : found->second;
-    if (earlier == value) continue;
+    if (without_cache_size(earlier) == value) continue;
     notes.push_back(
         fmt::format("{} was {} and is now {}, so the bits may differ from an unbroken run's", name,
                     earlier, value));

@@ -63,6 +63,15 @@ TEST(Compare, NotesEnvironmentsSettingsMemoryAndWhatOnlyOneFileHas) {
   EXPECT_THAT(out, ::testing::ContainsRegex("old: only in .*a.json\nstep new: only in .*b.json"));
 }
 
+TEST(Compare, KnowsAProcessorWithoutTheCacheSizeThatOlderFilesAdd) {
+  Json before = report({step("one", 1)});
+  Json after = before;
+  before["environment"]["processor"] = "Ryzen with Radeon Graphics with 512K of L2 cache";
+  after["environment"]["processor"] = "Ryzen with Radeon Graphics";
+  EXPECT_EQ(compare_texts(before.dump(), after.dump()).out,
+            compare_texts(after.dump(), after.dump()).out);
+}
+
 TEST(Compare, RefusesBadFilesWithTheCause) {
   const std::string good = report({step("one", 1)}).dump();
   Json without_median = report({step("one", 1), step("two", 1)});

@@ -29,7 +29,8 @@ TEST(Doctor, FailsWithAdviceIfItsRanksCannotMeet) {
   EXPECT_THAT(doctor.out, ContainsRegex("What to do\n.*TMPDIR"));
 }
 
-TEST(Doctor, ItsOpenMpDoesNotPinLaunchedRanksToOneCore) {
+// Loading an OpenMP runtime would do that, and every child would inherit it.
+TEST(Doctor, ItsLibrariesDoNotPinLaunchedRanksToOneCore) {
   const auto cores_with = [](const std::string& binding) {
     return run({LOCKSTEP_PROGRAM, "launch", "-n", "1", "grep", "Cpus_allowed", "/proc/self/status"},
                {{"OMP_PROC_BIND", binding}})

@@ -17,3 +17,6 @@ lockstep_set_up_test_code(conformance_suite lockstep::autograd)
 lockstep_add_tests(ops SOURCES cpu_device.cpp cpu_threads_test.cpp LIBRARIES conformance_suite)
 # These loop over every element.
 set_property(SOURCE harness.cpp image_reference.cpp reference.cpp PROPERTY COMPILE_OPTIONS -O1)
+
+add_executable(conv_benchmark conv_benchmark.cpp)
+target_link_libraries(conv_benchmark PRIVATE lockstep::tensor lockstep_internal)

@@ -248,6 +248,77 @@ TEST(Conv2d, WithLargeImagesOrManyTaps) {
       device() == Device::cpu() ? 4e-6 : winograd_tolerance);
 }
 
+// The CPU lays narrow groups side by side in its vectors, and takes wide ones in turn.
+
+TEST(GroupedConv, WithAnyWidthAndWindow) {
+  for_each_trial(96, [](Trial& trial) {
+    if (device() != Device::cpu()) trial.tolerance = winograd_tolerance;
+    const auto random_axis = [&] {
+      return Axis{.kernel = trial.one_of({1, 2, 3, 3, 5}),
+                  .stride = trial.one_of({1, 1, 2, 2, 3, 7}),
+                  .padding = trial.between(0, 3),
+                  .dilation = trial.one_of({1, 1, 2})};
+    };
+    const Window window{random_axis(), random_axis()};
+    const Sizes widths{1, 1, 2, 3, 4, 8, 9, 20};
+    const int64_t depth = trial.one_of(widths);
+    const int64_t width = trial.coin() ? depth : trial.one_of(widths);
+    const int64_t groups = trial.between(2, std::max<int64_t>(40 / std::max(depth, width), 2));
+    check_conv(trial, {.input = {trial.between(1, 3), groups * depth,
+                                 fitting_size(trial, window.rows, 6),
+                                 fitting_size(trial, window.columns, 6)},
+                       .filters = groups * width,
+                       .window = window,
+                       .groups = groups});
+  });
+}
+
+TEST(GroupedConv, Depthwise) {
+  std::vector<Problem> problems;
+  for (const int64_t kernel : {3, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      const Window window = square({.kernel = kernel, .stride = stride, .padding = kernel / 2});
+      problems.push_back({{2, 35, 9, 8}, 35, window, 35});
+      problems.push_back({{2, 11, 7, 7}, 11 * kernel, window, 11});
+    }
+  }
+  check_each(problems, device() == Device::cpu() ? 4e-6 : winograd_tolerance);
+}
+
+TEST(GroupedConv, WithSeveralBlocksOfRowsOrSamplesOrFilters) {
+  const Window halving = square({.kernel = 3, .stride = 2, .padding = 1});
+  check_each(
+      {
+          {{2, 3, 47, 39}, 3, three_by_three(), 3},
+          {{2, 3, 101, 67}, 6, halving, 3},
+          {{1, 2, 97, 95}, 2, square({.kernel = 2, .stride = 3, .padding = 2, .dilation = 2}), 2},
+          {{401, 4, 5, 5}, 4, three_by_three(), 2},
+          {{2, 24, 13, 13}, 24, three_by_three(), 3},
+          {{3, 140, 5, 5}, 150, halving, 2},
+          {{2, 600, 3, 3}, 600, square({.kernel = 1}), 2},
+          {{1, 700, 7, 7}, 700, square({.kernel = 7, .padding = 1}), 700},
+          {{1, 2, 1, 1}, 2, square({.kernel = 1, .stride = 9, .padding = 3}), 2},
+      },
+      device() == Device::cpu() ? 4e-6 : winograd_tolerance);
+}
+
+TEST(GroupedConv, KeepsANanInsideItsGroup) {
+  for (const int64_t width : {1, 3, 4, 20}) {
+    Trial trial(0);
+    Array input = trial.uniform({1, 5 * width, 4, 4});
+    const Array weight = trial.uniform({5 * width, width, 3, 3});
+    const Array clean =
+        reference::conv2d({input, weight}, three_by_three(), Array::zeros(input.sizes)).result;
+    input[input.numel() - 1] = not_a_number;
+    with_each_kernel_set([&] {
+      const Tensor result = conv2d(upload(input), upload(weight), {}, {.padding = 1, .groups = 5});
+      EXPECT_TRUE(std::isnan(download(result)[input.numel() - 1]));
+      EXPECT_TRUE(is_close(result.slice(1, 0, 4 * width),
+                           reference::slice(clean, 1, 0, 4 * width, 1), winograd_tolerance));
+    });
+  }
+}
+
 TEST(Conv3x3, JustOutsideTheReachOfTheSpecialAlgorithms) {
   check_each(
       {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <string>
 
@@ -33,11 +34,16 @@ std::vector<std::string> run(const Function& function, const Tensors& inputs, in
   return outputs;
 }
 
-void expect_the_same_bits(const std::vector<Shape>& shapes, const Function& function) {
-  SCOPED_TRACE("first input " + to_string(shapes[0]));
+Tensors noise_of(const std::vector<Shape>& shapes) {
   Rng rng(0);
   Tensors inputs;
   for (const Shape& shape : shapes) inputs.push_back(rand(shape, rng) - 0.5);
+  return inputs;
+}
+
+void expect_the_same_bits(const std::vector<Shape>& shapes, const Function& function) {
+  SCOPED_TRACE("first input " + to_string(shapes[0]));
+  const Tensors inputs = noise_of(shapes);
   const int original = cpu::threads();
   with_each_kernel_set([&] {
     const auto alone = run(function, inputs, 1);
@@ -91,11 +97,41 @@ TEST(ThreadCount, ChangesNoBitOfWinogradWithManyChannelsOrStrideTwo) {
 }
 
 TEST(ThreadCount, ChangesNoBitOfOtherConvolutions) {
-  expect_the_same_bits({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
   expect_the_same_bits({{37, 6, 14, 14}, {16, 6, 5, 5}, {16}}, convolution({}));
   expect_the_same_bits({{1, 3, 97, 95}, {32, 3, 7, 7}, {32}}, convolution({.stride = 2}));
   expect_the_same_bits({{37, 64, 8, 8}, {128, 64, 1, 1}, {128}}, convolution({.stride = 2}));
-  expect_the_same_bits({{5, 32, 15, 15}, {32, 8, 3, 3}, {32}}, convolution({.groups = 4}));
+}
+
+/// Each has several tasks, and sums that are long enough to be cut.
+void for_each_grouped_layer(
+    const std::function<void(const std::vector<Shape>&, const Function&)>& check) {
+  check({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}}, convolution({.padding = 1, .groups = 35}));
+  check({{2, 19, 97, 95}, {38, 1, 5, 5}, {38}}, convolution({.stride = 2, .groups = 19}));
+  check({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
+  check({{5, 32, 15, 15}, {32, 8, 9, 9}, {32}}, convolution({.padding = 4, .groups = 4}));
+  check({{9, 140, 13, 13}, {150, 70, 3, 3}, {150}}, convolution({.padding = 1, .groups = 2}));
+  check({{9, 900, 14, 14}, {120, 300, 1, 1}, {120}}, convolution({.groups = 3}));
+}
+
+TEST(ThreadCount, ChangesNoBitOfGroupedConvolutions) {
+  for_each_grouped_layer(expect_the_same_bits);
+}
+
+// The portable kernels are left out: on x86 they have no fused multiply-add.
+TEST(VectorWidth, ChangesNoBitOfGroupedConvolutions) {
+  if (std::ranges::count(cpu::supported_instruction_sets(), "avx512") == 0) {
+    GTEST_SKIP() << "this machine has no AVX-512";
+  }
+  const std::string original = cpu::instruction_set();
+  for_each_grouped_layer([](const std::vector<Shape>& shapes, const Function& function) {
+    const Tensors inputs = noise_of(shapes);
+    const auto run_with = [&](const char* instruction_set) {
+      cpu::set_instruction_set(instruction_set);
+      return run(function, inputs, cpu::threads());
+    };
+    EXPECT_TRUE(run_with("avx2") == run_with("avx512")) << to_string(shapes[0]);
+  });
+  cpu::set_instruction_set(original);
 }
 
 TEST(ThreadCount, ChangesNoBitOfPooling) {

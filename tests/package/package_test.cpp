@@ -126,7 +126,7 @@ TEST(Cpack, TheDebianPackageHoldsItTooAndNamesItsDependencies) {
   const TempFolder folder;
   const fs::path package = pack("DEB", folder);
   const std::string depends = output_of({"dpkg-deb", "--field", package, "Depends"});
-  for (const char* name : {"libc6", "libgomp1", "libdnnl-dev", "libgloo-dev"}) {
+  for (const char* name : {"libc6", "libgloo-dev"}) {
     EXPECT_THAT(depends, HasSubstr(name));
   }
   output_of({"dpkg-deb", "--extract", package, folder / "root"});

@@ -9,6 +9,7 @@
 #include "lockstep/internal/files.h"
 
 #include "train/json.h"
+#include "train/provenance.h"
 
 namespace lockstep::cli::bench {
 
@@ -119,6 +120,10 @@ Report decode_report(const std::string& text) {
 
   const Json& results = member(json, "results", &Json::is_array, "a list");
   Report report{.environment = values_at(json, "environment")};
+  for (auto& [key, value] : report.environment) {
+    auto* text = std::get_if<std::string>(&value);
+    if (key == "processor" && text) *text = train::without_cache_size(*text);
+  }
   std::set<std::pair<std::string, std::string>> seen;
   for (const Json& entry : results) {
     try {

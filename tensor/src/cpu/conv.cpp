@@ -11,7 +11,7 @@ const ConvAlgorithm& algorithm_for(const Shape& weight, const Shape& output,
   for (const ConvAlgorithm* algorithm : {&winograd_conv(), &paired_conv(), &direct_conv()}) {
     if (algorithm->suits(weight, output, options)) return *algorithm;
   }
-  return onednn_conv();
+  return grouped_conv();
 }
 
 }  // namespace

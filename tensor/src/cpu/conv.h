@@ -29,7 +29,7 @@ const ConvAlgorithm& paired_conv();
 /// For convolutions without groups.
 const ConvAlgorithm& direct_conv();
 
-/// For every convolution.
-const ConvAlgorithm& onednn_conv();
+/// For convolutions with groups, depthwise ones included.
+const ConvAlgorithm& grouped_conv();
 
 }  // namespace lockstep::cpu

@@ -8,6 +8,7 @@ FmaLoopKernel fma_loop;
 GemmKernel gemm;
 TransposeKernel transpose;
 PadRowsKernel pad_rows;
+CopyBandKernel copy_band;
 AddRowsKernel add_rows;
 extern const WinogradForms winograd;
 MaxPoolKernel max_pool;

@@ -49,7 +49,7 @@ template <int RowCount, int VectorCount, typename LastLanes>
   }
 }
 
-template <int RowCount, int VectorCount>
+template <int RowCount, int VectorCount, bool Lanewise>
 void multiply_tile(const Tile& tile) {
   std::array<const float*, RowCount> a;
   std::array<std::array<Vec, VectorCount>, RowCount> sums;
@@ -69,7 +69,11 @@ void multiply_tile(const Tile& tile) {
     for (int64_t row = 0; row < RowCount; ++row) {
 #pragma GCC unroll 4
       for (int64_t v = 0; v < VectorCount; ++v) {
-        sums[row][v] += a[row][*column] * load(b + v * lanes);
+        if constexpr (Lanewise) {
+          sums[row][v] += load(a[row] + *column + v * lanes) * load(b + v * lanes);
+        } else {
+          sums[row][v] += a[row][*column] * load(b + v * lanes);
+        }
       }
     }
     b += tile.b.step;
@@ -82,14 +86,18 @@ void multiply_tile(const Tile& tile) {
   }
 }
 
-template <int Index>
-constexpr auto tile_kernel =
-    multiply_tile<std::min(Index / most_vectors + 1, rows_for(Index % most_vectors + 1)),
-                  Index % most_vectors + 1>;
+/// Sizes that never occur share the code of one that does.
+template <int Index, bool Lanewise>
+constexpr auto tile_kernel() {
+  constexpr int vectors =
+      std::min<int>(Index % most_vectors + 1, Lanewise ? max_lanes / lanes : most_vectors);
+  return multiply_tile<std::min(Index / most_vectors + 1, rows_for(vectors)), vectors, Lanewise>;
+}
 
 /// multiply_tile for each size up to a full tile, at (rows - 1) x most_vectors + (vectors - 1).
+template <bool Lanewise>
 constexpr auto tile_kernels = []<int... Index>(std::integer_sequence<int, Index...>) {
-  return std::array{tile_kernel<Index>...};
+  return std::array{tile_kernel<Index, Lanewise>()...};
 }(std::make_integer_sequence<int, most_rows * most_vectors>());
 
 /// Asks for a span in equal parts.
@@ -116,14 +124,15 @@ class Fetcher {
 using Fetchers = std::array<Fetcher, std::tuple_size_v<decltype(Gemm::needed_soon)>>;
 
 /// Multiplies all rows of a with the part of b that `tile` has.
-void multiply_strip(Tile tile, int64_t rows, Fetchers& fetchers) {
+void multiply_strip(Tile tile, int64_t rows, bool lanewise, Fetchers& fetchers) {
+  const auto& by_size = lanewise ? tile_kernels<true> : tile_kernels<false>;
   const int64_t vectors = divide_up(tile.columns, lanes);
   const int64_t full = rows_for(vectors);
   while (rows > 0) {
     // Two short tiles at the end keep the multipliers busier than a full and a tiny one.
     const int64_t count = full < rows && rows < 2 * full ? rows / 2 : std::min(full, rows);
     for (Fetcher& fetcher : fetchers) fetcher.fetch_part();
-    tile_kernels[(count - 1) * most_vectors + vectors - 1](tile);
+    by_size[(count - 1) * most_vectors + vectors - 1](tile);
     tile.a.rows += count;
     tile.c.rows += count;
     rows -= count;
@@ -136,7 +145,7 @@ void gemm(const Gemm& product) {
   const Pieces strips(product.columns, tile_columns);
   const int64_t strip_count = strips.count();
   const int64_t widest = divide_up(strips[0].size(), lanes);
-  const Pieces depths = even_pieces(product.depth, block_floats / (widest * lanes));
+  const Pieces depths = even_pieces(product.depth, product.depth_block > 0 ? product.depth_block : block_floats / (widest * lanes));
   const int64_t block_count = depths.count();
   const int64_t tiles =
       product.repeat.count * block_count * strip_count * divide_up(product.rows, rows_for(widest));
@@ -150,15 +159,16 @@ void gemm(const Gemm& product) {
       const float* b = product.b.first + i * b_step + depth.begin * product.b.step;
       for (int64_t strip = 0; strip < strip_count; ++strip) {
         const Range columns = strips[strip];
+        const float* a = product.a.first + i * a_step + (product.lanewise ? columns.begin : 0);
         multiply_strip(
             {.c = {product.c.first + i * c_step + columns.begin, product.c.rows},
-             .a = {product.a.first + i * a_step, product.a.rows, product.a.columns + depth.begin},
+             .a = {a, product.a.rows, product.a.columns + depth.begin},
              .b = {b + columns.begin, product.b.step},
              .columns = columns.size(),
              .depth = depth.size(),
              .accumulate = product.accumulate || block > 0,
              .bias = product.bias && block == 0 ? product.bias + columns.begin : nullptr},
-            product.rows, fetchers);
+            product.rows, product.lanewise, fetchers);
       }
     }
   }

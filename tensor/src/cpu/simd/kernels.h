@@ -73,6 +73,10 @@ struct Gemm {
   int64_t depth = 0;
   bool accumulate = false;
   const float* bias = nullptr;
+  /// Each element of a is `max_lanes` floats: one for each column of b, which has no more.
+  bool lanewise = false;
+  /// The most terms that are summed before c gets them. By default this follows the vector width.
+  int64_t depth_block = 0;
   Repeat repeat{};
   /// Is fetched bit by bit, while the arithmetic leaves the memory bus idle.
   std::array<Span, 2> needed_soon{};
@@ -84,6 +88,21 @@ using TransposeKernel = void(Rows<float> to, Rows<const float> from, int64_t row
 
 /// Copies rows of `columns` floats, and fills each up to a whole vector with zeros.
 using PadRowsKernel = void(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns);
+
+/// Some channels of a rectangle of pixels, which has zeros where it reaches beyond the images.
+struct Band {
+  Images<const float> images;
+  Range samples;
+  Range rows;
+  Range columns;
+  Range channels;
+  /// If not null, each channel c becomes `max_lanes` floats: channel c + lane_offsets[i] in lane i.
+  /// The offsets ascend.
+  const int32_t* lane_offsets;
+};
+
+/// Writes a row for each pixel. They follow each other at a multiple of `max_lanes`.
+using CopyBandKernel = void(Rows<float> to, const Band&);
 
 /// Adds each row to `totals`, which is padded to a multiple of `max_lanes`.
 using AddRowsKernel = void(double* totals, Rows<const float> from, int64_t rows, int64_t columns);
@@ -204,6 +223,7 @@ struct Kernels {
   GemmKernel* gemm;
   TransposeKernel* transpose;
   PadRowsKernel* pad_rows;
+  CopyBandKernel* copy_band;
   AddRowsKernel* add_rows;
   const WinogradForms* winograd;
   MaxPoolKernel* max_pool;

@@ -61,6 +61,15 @@ void transpose(Rows<float> to, Rows<const float> from, int64_t rows, int64_t col
 }
 
 void pad_rows(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
+  // A shorter loop has more rows in flight, which hides the cache's latency.
+  if (columns == max_lanes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < max_lanes; column += lanes) {
+        store(to.first + row * to.step + column, load(from.first + row * from.step + column));
+      }
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) {
     for_each_vector(columns, [&](int64_t column, auto access) {
       store(to.first + row * to.step + column, access.load(from.first + row * from.step + column));

@@ -7,6 +7,7 @@ constinit const Kernels table = {
     .gemm = gemm,
     .transpose = transpose,
     .pad_rows = pad_rows,
+    .copy_band = copy_band,
     .add_rows = add_rows,
     .winograd = &winograd,
     .max_pool = max_pool,

@@ -41,6 +41,18 @@ inline void store(float* address, Vec vector) {
   std::memcpy(address, &vector, sizeof(vector));
 }
 
+/// Lane i of the result is lane sources[i] of `vector`.
+inline Vec permute(Vec vector, IntVec sources) {
+#if defined(__AVX512F__)
+  // The form without a mask trips -Wmaybe-uninitialized in GCC 12.
+  return _mm512_maskz_permutexvar_ps(0xFFFF, __m512i(sources), vector);
+#elif defined(__AVX2__)
+  return _mm256_permutevar8x32_ps(vector, __m256i(sources));
+#else
+  return Vec{vector[sources[0]], vector[sources[1]], vector[sources[2]], vector[sources[3]]};
+#endif
+}
+
 /// Accesses whole vectors.
 struct AllLanes {
   static Vec load(const float* address) { return LOCKSTEP_ISA::load(address); }
