@@ -22,12 +22,14 @@ lockstep_add_module(
           pictures/bmp.cpp
           pictures/exif.cpp
           pictures/gif.cpp
+          pictures/gif_codes.cpp
           pictures/jpeg.cpp
           pictures/picture_file.cpp
           pictures/pixels.cpp
           pictures/png.cpp
           pictures/pnm.cpp
           pictures/tiff.cpp
+          pictures/tiff_stream.cpp
           pictures/webp.cpp
           sets/catalog.cpp
           sets/cifar.cpp
@@ -39,8 +41,9 @@ lockstep_add_module(
           transforms/resample.cpp
           transforms/scaling.cpp
           transforms/transforms.cpp
-  LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB GIF::GIF JPEG::JPEG
-            PNG::PNG TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp)
+  LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB JPEG::JPEG PNG::PNG
+            TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
+            $<BUILD_INTERFACE:lockstep_stb>)
 # A fused multiply-add would round crops and filter weights differently on some processors.
 set_property(SOURCE src/transforms/resample.cpp src/transforms/scaling.cpp
              PROPERTY COMPILE_OPTIONS -ffp-contract=off)

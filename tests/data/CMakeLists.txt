@@ -1,4 +1,4 @@
-add_library(data_fixtures STATIC fixtures.cpp pickles.cpp)
+add_library(data_fixtures STATIC fixtures.cpp pickles.cpp picture_builders.cpp)
 lockstep_set_up_test_code(data_fixtures lockstep::data LibArchive::LibArchive ZLIB::ZLIB)
 
 lockstep_add_tests(
@@ -20,8 +20,9 @@ target_include_directories(data_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 
 lockstep_add_tests(
   pictures LABEL data
-  SOURCES image_folder_test.cpp picture_file_test.cpp scaling_test.cpp
-  LIBRARIES lockstep::data)
+  SOURCES gif_test.cpp image_folder_test.cpp picture_file_test.cpp picture_memory_test.cpp
+          scaling_test.cpp tiff_handlers_test.cpp
+  LIBRARIES data_fixtures TIFF::TIFF)
 target_include_directories(pictures_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 target_compile_definitions(pictures_tests
                            PRIVATE PICTURES_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/pictures")

@@ -1,6 +1,6 @@
 set(dist_sources ${PROJECT_SOURCE_DIR}/dist/src)
 
-add_library(fuzz_targets STATIC targets.cpp)
+add_library(fuzz_targets STATIC picture_targets.cpp targets.cpp)
 lockstep_set_up_test_code(fuzz_targets data_fixtures)
 target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/data/src ${dist_sources})
 

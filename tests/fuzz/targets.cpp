@@ -1,7 +1,6 @@
 #include "fuzz/targets.h"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 #include <utility>
 
@@ -12,6 +11,7 @@
 #include "formats/cifar_batch.h"
 #include "formats/idx.h"
 #include "formats/numpy.h"
+#include "fuzz/picture_targets.h"
 #include "rendezvous/frames.h"
 #include "rendezvous/store_protocol.h"
 #include "rendezvous/token.h"
@@ -174,14 +174,6 @@ Seeds rendezvous_seeds() {
           '\2' + wire::encode({.started = 12, .finished = 11, .operation = "barrier()"})};
 }
 
-constexpr std::array targets = {
-    FuzzTarget{"idx", parse_idx_pair, idx_seeds},
-    FuzzTarget{"cifar", parse_cifar_binary, cifar_binary_seeds},
-    FuzzTarget{"pickle", parse_pickle, pickle_seeds},
-    FuzzTarget{"safetensors", parse_safetensors, safetensors_seeds},
-    FuzzTarget{"rendezvous", parse_rendezvous, rendezvous_seeds},
-};
-
 }  // namespace
 
 bool FuzzTarget::takes(std::string_view bytes) const {
@@ -197,6 +189,15 @@ bool FuzzTarget::takes(std::string_view bytes) const {
 }
 
 std::span<const FuzzTarget> fuzz_targets() {
+  static const std::vector<FuzzTarget> targets = [] {
+    std::vector<FuzzTarget> all = {{"idx", parse_idx_pair, idx_seeds},
+                                   {"cifar", parse_cifar_binary, cifar_binary_seeds},
+                                   {"pickle", parse_pickle, pickle_seeds},
+                                   {"safetensors", parse_safetensors, safetensors_seeds},
+                                   {"rendezvous", parse_rendezvous, rendezvous_seeds}};
+    for (const FuzzTarget& target : picture_fuzz_targets()) all.push_back(target);
+    return all;
+  }();
   return targets;
 }
 

@@ -41,7 +41,7 @@ struct Header {
   uint32_t bits;
   Compression compression = Compression::none;
   uint64_t first_pixel;
-  std::array<std::array<uint8_t, 3>, 256> palette{};
+  std::array<Colour, 256> palette{};
   std::array<uint32_t, 3> masks{0xff0000, 0xff00, 0xff};
 };
 
@@ -92,12 +92,15 @@ uint8_t level_of(uint32_t pixel, uint32_t mask) {
   return mask == 0 ? 0 : uint64_t{pixel & mask} * 255 / mask;
 }
 
-void read_rows(const Header& header, std::string_view file, Pixels& pixels) {
-  const int64_t stride = (header.width * header.bits + 31) / 32 * 4;
+Pixels read_rows(const Header& header, std::string_view file) {
+  const int64_t row_size = (header.width * header.bits + 7) / 8;
+  const int64_t stride = (row_size + 3) / 4 * 4;
+  const std::string_view rows =
+      bytes_at(file, header.first_pixel, (header.height - 1) * stride + row_size);
+  Pixels pixels(header.width, header.height);
   const int64_t pixel_size = header.bits / 8;
   for (int64_t y = 0; y < header.height; ++y) {
-    const std::string_view row =
-        bytes_at(file, header.first_pixel + y * stride, (header.width * header.bits + 7) / 8);
+    const std::string_view row = rows.substr(y * stride, row_size);
     uint8_t* out = header.row_of(pixels, y);
     for (int64_t x = 0; x < header.width; ++x, out += 3) {
       if (header.bits <= 8) {
@@ -110,30 +113,26 @@ void read_rows(const Header& header, std::string_view file, Pixels& pixels) {
       }
     }
   }
+  return pixels;
 }
 
-void read_runs(const Header& header, std::string_view file, Pixels& pixels) {
+/// Calls `visit(x, y, bytes, count)` for each run, which repeats its bytes for `count` pixels.
+template <typename Visit>
+void for_each_run(const Header& header, std::string_view file, const Visit& visit) {
   enum Escape { end_of_row, end_of_picture, jump };
-  for (int64_t i = 0; i < header.width * header.height; ++i) {
-    std::ranges::copy(header.palette[0], pixels.row(0) + 3 * i);
-  }
   uint64_t offset = header.first_pixel;
   const auto take = [&](uint64_t size) { return bytes_at(file, (offset += size) - size, size); };
   const auto take_byte = [&]() -> int64_t { return static_cast<uint8_t>(take(1)[0]); };
   int64_t x = 0;
   int64_t y = 0;
-  // A run repeats its bytes.
-  const auto paint = [&](std::string_view bytes, int64_t count) {
-    const int64_t period = std::ssize(bytes) * 8 / header.bits;
-    for (int64_t i = 0; i < count && x < header.width; ++i, ++x) {
-      std::ranges::copy(header.palette[index_at(bytes, i % period, header.bits)],
-                        header.row_of(pixels, y) + 3 * x);
-    }
+  const auto run = [&](std::string_view bytes, int64_t count) {
+    if (x < header.width) visit(x, y, bytes, std::min(count, header.width - x));
+    x += count;
   };
 
   while (y < header.height) {
     if (const int64_t count = take_byte(); count > 0) {
-      paint(take(1), count);
+      run(take(1), count);
       continue;
     }
     const int64_t code = take_byte();
@@ -145,22 +144,31 @@ void read_runs(const Header& header, std::string_view file, Pixels& pixels) {
       x += take_byte();
       y += take_byte();
     } else {
-      paint(take((code * header.bits + 15) / 16 * 2), code);
+      run(take((code * header.bits + 15) / 16 * 2), code);
     }
   }
 }
 
+Pixels read_runs(const Header& header, std::string_view file, const DecodeOptions& options) {
+  // A file that is cut short must be refused before the background is painted.
+  for_each_run(header, file, [](auto...) {});
+  Pixels pixels = blank_pixels({header.height, header.width}, header.palette[0], options);
+  for_each_run(header, file, [&](int64_t x, int64_t y, std::string_view bytes, int64_t count) {
+    const int64_t period = std::ssize(bytes) * 8 / header.bits;
+    uint8_t* out = header.row_of(pixels, y) + 3 * x;
+    for (int64_t i = 0; i < count; ++i) {
+      std::ranges::copy(header.palette[index_at(bytes, i % period, header.bits)], out + 3 * i);
+    }
+  });
+  return pixels;
+}
+
 }  // namespace
 
-Pixels decode_bmp(std::string_view file, const DecodeOptions& /*options*/) {
+Pixels decode_bmp(std::string_view file, const DecodeOptions& options) {
   const Header header(file);
-  Pixels pixels(header.width, header.height);
-  if (header.has_runs()) {
-    read_runs(header, file, pixels);
-  } else {
-    read_rows(header, file, pixels);
-  }
-  return pixels;
+  Pixels::check_size(header.width, header.height);
+  return header.has_runs() ? read_runs(header, file, options) : read_rows(header, file);
 }
 
 }  // namespace lockstep::data

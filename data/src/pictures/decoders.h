@@ -17,6 +17,14 @@ struct DecodeOptions {
   std::function<Box(Size2d)> needed_part{};
 };
 
+/// The background of a format that need not paint every pixel.
+inline Pixels blank_pixels(Size2d size, Colour colour, const DecodeOptions& options) {
+  const Box part = options.needed_part ? options.needed_part(size) : Box{0, 0, size};
+  Pixels pixels(size.width, size.height);
+  pixels.fill(part, colour);
+  return pixels;
+}
+
 /// Picks the decoder by the file's contents. Throws BadPicture.
 Pixels read_pixels(const std::filesystem::path& path, const DecodeOptions& options);
 

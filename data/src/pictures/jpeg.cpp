@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <string>
 #include <vector>
 
 #include <jpeglib.h>
@@ -9,6 +10,7 @@
 
 #include "lockstep/internal/check.h"
 
+#include "formats/bytes.h"
 #include "pictures/decoders.h"
 
 namespace lockstep::data {
@@ -60,6 +62,34 @@ int orientation_of(const Decompressor& jpeg) {
     if (data.starts_with("Exif")) return exif_orientation(data);
   }
   return 1;
+}
+
+/// Where the frame header gives the height and width, in a file whose header libjpeg has taken.
+size_t offset_of_size(std::string_view file) {
+  for (size_t i = 0;;) {
+    i = file.find_first_not_of('\xff', file.find('\xff', i));
+    const auto code = static_cast<uint8_t>(file.at(i++));
+    const bool has_tables = code == 0xc4 || code == 0xcc;
+    if (code >> 4 == 0xc && !has_tables) return i + 3;
+    const bool has_length = code > 1 && (code < JPEG_RST0 || code > JPEG_EOI);
+    if (has_length) i += big_endian(file.substr(i, 2));
+  }
+}
+
+/// libjpeg makes up the pixels that a scan lacks, and only then meets the marker that gets the file
+/// refused. A copy that claims a single pixel has the same markers.
+void rehearse(std::string_view file) {
+  std::string copy(file);
+  copy.replace(offset_of_size(file), 4, {0, 1, 0, 1});
+  Decompressor jpeg;
+  jpeg_mem_src(&jpeg, reinterpret_cast<const uint8_t*>(copy.data()), copy.size());
+  jpeg_read_header(&jpeg, TRUE);
+  try {
+    jpeg_read_coefficients(&jpeg);
+  } catch (const Undecodable&) {
+    // The search for a restart marker passes over unknown ones, but only inside the picture.
+    if (jpeg.restart_interval == 0 || jpeg.errors.msg_code != JERR_UNKNOWN_MARKER) throw;
+  }
 }
 
 /// Whether only coded pixels lie between the header and the end marker. Nothing in those can get a
@@ -121,6 +151,7 @@ Pixels decode_jpeg(std::string_view file, const DecodeOptions& options) {
   if (options.exif_orientation) jpeg_save_markers(&jpeg, exif_marker, 0xffff);
   jpeg_read_header(&jpeg, TRUE);
   Pixels pixels(jpeg.image_width, jpeg.image_height);
+  if (needs_rehearsal(int64_t{jpeg.image_width} * jpeg.image_height, file)) rehearse(file);
   pixels.orientation = orientation_of(jpeg);
 
   const bool cmyk = jpeg.num_components == 4;

@@ -1,11 +1,17 @@
 #include "pictures/pixels.h"
 
+#include <algorithm>
+
 #include "lockstep/internal/check.h"
 
 namespace lockstep::data {
 
 void refuse_cut_short() {
   throw Undecodable("the file is cut short");
+}
+
+bool needs_rehearsal(int64_t pixel_count, std::string_view file) {
+  return pixel_count > std::max<int64_t>(1 << 23, 32 * std::ssize(file));
 }
 
 void Pixels::check_size(int64_t width, int64_t height) {
@@ -22,6 +28,13 @@ Pixels::Pixels(int64_t width, int64_t height) : width_(width), height_(height) {
   check_size(width, height);
   rgb_.reset(static_cast<uint8_t*>(std::malloc(width * height * 3)));
   internal::require(rgb_ != nullptr, "out of memory for a picture of {} x {}", width, height);
+}
+
+void Pixels::fill(const Box& part, Colour colour) {
+  for (int64_t y = part.top; y < part.top + part.size.height; ++y) {
+    uint8_t* out = row(y) + 3 * part.left;
+    for (int64_t x = 0; x < part.size.width; ++x) std::ranges::copy(colour, out + 3 * x);
+  }
 }
 
 PictureView<uint8_t> Pixels::view() const {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <stdexcept>
+#include <string_view>
 
 #include "picture.h"
 
@@ -17,6 +19,12 @@ class Undecodable : public std::runtime_error {
 
 [[noreturn]] void refuse_cut_short();
 
+/// Whether a file claims so many pixels for its size that its decoder should rehearse: go through
+/// it without keeping them, so that a refusal comes before their memory is touched.
+bool needs_rehearsal(int64_t pixel_count, std::string_view file);
+
+using Colour = std::array<uint8_t, 3>;
+
 /// A decoded RGB picture. Its memory is not a tensor's, which would stay cached at the size of the
 /// largest photos. It starts uninitialised, so a size that a header merely claims costs nothing.
 class Pixels {
@@ -29,6 +37,7 @@ class Pixels {
   Pixels(int64_t width, int64_t height);
 
   uint8_t* row(int64_t y) { return rgb_.get() + y * width_ * 3; }
+  void fill(const Box& part, Colour colour);
   /// As the orientation asks.
   PictureView<uint8_t> view() const;
 

@@ -25,15 +25,50 @@ void read_bytes(png_structp png, png_bytep out, size_t count) {
 }
 
 struct Reader {
-  Reader() = default;
+  explicit Reader(std::string_view file) : rest(file) {}
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
   ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
 
+  void read_header() {
+    internal::require(info != nullptr, "out of memory for a PNG picture");
+    png_set_read_fn(png, &rest, read_bytes);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    // Text and colour profiles change no pixel, and may unpack to any size.
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_read_info(png, info);
+  }
+
+  /// Drops them if there is nowhere to put them.
+  void read_rows(Pixels* pixels) const {
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int64_t y = 0; y < height(); ++y) {
+        png_read_row(png, pixels != nullptr ? pixels->row(y) : nullptr, nullptr);
+      }
+    }
+  }
+
+  int64_t width() const { return png_get_image_width(png, info); }
+  int64_t height() const { return png_get_image_height(png, info); }
+
+  std::string_view rest;
   png_structp png =
       png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_error, ignore_warning);
   png_infop info = png_create_info_struct(png);
 };
+
+void rehearse(std::string_view file) {
+  constexpr size_t best_deflate_ratio = 1032;
+  Reader reader(file);
+  reader.read_header();
+  // libpng clears its rows before it reads any, and one row may be the whole picture.
+  if (png_get_rowbytes(reader.png, reader.info) > best_deflate_ratio * reader.rest.size()) {
+    refuse_cut_short();
+  }
+  reader.read_rows(nullptr);
+}
 
 /// The chunk may follow the pixels, where libpng stops.
 std::string_view exif_chunk(std::string_view file) {
@@ -48,27 +83,16 @@ std::string_view exif_chunk(std::string_view file) {
 }  // namespace
 
 Pixels decode_png(std::string_view file, const DecodeOptions& options) {
-  const Reader reader;
-  internal::require(reader.info != nullptr, "out of memory for a PNG picture");
-  png_structp png = reader.png;
-  std::string_view rest = file;
-  png_set_read_fn(png, &rest, read_bytes);
-  png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-  // Text and colour profiles change no pixel, and may unpack to any size.
-  png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-  png_read_info(png, reader.info);
-  const int64_t height = png_get_image_height(png, reader.info);
-  Pixels pixels(png_get_image_width(png, reader.info), height);
+  Reader reader(file);
+  reader.read_header();
+  Pixels pixels(reader.width(), reader.height());
+  if (needs_rehearsal(reader.width() * reader.height(), file)) rehearse(file);
 
-  png_set_expand(png);
-  png_set_strip_16(png);
-  png_set_strip_alpha(png);
-  png_set_gray_to_rgb(png);
-  const int passes = png_set_interlace_handling(png);
-  png_read_update_info(png, reader.info);
-  for (int pass = 0; pass < passes; ++pass) {
-    for (int64_t y = 0; y < height; ++y) png_read_row(png, pixels.row(y), nullptr);
-  }
+  png_set_expand(reader.png);
+  png_set_strip_16(reader.png);
+  png_set_strip_alpha(reader.png);
+  png_set_gray_to_rgb(reader.png);
+  reader.read_rows(&pixels);
   if (options.exif_orientation) pixels.orientation = exif_orientation(exif_chunk(file));
   return pixels;
 }

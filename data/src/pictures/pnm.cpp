@@ -76,8 +76,10 @@ void take_row(const PnmHeader& header, std::string_view& rest, uint8_t* out) {
 
 Pixels decode_pnm(std::string_view file, const DecodeOptions& /*options*/) {
   const PnmHeader header = take_header(file);
+  Pixels::check_size(header.width, header.height);
+  const int64_t shortest_row = header.text ? header.width * header.channels : header.row_size();
+  if (std::ssize(file) < header.height * shortest_row) refuse_cut_short();
   Pixels pixels(header.width, header.height);
-  if (!header.text && std::ssize(file) < header.height * header.row_size()) refuse_cut_short();
   for (int64_t y = 0; y < header.height; ++y) take_row(header, file, pixels.row(y));
   return pixels;
 }

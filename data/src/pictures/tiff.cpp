@@ -1,86 +1,16 @@
 #include <algorithm>
-#include <array>
-#include <cstdarg>
-#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
 
-#include <tiffio.h>
-
 #include "lockstep/internal/check.h"
 
 #include "pictures/decoders.h"
+#include "pictures/tiff_stream.h"
 
 namespace lockstep::data {
 namespace {
-
-using Message = std::array<char, 1024>;
-
-struct Stream {
-  [[noreturn]] void refuse() const {
-    if (overrun) refuse_cut_short();
-    throw Undecodable(fmt::format("bad or unsupported TIFF data: {}", first_error.data()));
-  }
-
-  std::string_view file;
-  uint64_t position = 0;
-  /// libtiff only warns of a tag that lies beyond the end, and then guesses its value.
-  bool overrun = false;
-  Message first_error{};
-};
-
-tmsize_t read_bytes(thandle_t handle, void* out, tmsize_t count) {
-  auto& stream = *static_cast<Stream*>(handle);
-  const size_t start = std::min<uint64_t>(stream.position, stream.file.size());
-  const auto copied =
-      static_cast<tmsize_t>(stream.file.copy(static_cast<char*>(out), count, start));
-  stream.position += copied;
-  if (copied < count) stream.overrun = true;
-  return copied;
-}
-
-toff_t size_of_file(thandle_t handle) {
-  return static_cast<Stream*>(handle)->file.size();
-}
-
-toff_t seek(thandle_t handle, toff_t offset, int from) {
-  auto& stream = *static_cast<Stream*>(handle);
-  if (from == SEEK_CUR) offset += stream.position;
-  if (from == SEEK_END) offset += stream.file.size();
-  return stream.position = offset;
-}
-
-int map_file(thandle_t handle, void** base, toff_t* size) {
-  *base = const_cast<char*>(static_cast<Stream*>(handle)->file.data());
-  *size = size_of_file(handle);
-  return 1;
-}
-
-[[gnu::format(printf, 4, 0)]] int keep_error(TIFF* /*tiff*/, void* handle, const char* /*module*/,
-                                             const char* format, va_list arguments) {
-  Message& error = static_cast<Stream*>(handle)->first_error;
-  if (error[0] == '\0') std::vsnprintf(error.data(), error.size(), format, arguments);
-  return 1;
-}
-
-std::unique_ptr<TIFF, void (*)(TIFF*)> open_tiff(Stream& stream, bool mapped) {
-  stream.position = 0;
-  const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
-                                                                             TIFFOpenOptionsFree);
-  internal::require(options != nullptr, "out of memory for a TIFF picture");
-  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), keep_error, &stream);
-  TIFFOpenOptionsSetWarningHandlerExtR(
-      options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
-  // The size of a tile is not bounded by that of the picture.
-  TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), Pixels::limit * 8);
-  const auto no_write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
-  const auto no_close = [](thandle_t) { return 0; };
-  const auto no_unmap = [](thandle_t, void*, toff_t) {};
-  return {TIFFClientOpenExt("picture", mapped ? "r" : "rm", &stream, read_bytes, no_write, seek,
-                            no_close, size_of_file, map_file, no_unmap, options.get()),
-          TIFFClose};
-}
 
 bool pixels_reach_beyond(TIFF* tiff, uint64_t file_size) {
   const uint32_t count =
@@ -91,6 +21,67 @@ bool pixels_reach_beyond(TIFF* tiff, uint64_t file_size) {
     if (TIFFGetStrileOffset(tiff, i) + size > file_size) return true;
   }
   return false;
+}
+
+/// libtiff's word for a strip or a tile is "strile".
+int64_t strile_size(TIFF* tiff) {
+  return TIFFIsTiled(tiff) != 0 ? TIFFTileSize(tiff) : TIFFStripSize(tiff);
+}
+
+/// libtiff may clear all the room that it is given, so that doubles only as the data fills it.
+bool strile_decodes(TIFF* tiff, uint32_t strile) {
+  constexpr int64_t least = 1 << 20;
+  const bool tiled = TIFFIsTiled(tiff) != 0;
+  const int64_t whole = strile_size(tiff);
+  // Some codecs give only whole rows, or fours of them, but none of those has rows this long.
+  int64_t size = std::min(tiled ? TIFFVTileSize(tiff, 4) : TIFFVStripSize(tiff, 4), whole);
+  if (size < 1 || size > 32 * least) size = least;
+  while (size < least) size *= 2;
+  for (;; size *= 2) {
+    size = std::min(size, whole);
+    const std::unique_ptr<void, void (*)(void*)> room(std::malloc(size), std::free);
+    internal::require(room != nullptr, "out of memory for a TIFF picture");
+    const auto decode = tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+    if (decode(tiff, strile, room.get(), size) < 0) return false;
+    if (size == whole) return true;
+  }
+}
+
+/// Whether every strile that `image` will read decodes. Its handle is left as it was.
+bool rehearse(TiffStream& stream, const TIFFRGBAImage& image) {
+  const TiffStream::Handle handle = stream.open(true);
+  TIFF* tiff = handle.get();
+  if (tiff == nullptr) return false;
+  uint16_t compression = 0;
+  TIFFGetField(tiff, TIFFTAG_COMPRESSION, &compression);
+  if (compression == COMPRESSION_JPEG && image.isContig != 0) {
+    TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);  // As in `image`.
+  }
+  // A predictor would demand whole rows.
+  if (const TIFFField* field = TIFFFindField(tiff, TIFFTAG_PREDICTOR, TIFF_ANY);
+      field != nullptr && TIFFFieldPassCount(field) == 0) {
+    TIFFSetField(tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE);
+  }
+
+  const bool tiled = TIFFIsTiled(tiff) != 0;
+  uint32_t width = image.width;
+  uint32_t height = image.height;
+  if (tiled) TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &width);
+  TIFFGetField(tiff, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, &height);
+  if (width == 0 || height == 0) return false;
+  const bool one_colour =
+      image.photometric <= PHOTOMETRIC_MINISBLACK || image.photometric == PHOTOMETRIC_PALETTE;
+  const int planes = image.isContig != 0 ? 1 : (one_colour ? 1 : 3) + (image.alpha != 0 ? 1 : 0);
+  for (int plane = 0; plane < planes; ++plane) {
+    for (int64_t y = 0; y < image.height; y += height) {
+      for (int64_t x = 0; x < image.width; x += width) {
+        const uint32_t strile =
+            tiled ? TIFFComputeTile(tiff, x, y, 0, plane) : TIFFComputeStrip(tiff, y, plane);
+        if (!strile_decodes(tiff, strile)) return false;
+      }
+    }
+  }
+  return true;
 }
 
 /// Replaces libtiff's routines for grey, which lose their place in a tile at the right edge.
@@ -139,15 +130,15 @@ void drop_alpha(const uint32_t* raster, int64_t count, bool premultiplied, uint8
 }  // namespace
 
 Pixels decode_tiff(std::string_view file, const DecodeOptions& /*options*/) {
-  Stream stream{.file = file};
+  TiffStream stream(file);
   // Only reading shows a tag beyond the end, but libtiff 4.5 refuses some tiles unless it maps.
-  if (!open_tiff(stream, false) || stream.overrun) stream.refuse();
-  const auto tiff = open_tiff(stream, true);
+  if (!stream.open(false) || stream.overrun) stream.refuse();
+  const TiffStream::Handle tiff = stream.open(true);
   if (!tiff) stream.refuse();
   const bool premultiplied = keep_stored_colours(tiff.get());
 
   TIFFRGBAImage image{};
-  Message message{};
+  TiffStream::Message message{};
   if (TIFFRGBAImageBegin(&image, tiff.get(), 1, message.data()) == 0) {
     stream.first_error = message;
     stream.refuse();
@@ -161,10 +152,16 @@ Pixels decode_tiff(std::string_view file, const DecodeOptions& /*options*/) {
   if (grey && image.isContig != 0 && image.bitspersample >= 8) image.put.contig = put_grey;
 
   const int64_t count = int64_t{image.width} * image.height;
+  const int64_t buffer_size = strile_size(tiff.get());
+  if (buffer_size > TiffStream::largest_buffer) {
+    throw Undecodable(fmt::format("bad TIFF data: a strip or tile has more than {} GiB",
+                                  TiffStream::largest_buffer >> 30));
+  }
   const std::unique_ptr<uint32_t, void (*)(void*)> raster(
       static_cast<uint32_t*>(std::calloc(count, sizeof(uint32_t))), std::free);
   internal::require(raster != nullptr, "out of memory for a TIFF picture");
-  if (TIFFRGBAImageGet(&image, raster.get(), image.width, image.height) == 0) {
+  if ((needs_rehearsal(std::max(count, buffer_size / 3), file) && !rehearse(stream, image)) ||
+      TIFFRGBAImageGet(&image, raster.get(), image.width, image.height) == 0) {
     stream.overrun = pixels_reach_beyond(tiff.get(), file.size());
     stream.refuse();
   }

@@ -1,13 +1,34 @@
-#include <algorithm>
 #include <memory>
 
 #include <webp/decode.h>
 #include <webp/demux.h>
 
+#include "lockstep/internal/check.h"
+
 #include "formats/bytes.h"
 #include "pictures/decoders.h"
 
 namespace lockstep::data {
+namespace {
+
+[[noreturn]] void refuse_pixels() {
+  throw Undecodable("bad WebP data: its pixels are damaged");
+}
+
+/// Decodes every row, and keeps only the bottom left corner.
+void rehearse(const WebPIterator& frame) {
+  WebPDecoderConfig config{};
+  internal::require(WebPInitDecoderConfig(&config) != 0, "libwebp does not match its header");
+  config.options.use_cropping = 1;
+  config.options.crop_top = (frame.height - 1) / 2 * 2;  // libwebp would round it down.
+  config.options.crop_height = frame.height - config.options.crop_top;
+  config.options.crop_width = 1;
+  const VP8StatusCode status = WebPDecode(frame.fragment.bytes, frame.fragment.size, &config);
+  WebPFreeDecBuffer(&config.output);
+  if (status != VP8_STATUS_OK) refuse_pixels();
+}
+
+}  // namespace
 
 Pixels decode_webp(std::string_view file, const DecodeOptions& options) {
   if (little_endian(file.substr(4, 4)) + 8 > file.size()) refuse_cut_short();
@@ -21,15 +42,14 @@ Pixels decode_webp(std::string_view file, const DecodeOptions& options) {
   const int64_t width = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_WIDTH);
   const int64_t height = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_HEIGHT);
   Pixels pixels(width, height);
+  if (needs_rehearsal(width * height, file)) rehearse(frame);
 
   // The first frame of an animation may cover only a part.
-  if (frame.width != width || frame.height != height) {
-    std::fill(pixels.row(0), pixels.row(height), 0);
-  }
+  if (frame.width != width || frame.height != height) pixels.fill({0, 0, {height, width}}, {});
   uint8_t* corner = pixels.row(frame.y_offset) + int64_t{3} * frame.x_offset;
   if (WebPDecodeRGBInto(frame.fragment.bytes, frame.fragment.size, corner,
                         pixels.row(height) - corner, static_cast<int>(3 * width)) == nullptr) {
-    throw Undecodable("bad WebP data: its pixels are damaged");
+    refuse_pixels();
   }
 
   WebPChunkIterator exif{};
