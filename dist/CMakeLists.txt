@@ -24,7 +24,8 @@ else()
 endif()
 
 if(LOCKSTEP_HAS_CUDA)
-  target_sources(lockstep_dist PRIVATE src/nccl/communicator.cpp src/nccl/nccl_group.cpp)
+  target_sources(lockstep_dist PRIVATE src/nccl/communicator.cpp src/nccl/event_counter.cpp
+                                       src/nccl/nccl_group.cpp)
   target_link_libraries(lockstep_dist PRIVATE $<BUILD_INTERFACE:lockstep_cuda_headers>)
 else()
   target_sources(lockstep_dist PRIVATE src/nccl/absent.cpp)

@@ -103,6 +103,7 @@ void add_data(CLI::App& app, Outcome& outcome) {
 void add_doctor(CLI::App& app, Outcome& outcome) {
   const auto options = std::make_shared<DoctorOptions>();
   CLI::App* parser = app.add_subcommand("doctor", "Check this machine's CPU, GPUs and libraries");
+  parser->add_flag("--skip-operations", options->skip_operations, "Compare no operation");
   parser->add_flag("--skip-collectives", options->skip_collectives, "Start no other process");
   parser->callback([&outcome, options] { outcome = doctor(*options); });
 

@@ -8,25 +8,61 @@ import time
 from pathlib import Path
 
 from . import CannotCheckError
-from .flow import run_all_steps
-from .pack import ARCHIVE, pack, unpack
-from .programs import Programs, build_checkout, programs_in
+from .build import architecture_of, build_checkout, build_for_pack
+from .flow import STEP_NAMES, run_steps
+from .generations import H100, OLDEST, architectures_here
+from .hand_over import folder_for_life, hand_over
+from .pack import ARCHIVE, pack, require_empty, unpack
+from .programs import Programs, programs_in
 from .report import Report
 
 
-def parse_arguments() -> argparse.Namespace:
+def new_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
     add = parser.add_argument
     add("--report", type=Path, metavar="FILE", help="by default runs/gpu-check-TIMESTAMP.md")
     add("--minutes", type=float, help="the time for all steps together; by default 8")
+    add(
+        "--only",
+        action="append",
+        choices=STEP_NAMES,
+        metavar="STEP",
+        help=f"run just this step, and others named so: {', '.join(STEP_NAMES)}",
+    )
     add("--build", type=Path, metavar="DIR", help="use this build folder, and build nothing")
     add("--stand-in", action="store_true", help="use the tests' stand-in for a GPU")
     add("--pack", type=Path, metavar="DIR", help="only make a folder for an offline machine")
-    args = parser.parse_args()
-    if args.pack and (args.report or args.minutes is not None):
-        parser.error("--pack runs no check: give --report and --minutes to the packed gpu-check")
+    add(
+        "--architecture",
+        type=int,
+        metavar="N",
+        help=f"the GPU generation of a pack: 75 for a T4; by default this machine's, or {H100}",
+    )
+    add("--run", nargs=argparse.REMAINDER, help="PROGRAM ARG...: run that instead of the check")
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = new_parser()
+    words = sys.argv[1:]
+    end = words.index("--run") + 1 if "--run" in words else len(words)
+    args = parser.parse_args(words[:end])
+    if args.run is not None:
+        args.run += words[end:]  # argparse would stop at a -- among them.
+        if not args.run:
+            parser.error("--run needs a program")
+    shapes_check = args.report or args.minutes is not None or args.only
+    if args.pack and (shapes_check or args.run):
+        parser.error("--pack runs nothing: give --report, --minutes, --only and --run to the pack")
+    if args.run and shapes_check:
+        parser.error("--run runs no check, so it takes no --report, --minutes or --only")
     if ARCHIVE.exists() and (args.pack or args.build or args.stand_in):
         parser.error("--pack, --build and --stand-in need a checkout, and this is a packed copy")
+    if args.architecture is not None:
+        if not args.pack or args.build or args.stand_in:
+            parser.error("--architecture needs --pack, without --build or --stand-in")
+        if args.architecture < OLDEST:
+            parser.error(f"--architecture must be {OLDEST} or more, but is {args.architecture}")
     if args.minutes is not None and not 0 < args.minutes <= 1440:
         parser.error(f"--minutes must be above 0 and up to 1440, but is {args.minutes}")
     return args
@@ -34,6 +70,20 @@ def parse_arguments() -> argparse.Namespace:
 
 def built_programs(args: argparse.Namespace) -> Programs:
     return programs_in(args.build or build_checkout(), args.stand_in)
+
+
+def make_pack(args: argparse.Namespace) -> None:
+    require_empty(args.pack)
+    if args.stand_in:
+        programs, architecture = built_programs(args), None
+    else:
+        build = args.build or build_for_pack(
+            args.architecture or min(architectures_here(), default=H100)
+        )
+        programs, architecture = programs_in(build, stand_in=False), architecture_of(build)
+    size = pack(programs, architecture, args.pack)
+    target = f" for sm_{architecture}" if architecture else ""
+    print(f"Packed {size / 1e6:.1f} MB{target}. Copy {args.pack}, and run gpu-check in it.")
 
 
 def check(args: argparse.Namespace) -> int:
@@ -44,7 +94,7 @@ def check(args: argparse.Namespace) -> int:
     try:
         with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
             programs = built or unpack(Path(scratch, "programs"))
-            run_all_steps(programs, Path(scratch), deadline, report)
+            run_steps(programs, args.only or STEP_NAMES, Path(scratch), deadline, report)
         cause = ""
     except Exception as error:
         cause = str(error)
@@ -66,11 +116,13 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, stop)
     try:
-        if not args.pack:
-            return check(args)
-        size = pack(built_programs(args), args.pack)
-        print(f"Packed {size / 1e6:.1f} MB. Copy {args.pack} anywhere, and run gpu-check in it.")
-        return 0
+        if args.run:
+            programs = unpack(folder_for_life()) if ARCHIVE.exists() else built_programs(args)
+            hand_over(programs, args.run)
+        if args.pack:
+            make_pack(args)
+            return 0
+        return check(args)
     except (CannotCheckError, OSError) as error:
         print(f"gpu-check: {error}", file=sys.stderr)
         return 2

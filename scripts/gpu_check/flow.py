@@ -1,22 +1,23 @@
 """The steps in order, each with its share of the time."""
 
-import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import CannotCheckError, pytorch
+from . import CannotCheckError
 from .bench import Bench
 from .dataset import write_dataset
+from .generations import describe_misfit
+from .libraries import SEARCH_SECONDS, library_path
 from .programs import Programs
-from .report import Report
+from .report import Report, Verdict
 from .runner import CheckFailedError, Runner, require
 from .sanitizer import check_with_sanitizer
 from .speed import check_speed
 from .trainings import check_precisions, check_two_ranks
 
-GPU_LINE = re.compile(r"^GPU \d+: (.*), compute capability (\d+)\..*", re.MULTILINE)
+GPU_LINE = re.compile(r"^GPU \d+: (.*), compute capability (\d+)\.(\d).*", re.MULTILINE)
 STATUS_NO_GPU = 77
 
 
@@ -34,43 +35,65 @@ def check_gpu_tests(bench: Bench) -> None:
         passed.detail = count[1]
 
 
-# Seconds out of 480. What a step leaves goes to the next, and the last 10 are for cleaning up.
-ALL_SECONDS = 480
-DOCTOR_SECONDS = 70
-STEPS: list[tuple[Callable[[Bench], None], int]] = [
-    (check_gpu_tests, 110),
-    (check_precisions, 50),
-    (check_two_ranks, 50),
-    (check_speed, 100),
-    (check_with_sanitizer, 90),
-]
+# The steps after the doctor, and their shares of the time. What one leaves goes to the next.
+LATER_STEPS: dict[str, tuple[Callable[[Bench], None], int]] = {
+    "tests": (check_gpu_tests, 110),
+    "precisions": (check_precisions, 90),
+    "two-ranks": (check_two_ranks, 50),
+    "speed": (check_speed, 100),
+    "sanitizer": (check_with_sanitizer, 90),
+}
+CLEANING_SHARE = 10
+STEP_NAMES = ("doctor", *LATER_STEPS)
+# It gives each of three trials of collectives 60 s, and must live to say which one hung.
+DOCTOR_SECONDS = 60 + 3 * 60
 
 
-def library_path(programs: Programs, report: Report) -> str:
-    wheels = pytorch.needed_library_folders()
-    if wheels:
-        report.state(f"NVIDIA's libraries come from the wheels in {wheels[0].parent.parent}.")
-    folders = [programs.libraries, os.environ.get("LD_LIBRARY_PATH"), *wheels]
-    return ":".join(str(folder) for folder in folders if folder)
-
-
-def run_doctor(programs: Programs, runner: Runner) -> str:
+def run_doctor(programs: Programs, runner: Runner, only_lists: bool) -> str:
     """Its output, even if it failed."""
-    with runner.check("doctor") as passed:
-        finished = runner.run([programs.lockstep, "doctor"])
+    flags = ["--skip-operations", "--skip-collectives"] if only_lists else []
+    with runner.check("finding the GPUs" if only_lists else "doctor") as passed:
+        finished = runner.run([programs.lockstep, "doctor", *flags])
         finished.require_success()
         warnings = re.findall(r"^  warning +(.*)", finished.output, re.MULTILINE)
         passed.detail = "; ".join(["no check failed", *warnings])
     return runner.last_output
 
 
-def run_all_steps(programs: Programs, scratch: Path, deadline: float, report: Report) -> None:
-    variables = {"LD_LIBRARY_PATH": library_path(programs, report), "NCCL_SOCKET_IFNAME": "lo"}
-    start = time.monotonic()
-    scale = (deadline - start) / ALL_SECONDS
-    runner = Runner(report, variables, start + DOCTOR_SECONDS * scale)
+def require_fitting_pack(packed: int, architectures: set[int], report: Report) -> None:
+    for found in sorted(architectures):
+        if misfit := describe_misfit(packed, found):
+            if found < packed:
+                raise CannotCheckError(misfit)
+            report.add("the pack's generation", Verdict.WARNING, misfit)
 
-    diagnosis = run_doctor(programs, runner)
+
+def run_later_steps(bench: Bench, names: Collection[str], deadline: float) -> None:
+    steps = [step for name, step in LATER_STEPS.items() if name in names]
+    if not steps:
+        return
+    workload = bench.workload
+    write_dataset(
+        bench.data,
+        max(workload.batch * workload.steps, workload.timed_batch * workload.timed_steps),
+    )
+    bench.runner.deadline = time.monotonic()
+    all_shares = sum(share for _, share in steps) + CLEANING_SHARE
+    seconds_per_share = (deadline - bench.runner.deadline) / all_shares
+    for step, share in steps:
+        bench.runner.deadline += share * seconds_per_share
+        step(bench)
+
+
+def run_steps(
+    programs: Programs, names: Collection[str], scratch: Path, deadline: float, report: Report
+) -> None:
+    seconds = max(deadline - time.monotonic(), 0)
+    libraries = library_path(programs, min(SEARCH_SECONDS, seconds / 4), report.state)
+    runner = Runner(report, {"LD_LIBRARY_PATH": libraries, "NCCL_SOCKET_IFNAME": "lo"})
+    runner.deadline = min(time.monotonic() + max(DOCTOR_SECONDS, seconds / 2), deadline)
+
+    diagnosis = run_doctor(programs, runner, only_lists="doctor" not in names)
     if absence := re.search(r"^No GPU: (.*)\. Training uses", diagnosis, re.MULTILINE):
         raise CannotCheckError(f"there is no GPU to check: {absence[1]}")
     gpus = list(GPU_LINE.finditer(diagnosis))
@@ -82,13 +105,10 @@ def run_all_steps(programs: Programs, scratch: Path, deadline: float, report: Re
         report.state("**This ran on the host stand-in, not a GPU.** It shows nothing of hardware.")
     for gpu in gpus:
         report.state(gpu[0])
+    if left_out := [name for name in STEP_NAMES if name not in names]:
+        report.state(f"--only left out: {', '.join(left_out)}.")
+    if programs.architecture is not None:
+        require_fitting_pack(programs.architecture, {int(gpu[2] + gpu[3]) for gpu in gpus}, report)
 
     bench = Bench(programs, runner, scratch, len(gpus), int(gpus[0][2]) >= 8, is_stand_in)
-    workload = bench.workload
-    write_dataset(
-        bench.data,
-        max(workload.batch * workload.steps, workload.timed_batch * workload.timed_steps),
-    )
-    for step, seconds in STEPS:
-        runner.deadline += seconds * scale
-        step(bench)
+    run_later_steps(bench, names, deadline)

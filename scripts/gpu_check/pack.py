@@ -4,14 +4,15 @@ import re
 import shutil
 import subprocess
 import zipfile
+import zlib
 from pathlib import Path
 
 from . import HOME, CannotCheckError
 from .programs import Programs
 
-# oneDNN and the Unicode tables behind libarchive take 70 MB until they are compressed.
 ARCHIVE = HOME / "programs.zip"
-PROGRAM_NAMES = ("lockstep", "train_cifar", "gpu_tests")
+ARCHITECTURE = HOME / "architecture"
+MOST_BYTES = 40_000_000
 # The C library must match the machine's loader, and the driver's library its kernel.
 LEFT_TO_THE_MACHINE = re.compile(r"(ld-.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|cuda))\.so")
 
@@ -24,35 +25,51 @@ def shared_libraries(program: Path) -> dict[str, Path]:
     return {name: Path(path) for name, path in found if not LEFT_TO_THE_MACHINE.match(name)}
 
 
-def pack(programs: Programs, folder: Path) -> int:
-    """Returns the folder's size in bytes."""
+def require_empty(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise CannotCheckError(f"{folder} is not empty; give --pack a new folder")
+
+
+def pack(programs: Programs, architecture: int | None, folder: Path) -> int:
+    """Returns the folder's size in bytes."""
     members: dict[str, Path] = {}
-    for name in PROGRAM_NAMES:
-        members[name] = getattr(programs, name)
-        members |= {f"lib/{key}": path for key, path in shared_libraries(members[name]).items()}
+    for name, program in programs.by_name().items():
+        members[f"bin/{name}"] = program
+        members |= {f"lib/{key}": path for key, path in shared_libraries(program).items()}
 
     (folder / "compare").mkdir(parents=True)
     for script in ("gpu-check", "compare/torch_train.py", "compare/torch_models.py"):
         shutil.copy(HOME / script, folder / script)
     without_caches = shutil.ignore_patterns("__pycache__")
     shutil.copytree(HOME / "gpu_check", folder / "gpu_check", ignore=without_caches)
+    if architecture is not None:
+        (folder / ARCHITECTURE.name).write_text(f"{architecture}\n")
     with zipfile.ZipFile(
         folder / ARCHIVE.name, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
     ) as archive:
         for name, path in members.items():
             archive.write(path, name)
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        largest = max(archive.infolist(), key=lambda member: member.compress_size)
+
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    if size >= MOST_BYTES:
+        for path in folder.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise CannotCheckError(
+            f"a pack must stay under {MOST_BYTES / 1e6:.0f} MB, but this one takes "
+            f"{size / 1e6:.1f}, and {largest.filename} alone {largest.compress_size / 1e6:.1f}; "
+            "pack a Release build for one generation of GPU"
+        )
+    return size
 
 
 def unpack(folder: Path) -> Programs:
     try:
         with zipfile.ZipFile(ARCHIVE) as archive:
             archive.extractall(folder)
-    except zipfile.BadZipFile as error:
-        raise CannotCheckError(f"{ARCHIVE} is damaged; copy it again ({error})") from error
-    lockstep, train_cifar, gpu_tests = (folder / name for name in PROGRAM_NAMES)
-    for program in (lockstep, train_cifar, gpu_tests):
+        architecture = int(ARCHITECTURE.read_text()) if ARCHITECTURE.exists() else None
+    except (zipfile.BadZipFile, zlib.error, ValueError) as error:
+        raise CannotCheckError(f"the pack {HOME} is damaged; copy it again ({error})") from error
+    for program in (folder / "bin").iterdir():
         program.chmod(0o755)
-    return Programs(lockstep, train_cifar, gpu_tests, folder / "lib")
+    return Programs(folder / "bin", folder / "bin" / "gpu_tests", folder / "lib", architecture)

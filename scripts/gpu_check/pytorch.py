@@ -1,6 +1,5 @@
-"""Finds PyTorch, and NVIDIA's libraries in its wheels."""
+"""Finds PyTorch, and the packages beside it."""
 
-import ctypes
 import os
 import subprocess
 import sys
@@ -15,27 +14,27 @@ for name in sys.argv[1:]:
 """
 
 
+class NoPackagesError(Exception):
+    """Says why."""
+
+
 def python() -> str:
     of_comparisons = HOME.parent / "build" / "torch-venv" / "bin" / "python"
     default = str(of_comparisons) if of_comparisons.exists() else sys.executable
     return os.environ.get("LOCKSTEP_TORCH_PYTHON") or default
 
 
-def package_folders(*names: str) -> list[Path]:
-    """Empty unless that Python has them all. It imports none, which would take seconds."""
+def package_folders(*names: str, seconds: float) -> list[Path]:
+    """It imports none of them, but on a cold network disk even starting Python is slow."""
     command = [python(), "-c", LIST_PACKAGES, *names]
     try:
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=5, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return [Path(line) for line in listing.stdout.splitlines()]
-
-
-def needed_library_folders() -> list[Path]:
-    """Those of the wheels, unless the system has its own cuDNN and NCCL."""
-    try:
-        for soname in ("libcudnn.so.9", "libnccl.so.2"):
-            ctypes.CDLL(soname)
-    except OSError:
-        return sorted(path for root in package_folders("nvidia") for path in root.glob("*/lib"))
-    return []
+        listing = subprocess.check_output(
+            command, stderr=subprocess.DEVNULL, text=True, timeout=seconds
+        )
+    except subprocess.TimeoutExpired as error:
+        raise NoPackagesError(f"{python()} gave no answer in {seconds:.3g} s") from error
+    except OSError as error:
+        raise NoPackagesError(f"{python()} cannot start: {error.strerror}") from error
+    except subprocess.CalledProcessError as error:
+        raise NoPackagesError(f"{python()} lacks {' or '.join(names)}") from error
+    return [Path(line) for line in listing.splitlines()]

@@ -94,7 +94,8 @@ class Runner:
             output = self.last_output = log.read().decode(errors="replace")
         seconds = time.monotonic() - start
         typed = shlex.join(map(str, command))
-        self.report.log(f"{self._check}, {seconds:.1f} s", f"$ {typed}\n{output}")
+        title = f"{self._check}, {seconds:.1f} s of {self.deadline - start:.0f}"
+        self.report.log(title, f"$ {typed}\n{output}")
         if status is None:
             raise CheckFailedError(f"out of time after {seconds:.0f} s: it hangs, or is too slow")
         return Finished(status if status >= 0 else 128 - status, output)

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import time
 
 from . import HOME, pytorch
 from .bench import Bench, Run
@@ -21,11 +22,11 @@ def timing_flags(bench: Bench, precision: str) -> list[str]:
 
 
 def train_in_pytorch(bench: Bench, precision: str) -> Run:
-    if not pytorch.package_folders("torch", "torchvision", "safetensors", "numpy"):
-        raise CheckSkippedError(
-            f"{pytorch.python()} lacks torch, torchvision, safetensors or numpy; "
-            "name a Python that has them in LOCKSTEP_TORCH_PYTHON"
-        )
+    try:
+        packages = ("torch", "torchvision", "safetensors", "numpy")
+        pytorch.package_folders(*packages, seconds=max(bench.runner.deadline - time.monotonic(), 1))
+    except pytorch.NoPackagesError as error:
+        raise CheckSkippedError(f"{error}; name another Python in LOCKSTEP_TORCH_PYTHON") from error
     if bench.is_stand_in and precision == "tf32":
         raise CheckSkippedError("PyTorch cannot use the stand-in, and the CPU has no tf32")
     run = bench.new_run()

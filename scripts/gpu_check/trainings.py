@@ -36,27 +36,34 @@ def require_same_weights(run: Run, other: Run | None, other_name: str) -> str:
     return f"the weights equal those of {other_name}"
 
 
+def check_precision(bench: Bench, precision: str, cpu_loss: float | None) -> None:
+    flags = ["--device=cuda", f"--precision={precision}"]
+    run = None
+    with bench.runner.check(f"training in {precision}") as passed:
+        if precision in ("tf32", "bf16") and not bench.has_bf16_and_tf32:
+            raise CheckSkippedError("it needs compute capability 8.0")
+        run = train(bench, bench.workload.steps, *flags)
+        first = run.per_step("loss")[0]
+        tolerance = FIRST_LOSS_TOLERANCE[precision]
+        is_close = cpu_loss is None or abs(first - cpu_loss) <= tolerance * cpu_loss
+        require(is_close, f"the first loss is {first}, but {cpu_loss} on the CPU")
+        passed.detail = require_learning(run)
+
+    # Each precision has engines of its own.
+    if run is not None:
+        with bench.runner.check(f"the same bits again in {precision}") as passed:
+            again = train(bench, bench.workload.steps, *flags)
+            passed.detail = require_same_weights(again, run, "the first run")
+
+
 def check_precisions(bench: Bench) -> None:
     cpu_loss = None
     with bench.runner.check("training on the CPU, for reference") as passed:
         cpu_loss = train(bench, 1, "--device=cpu").per_step("loss")[0]
         passed.detail = f"{bench.workload.arch}, with a first loss of {cpu_loss:.4f}"
 
-    runs: dict[str, Run] = {}
-    for precision, tolerance in FIRST_LOSS_TOLERANCE.items():
-        with bench.runner.check(f"training in {precision}") as passed:
-            if precision in ("tf32", "bf16") and not bench.has_bf16_and_tf32:
-                raise CheckSkippedError("it needs compute capability 8.0")
-            run = train(bench, bench.workload.steps, "--device=cuda", f"--precision={precision}")
-            runs[precision] = run
-            first = run.per_step("loss")[0]
-            is_close = cpu_loss is None or abs(first - cpu_loss) <= tolerance * cpu_loss
-            require(is_close, f"the first loss is {first}, but {cpu_loss} on the CPU")
-            passed.detail = require_learning(run)
-
-    with bench.runner.check("the same bits again") as passed:
-        again = train(bench, bench.workload.steps, "--device=cuda")
-        passed.detail = require_same_weights(again, runs.get("fp32"), "the first run in fp32")
+    for precision in FIRST_LOSS_TOLERANCE:
+        check_precision(bench, precision, cpu_loss)
 
 
 def check_two_ranks(bench: Bench) -> None:

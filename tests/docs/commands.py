@@ -14,7 +14,7 @@ from .scratch import Command, Scratch, new_scratch
 
 # What a test cannot run, and why. Our scripts and programs in it must exist, and have its flags.
 NOT_RUN = {
-    r"^(scripts/|lockstep-check/gpu-check$)": "it builds, installs packages or needs a GPU",
+    r"^(scripts/|lockstep-check/gpu-check( |$))": "it builds, installs packages or needs a GPU",
     r"^(sudo apt|pip) install ": "it downloads",
     r"^(cmake|cpack) |^~/\.local/bin/": "tests/package installs Lockstep, and builds the examples",
     r"^(tensorboard|xdg-open) ": "it is a viewer",

@@ -25,5 +25,5 @@ set_target_properties(
 run_on_stand_in(lockstep_on_stand_in)
 
 add_doctor_tests(doctor_on_stand_in cuda-host lockstep_on_stand_in stand_in_test.cpp)
-add_dependencies(doctor_on_stand_in_tests cuda_host_tests gpu_tests train_cifar
+add_dependencies(doctor_on_stand_in_tests cuda_host_tests gpu_tests train_cifar train_imagenet
                  train_cifar_on_stand_in lockstep_cli)

@@ -1,5 +1,7 @@
 // `lockstep doctor` and scripts/gpu-check, on sound and on faulty stand-ins for a GPU.
 
+#include <random>
+
 #include <gmock/gmock.h>
 
 #include "support/subprocess.h"
@@ -56,8 +58,9 @@ TEST(Doctor, DoesNotPassNan) {
 }
 
 TEST(Doctor, BlamesAWrongCollectiveOnNccl) {
-  const Finished doctor = doctor_with(
-      {{"STAND_IN_GPUS", "2"}, {"STAND_IN_ARCH", "750"}, {"STAND_IN_WRONG", "collective"}});
+  const Finished doctor = run({LOCKSTEP_PROGRAM, "doctor", "--skip-operations"},
+                              {{"STAND_IN_GPUS", "2"}, {"STAND_IN_WRONG", "collective"}});
+  EXPECT_THAT(doctor.out, Not(HasSubstr("groups of operations")));
   EXPECT_EQ(doctor.status, 1);
   EXPECT_THAT(doctor.last_error_line(), ContainsRegex("a check failed: NCCL.*elements wrong"));
   EXPECT_THAT(doctor.out, HasSubstr("--dist-backend gloo"));
@@ -71,7 +74,9 @@ TEST(Doctor, FailsWithoutALibraryThatTheGpusNeed) {
 }
 
 TEST(Doctor, OnlyWarnsThatOneGpuHasNoNccl) {
-  const Finished doctor = doctor_on_one_gpu_with("STAND_IN_MISSING", "libnccl.so.2");
+  const Finished doctor =
+      run({LOCKSTEP_PROGRAM, "doctor", "--skip-operations", "--skip-collectives"},
+          {{"STAND_IN_GPUS", "1"}, {"STAND_IN_MISSING", "libnccl.so.2"}});
   EXPECT_EQ(doctor.status, 0);
   EXPECT_THAT(doctor.out, ContainsRegex("warning +NCCL"));
 }
@@ -85,19 +90,49 @@ TEST(Doctor, SaysThatThereIsNoDriver) {
 class GpuCheck : public ::testing::Test {
  protected:
   /// With one of the `gpu` tests, and without PyTorch.
-  Finished check_stand_in(Environment machine, const std::string& minutes = "8") {
+  Finished check(const fs::path& build, Environment machine, std::vector<std::string> flags = {}) {
     machine.insert({{"GTEST_FILTER", "Unary.Abs"}, {"LOCKSTEP_TORCH_PYTHON", "false"}});
-    return run({GPU_CHECK, "--build", BUILD_DIR, "--stand-in", "--minutes", minutes, "--report",
-                folder / "report.md"},
-               machine);
+    flags.insert(flags.begin(),
+                 {GPU_CHECK, "--build", build, "--stand-in", "--report", folder / "report.md"});
+    return run(flags, machine);
   }
 
-  /// Returns a PATH on which compute-sanitizer is this shell script.
-  std::string path_with_sanitizer(const std::string& script) {
-    write_file(folder / "bin/compute-sanitizer", "#!/bin/sh\n" + script + "\n");
-    fs::permissions(folder / "bin/compute-sanitizer", fs::perms::owner_all);
+  fs::path write_script(const fs::path& name, const std::string& script) {
+    write_file(folder / name, "#!/bin/sh\n" + script + "\n");
+    fs::permissions(folder / name, fs::perms::owner_all);
+    return folder / name;
+  }
+
+  /// Returns a PATH on which `tool` is this shell script.
+  std::string path_with(const std::string& tool, const std::string& script) {
     const char* path = std::getenv("PATH");
-    return (folder / "bin").string() + ":" + (path ? path : "/usr/bin:/bin");
+    return write_script("bin/" + tool, script).parent_path().string() + ":" +
+           (path ? path : "/usr/bin:/bin");
+  }
+
+  /// A build folder in which each program is this shell script.
+  fs::path build_of(const std::string& script) {
+    for (const std::string program : {"apps/lockstep", "apps/train_cifar", "cuda_host_tests"})
+      write_script("build/tests/cuda/" + program, script);
+    return folder / "build";
+  }
+
+  /// A build folder for sm_90 in which each program is a copy of the shell, padded with noise.
+  fs::path build_of_shells(size_t noise_bytes) {
+    std::string noise(noise_bytes, 0);
+    std::ranges::generate(noise, std::independent_bits_engine<std::mt19937, 7, uint16_t>());
+    for (const std::string program : {"apps/lockstep", "apps/train_cifar", "tests/cuda/gpu_tests"})
+      write_file(write_script("build/" + program, ""), read_file("/bin/sh") + noise);
+    write_file(folder / "build/CMakeCache.txt", "CMAKE_CUDA_ARCHITECTURES:STRING=90\n");
+    return folder / "build";
+  }
+
+  /// Returns the pack's gpu-check.
+  fs::path pack(const fs::path& build) {
+    const Finished packing = run({GPU_CHECK, "--build", build, "--pack", folder / "packed"});
+    EXPECT_EQ(packing.status, 0) << packing.err;
+    fs::rename(folder / "packed", folder / "else where");
+    return folder / "else where/gpu-check";
   }
 
   std::string report() const { return read_file(folder / "report.md"); }
@@ -106,49 +141,131 @@ class GpuCheck : public ::testing::Test {
 };
 
 TEST_F(GpuCheck, RunsEveryStepAndSaysThatItWasTheStandIn) {
-  const Finished check = check_stand_in(
-      {{"STAND_IN_GPUS", "1"}, {"PATH", path_with_sanitizer("echo cache=$LOCKSTEP_CUDA_CACHE")}});
-  ASSERT_EQ(check.status, 0) << report();
+  const std::string path = path_with("compute-sanitizer", "echo cache=$LOCKSTEP_CUDA_CACHE");
+  ASSERT_EQ(check(BUILD_DIR, {{"STAND_IN_GPUS", "1"}, {"PATH", path}}).status, 0) << report();
   EXPECT_THAT(report(), HasSubstr("host stand-in, not a GPU"));
   EXPECT_THAT(report(), HasSubstr("cache=0"));
   EXPECT_THAT(report(), ContainsRegex("ok +NCCL[^\n]*posing as two hosts"));
-  for (const std::string row : {"doctor", "gpu tests", "fp32", "tf32", "bf16", "fp16", "same bits",
-                                "Gloo", "NCCL", "Lockstep", "memcheck", "racecheck"}) {
+  for (const std::string row :
+       {"doctor", "gpu tests", "Gloo", "NCCL", "Lockstep", "memcheck", "racecheck"}) {
     EXPECT_THAT(report(), ContainsRegex(row + "[^|\n]*\\| passed"));
+  }
+  for (const std::string precision : {"fp32", "tf32", "bf16", "fp16"}) {
+    EXPECT_THAT(report(), HasSubstr("training in " + precision + " | passed"));
+    EXPECT_THAT(report(), HasSubstr("the same bits again in " + precision + " | passed"));
   }
   EXPECT_THAT(report(), ContainsRegex("PyTorch[^|\n]*\\| skipped"));
 }
 
 TEST_F(GpuCheck, ReportsEachStepThatFails) {
-  const Finished check =
-      check_stand_in({{"STAND_IN_MISSING", "libcublas.so.13"},
-                      {"PATH", path_with_sanitizer("echo Invalid __global__ write; exit 1")}});
-  EXPECT_EQ(check.status, 1);
-  EXPECT_THAT(check.last_error_line(), HasSubstr("the first being doctor"));
-  EXPECT_THAT(report(), ContainsRegex("fp32[^|\n]*\\| FAILED[^\n]*libcublas"));
+  const Finished checked =
+      check(BUILD_DIR,
+            {{"STAND_IN_MISSING", "libcudnn.so.9"},
+             {"PATH", path_with("compute-sanitizer", "echo Invalid __global__ write; exit 1")}});
+  EXPECT_EQ(checked.status, 1);
+  EXPECT_THAT(checked.last_error_line(), HasSubstr("the first being doctor"));
+  EXPECT_THAT(report(), ContainsRegex("fp32[^|\n]*\\| FAILED[^\n]*libcudnn"));
   EXPECT_THAT(report(), ContainsRegex("memcheck[^|\n]*\\| FAILED[^\n]*Invalid __global__ write"));
 }
 
+TEST_F(GpuCheck, RunsOnlyTheNamedSteps) {
+  const Environment t4 = {{"STAND_IN_ARCH", "750"}, {"PATH", path_with("compute-sanitizer", "")}};
+  ASSERT_EQ(check(BUILD_DIR, t4, {"--only", "sanitizer", "--only", "tests"}).status, 0) << report();
+  EXPECT_THAT(report(), ContainsRegex("gpu tests \\| passed.*racecheck[^|\n]*\\| passed"));
+  EXPECT_THAT(report(), HasSubstr("left out: doctor, precisions, two-ranks, speed."));
+  EXPECT_THAT(report(), Not(ContainsRegex("groups of operations|Gloo|training in|speed of")));
+
+  const Finished refused = check(BUILD_DIR, {}, {"--only", "sped"});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.last_error_line(), ContainsRegex("sped.*doctor.*two-ranks.*sanitizer"));
+}
+
 TEST_F(GpuCheck, StopsWhatOutlastsItsTime) {
-  EXPECT_EQ(check_stand_in({}, "0.001").status, 1);
+  EXPECT_EQ(check(build_of("sleep 100"), {}, {"--minutes", "0.005"}).status, 1);
   EXPECT_THAT(report(), ContainsRegex("doctor \\| FAILED[^\n]*out of time"));
 }
 
-TEST_F(GpuCheck, PackedAndMovedItSaysThatThereIsNoGpu) {
-  const Finished packing = run({GPU_CHECK, "--build", BUILD_DIR, "--pack", folder / "packed"});
-  ASSERT_EQ(packing.status, 0) << packing.err;
-  fs::rename(folder / "packed", folder / "else where");
+TEST_F(GpuCheck, GivesTheDoctorTheTimeForThreeTrialsThatHang) {
+  check(build_of(""), {}, {"--minutes", "7"});
+  EXPECT_THAT(report(), ContainsRegex("doctor, [0-9.]+ s of 2[0-9][0-9]\n"));
+}
+
+TEST_F(GpuCheck, TakesAMissingCublasFromTheWheels) {
+  const fs::path build = build_of("echo libcublas.so.99 is in $LD_LIBRARY_PATH");
+  write_file(folder / "nvidia/cublas/lib/libcublas.so.99", "");
+  const fs::path python = write_script("python", "echo " + (folder / "nvidia").string());
+  check(build, {{"LOCKSTEP_TORCH_PYTHON", python}});
+  EXPECT_THAT(report(), ContainsRegex("is in [^\n]*nvidia/cublas/lib"));
+}
+
+TEST_F(GpuCheck, SaysWhyItFoundNoWheels) {
+  const fs::path build = build_of("echo libcublas.so.99");
+  check(build, {{"LOCKSTEP_TORCH_PYTHON", write_script("python", "exec sleep 100")}},
+        {"--minutes", "0.01"});
+  EXPECT_THAT(report(), ContainsRegex("no libcublas.so.99[^\n]*python gave no answer"));
+}
+
+TEST_F(GpuCheck, PackedAndMovedItRunsItsProgramsAndSaysThatThereIsNoGpu) {
+  const fs::path packed = pack(BUILD_DIR);
   uintmax_t bytes = 0;
-  for (const auto& entry : fs::recursive_directory_iterator(folder / "else where")) {
+  for (const auto& entry : fs::recursive_directory_iterator(packed.parent_path())) {
     if (entry.is_regular_file()) bytes += entry.file_size();
   }
-  EXPECT_LT(bytes, 60'000'000U);
+  EXPECT_LT(bytes, 40'000'000U);
 
-  const Finished check = run({folder / "else where/gpu-check", "--report", folder / "report.md"},
-                             {{"CUDA_VISIBLE_DEVICES", ""}});
-  EXPECT_EQ(check.status, 2);
-  EXPECT_THAT(check.last_error_line(), ContainsRegex("there is no GPU to check: .*driver"));
+  const Finished checked =
+      run({packed, "--report", folder / "report.md"}, {{"CUDA_VISIBLE_DEVICES", ""}});
+  EXPECT_EQ(checked.status, 2);
+  EXPECT_THAT(checked.last_error_line(), ContainsRegex("there is no GPU to check: .*driver"));
   EXPECT_THAT(report(), ContainsRegex("ok +Gloo"));
+
+  const Finished launched =
+      run({packed, "--run", "lockstep", "launch", "-n", "2", "--", "train_imagenet", "--help"});
+  EXPECT_EQ(launched.status, 0) << launched.err;
+  EXPECT_THAT(launched.out, HasSubstr("--image-size"));
+}
+
+TEST_F(GpuCheck, APackedProgramGetsTheSignalsAndGivesTheStatus) {
+  const fs::path packed = pack(build_of_shells(0));
+  fs::create_directory(folder / "tmp");
+  Subprocess program({packed, "--run", "train_cifar", "-c",
+                      "trap 'exit 7' USR1; test -x $(command -v gpu_tests) && echo ready; "
+                      "while sleep 0.01; do :; done"},
+                     {{"TMPDIR", folder / "tmp"}});
+  const auto soon = [](const auto& condition) {
+    for (int tries = 0; tries < 3000 && !condition(); ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    return condition();
+  };
+  ASSERT_TRUE(soon([&] { return program.out() == "ready\n"; })) << program.err();
+  EXPECT_FALSE(fs::is_empty(folder / "tmp"));
+  program.signal(SIGUSR1);
+  EXPECT_EQ(program.wait().status, 7);
+  EXPECT_TRUE(soon([&] { return fs::is_empty(folder / "tmp"); }));
+
+  const Finished unknown = run({packed, "--run", "train_nothing"});
+  EXPECT_EQ(unknown.status, 2);
+  EXPECT_THAT(unknown.last_error_line(), HasSubstr("lockstep, train_cifar, gpu_tests"));
+}
+
+TEST_F(GpuCheck, APackSaysThatItIsForAnotherGeneration) {
+  const fs::path packed = pack(build_of_shells(0));
+  const auto misfit = ContainsRegex("built for sm_90.*cannot run.*--architecture 75");
+  // That shell takes the doctor's name for a script's.
+  write_script("doctor", "echo 'GPU 0: Tesla T4, compute capability 7.5, 15360 MiB'");
+  const Finished checked = run({"env", "-C", folder / ".", packed, "--report", "report.md"});
+  EXPECT_EQ(checked.status, 2);
+  EXPECT_THAT(checked.last_error_line(), misfit);
+  const Environment t4 = {{"PATH", path_with("nvidia-smi", "echo 7.5")}};
+  EXPECT_THAT(run({packed, "--run", "true"}, t4).err, misfit);
+}
+
+TEST_F(GpuCheck, RefusesToPackTooMuch) {
+  const Finished packing =
+      run({GPU_CHECK, "--build", build_of_shells(16'000'000), "--pack", folder / "packed"});
+  EXPECT_EQ(packing.status, 2);
+  EXPECT_THAT(packing.last_error_line(), HasSubstr("must stay under 40 MB, but this one takes 4"));
+  EXPECT_TRUE(fs::is_empty(folder / "packed"));
 }
 
 }  // namespace

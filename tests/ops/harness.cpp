@@ -5,6 +5,8 @@
 #include <numeric>
 #include <string>
 
+#include "lockstep/tensor/cuda.h"
+
 namespace lockstep::testing {
 namespace {
 
@@ -249,7 +251,11 @@ void Trial::check_backward(const Operation& operation, const Tensors& inputs,
 }
 
 void for_each_trial(int count, const std::function<void(Trial&)>& body) {
-  constexpr std::array types{DType::float32, DType::float16, DType::float32, DType::bfloat16};
+  // A GPU before Ampere refuses convolutions and products in bfloat16.
+  const bool has_bfloat16 =
+      device() == Device::cpu() || cuda::device_info(device().index).has_bfloat16_and_tf32();
+  const std::array types{DType::float32, DType::float16, DType::float32,
+                         has_bfloat16 ? DType::bfloat16 : DType::float16};
   for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     Trial trial(seed, types[seed % types.size()]);
     body(trial);

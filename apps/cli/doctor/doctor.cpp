@@ -24,13 +24,12 @@ std::string processor_name() {
   return "unknown";
 }
 
-void check_cpu(Findings& findings) {
+void describe_cpu() {
   Findings::heading("CPU");
   Findings::fact("model", processor_name());
   Findings::fact("cores",
                  fmt::format("{} available, {} used, with {} kernels", cpu::available_cores(),
                              cpu::threads(), cpu::instruction_set()));
-  compare_cpu_ops(findings);
 }
 
 /// Returns whether NCCL can be used. What is missing matters only if the GPUs would need it.
@@ -56,7 +55,7 @@ bool check_components(int gpus, Findings& findings) {
 }
 
 /// Returns whether all can be used.
-bool check_gpus(int gpus, Findings& findings) {
+bool check_gpus(int gpus, const DoctorOptions& options, Findings& findings) {
   if (gpus == 0) Findings::heading("No GPU: " + cuda::why_unusable() + ". Training uses the CPU.");
   bool all_are_usable = true;
   std::set<std::string> compared;
@@ -68,10 +67,10 @@ bool check_gpus(int gpus, Findings& findings) {
       all_are_usable = false;
       findings.fail("unusable", cause,
                     "Mend what makes a GPU unusable, or hide that GPU with CUDA_VISIBLE_DEVICES.");
-    } else if (compared.insert(gpu.name).second) {
-      compare_gpu_ops(index, findings);
-    } else {
+    } else if (!compared.insert(gpu.name).second) {
       Findings::fact("", "of the same kind as one above");
+    } else if (!options.skip_operations) {
+      compare_gpu_ops(index, findings);
     }
   }
   return all_are_usable;
@@ -82,10 +81,11 @@ bool check_gpus(int gpus, Findings& findings) {
 Outcome doctor(const DoctorOptions& options) {
   fmt::print("Lockstep {}\n", version());
   Findings findings;
-  check_cpu(findings);
+  describe_cpu();
+  if (!options.skip_operations) compare_cpu_ops(findings);
   const int gpus = cuda::device_count();
   const bool has_nccl = check_components(gpus, findings);
-  const bool gpus_are_usable = check_gpus(gpus, findings);
+  const bool gpus_are_usable = check_gpus(gpus, options, findings);
   if (!options.skip_collectives) {
     Findings::heading("Collectives");
     check_collectives(gpus_are_usable ? gpus : 0, has_nccl, findings);

@@ -5,6 +5,7 @@
 namespace lockstep::cli {
 
 struct DoctorOptions {
+  bool skip_operations = false;
   bool skip_collectives = false;
 };
 

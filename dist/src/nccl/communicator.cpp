@@ -16,6 +16,23 @@ namespace {
 
 constexpr auto watchdog_period = 10ms;
 
+/// A non-blocking communicator is the one that NCCL promises to abort, but in older versions it
+/// hangs at random.
+bool must_block() {
+  int version = 0;
+  nccl().get_version(&version);
+  return version < NCCL_VERSION(2, 27, 3);
+}
+
+/// For a call that may never return. Unlike std::async's future, this one can be dropped.
+template <typename Call>
+auto on_detached_thread(Call call) {
+  std::packaged_task<decltype(call())()> task(std::move(call));
+  auto result = task.get_future();
+  std::thread(std::move(task)).detach();
+  return result;
+}
+
 bool is_error(ncclResult_t status) {
   return status != ncclSuccess && status != ncclInProgress;
 }
@@ -25,6 +42,21 @@ std::string describe(ncclResult_t status) {
   std::ranges::replace(detail, '\n', ' ');
   return fmt::format("NCCL failed: {}{}", nccl().get_error_string(status),
                      detail.empty() ? "" : " (" + detail + ")");
+}
+
+ncclResult_t state_of(ncclComm_t handle) {
+  ncclResult_t state = ncclSuccess;
+  const ncclResult_t status = nccl().get_async_error(handle, &state);
+  return is_error(status) ? status : state;
+}
+
+/// Our kernels may be done while NCCL's threads are still sending what a peer needs.
+void flush_sends(ncclComm_t handle) {
+  const Deadline deadline(2s);
+  for (ncclResult_t status = nccl().finalize(handle);
+       status == ncclInProgress && !deadline.has_passed(); status = state_of(handle)) {
+    std::this_thread::sleep_for(1ms);
+  }
 }
 
 /// Rank 0 makes it, and the others get it from there.
@@ -43,51 +75,64 @@ ncclUniqueId shared_id(ProcessGroup& host) {
 Communicator::Communicator(ProcessGroup& host, Supervisor& supervisor, Seconds timeout)
     : membership_(host.membership()), supervisor_(supervisor), timeout_(timeout) {
   cuda::compute_stream(host.device()).use();
-  const ncclUniqueId id = shared_id(host);
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;  // A call that blocks could not be aborted.
-  settle("the start", nccl().init_rank(&handle_, host.size(), id, host.rank(), &config));
+  const ncclResult_t status = start(shared_id(host));
+  Lock lock(mutex_);
+  settle(lock, "the start", status);
   watchdog_ = std::jthread([this](const std::stop_token& stop) { run_watchdog(stop); });
 }
 
 Communicator::~Communicator() {
-  try {
-    if (std::uncaught_exceptions() == 0) latest_launch_.wait();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the Watch has told on_failure.
+  if (std::uncaught_exceptions() > 0) {
+    Lock lock(mutex_);
+    abort(lock, "the process group was closed");
+  } else {
+    try {
+      latest_launch_.wait();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the Watch has told on_failure.
+    }
   }
   {
     const std::scoped_lock lock(gate_->mutex);
     gate_->is_open = false;
   }
-  std::unique_lock lock(mutex_);
-  if (std::uncaught_exceptions() == 0) {
-    changed_.wait(lock, [this] { return watched_.empty(); });
-    flush();
-  }
-  watched_.clear();
-  shut_down();
+  Lock lock(mutex_);
+  changed_.wait(lock, [this] { return watched_.empty(); });
+  if (handle_ == nullptr) return;
+  await_end(on_detached_thread([handle = handle_, gpu = membership_.device] {
+    cudaSetDevice(gpu.index);
+    flush_sends(handle);
+    nccl().abort(handle);  // ncclCommDestroy could wait for a peer that is gone.
+  }));
 }
 
-Work Communicator::launch_if_agreed(const Operation& operation, std::function<void()> launch) {
-  latest_launch_ = supervisor_.check(operation, [gate = gate_, launch = std::move(launch)] {
-    const std::scoped_lock lock(gate->mutex);
-    lockstep::internal::require(gate->is_open, "the process group was closed");
-    launch();
-  });
+Work Communicator::launch_if_agreed(const Operation& operation,
+                                    std::shared_ptr<const cuda::Event> done,
+                                    std::function<void()> launch) {
+  latest_launch_ =
+      supervisor_.check(operation, [this, gate = gate_, name = to_string(operation),
+                                    done = std::move(done), launch = std::move(launch)] {
+        const std::scoped_lock lock(gate->mutex);
+        lockstep::internal::require(gate->is_open, "the process group was closed");
+        run_watched(name, launch);
+        events_.add(done);
+      });
   return latest_launch_;
 }
 
 void Communicator::enqueue(const std::string& operation,
                            const std::function<ncclResult_t(ncclComm_t)>& calls) {
-  const std::scoped_lock lock(mutex_);
+  Lock lock(mutex_);
   if (failure_) throw Error(*failure_);
-  settle(operation, calls(handle_));
-}
-
-void Communicator::watch(std::string operation, std::shared_ptr<const cuda::Event> done) {
-  const std::scoped_lock lock(mutex_);
+  ncclComm_t handle = handle_;
+  is_in_call_ = true;
+  lock.unlock();
+  // A blocking call waits here for any peer that it has yet to connect to, or for the abort.
+  const ncclResult_t status = calls(handle);
+  lock.lock();
+  is_in_call_ = false;
+  changed_.notify_all();
   if (failure_) throw Error(*failure_);
-  watched_.push_back({std::move(operation), std::move(done)});
+  settle(lock, operation, status);
 }
 
 void Communicator::throw_if_failed() {
@@ -95,21 +140,59 @@ void Communicator::throw_if_failed() {
   if (failure_) throw Error(*failure_);
 }
 
-/// Until a call is no longer in progress, its kernel may not be in the stream.
-void Communicator::settle(const std::string& operation, ncclResult_t status) {
-  for (const Deadline deadline(timeout_); status != ncclSuccess; status = state()) {
-    if (const std::string cause = trouble(operation, status, deadline); !cause.empty()) {
-      abort(cause);
-      throw Error(*failure_);
-    }
-    deadline.elapsed() < 5ms ? std::this_thread::yield() : std::this_thread::sleep_for(1ms);
+/// A blocking start gives no handle to abort until it is over, so all we can do is leave it behind.
+ncclResult_t Communicator::start(const ncclUniqueId& id) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = must_block() ? 1 : 0;
+  if (config.blocking == 0)
+    return nccl().init_rank(&handle_, membership_.size, id, membership_.rank, &config);
+
+  // One that ends after we have left is aborted by its own thread.
+  using Unclaimed = std::unique_ptr<ncclComm, decltype(&ncclCommAbort)>;
+  auto started = on_detached_thread([config, id, membership = membership_]() mutable {
+    cuda::compute_stream(membership.device).use();
+    ncclComm_t handle = nullptr;
+    const ncclResult_t status =
+        nccl().init_rank(&handle, membership.size, id, membership.rank, &config);
+    return std::pair(status, Unclaimed(handle, nccl().abort));
+  });
+  const Deadline deadline(timeout_);
+  while (started.wait_for(watchdog_period) != std::future_status::ready) {
+    const std::string cause = trouble("the start", ncclInProgress, deadline);
+    if (!cause.empty()) throw Error(cause);
+  }
+  auto [status, handle] = started.get();
+  handle_ = handle.release();
+  return status;
+}
+
+/// A launch can get stuck too: behind the kernels that it has queued itself, or in a blocking call.
+void Communicator::run_watched(const std::string& operation, const std::function<void()>& launch) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (failure_) throw Error(*failure_);
+    watched_.push_back(operation);
+  }
+  try {
+    launch();
+  } catch (const std::exception& error) {
+    Lock lock(mutex_);
+    abort(lock, error.what());  // Half a collective leaves the ranks out of step for good.
+    throw;
   }
 }
 
-ncclResult_t Communicator::state() const {
-  ncclResult_t state = ncclSuccess;
-  const ncclResult_t status = nccl().get_async_error(handle_, &state);
-  return is_error(status) ? status : state;
+void Communicator::run_watchdog(const std::stop_token& stop) {
+  Lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    try {
+      check_oldest(lock);
+    } catch (const std::exception& error) {
+      abort(lock, error.what());
+    }
+    if (watched_.empty()) changed_.notify_all();
+    changed_.wait_for(lock, stop, watchdog_period, [] { return false; });
+  }
 }
 
 /// Why to give up waiting, or nothing.
@@ -123,57 +206,50 @@ std::string Communicator::trouble(const std::string& operation, ncclResult_t sta
       operation, deadline);
 }
 
-void Communicator::run_watchdog(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (!stop.stop_requested()) {
-    try {
-      check_oldest();
-    } catch (const std::exception& error) {
-      abort(error.what());
+/// An abort releases the kernels at once, but then may wait for the machine's other ranks.
+void Communicator::await_end(const std::future<void>& end) const {
+  end.wait_for(std::min<Seconds>(timeout_, 10s));
+}
+
+/// Until a call is no longer in progress, its kernel may not be in the stream.
+void Communicator::settle(Lock& lock, const std::string& operation, ncclResult_t status) {
+  for (const Deadline deadline(timeout_); status != ncclSuccess; status = state_of(handle_)) {
+    if (const std::string cause = trouble(operation, status, deadline); !cause.empty()) {
+      abort(lock, cause);
+      throw Error(*failure_);
     }
-    if (watched_.empty()) changed_.notify_all();
-    changed_.wait_for(lock, stop, watchdog_period, [] { return false; });
+    deadline.elapsed() < 5ms ? std::this_thread::yield() : std::this_thread::sleep_for(1ms);
   }
 }
 
-void Communicator::check_oldest() {
+void Communicator::check_oldest(Lock& lock) {
   while (!watched_.empty()) {
     // After some errors NCCL's kernels end by themselves, so being done does not mean success.
-    const bool is_done = watched_.front().done->is_reached();
-    const ncclResult_t status = state();
+    // An error stays, so one that a call hides is found when that call's collective is checked.
+    const bool is_done = events_.reached() > finished_;
+    const ncclResult_t status = is_in_call_ ? ncclInProgress : state_of(handle_);
     if (!is_done || is_error(status)) {
       if (!oldest_) oldest_.emplace(timeout_);
-      const std::string cause = trouble(watched_.front().operation, status, *oldest_);
-      if (!cause.empty()) abort(cause);
+      const std::string cause = trouble(watched_.front(), status, *oldest_);
+      if (!cause.empty()) abort(lock, cause);
       return;
     }
     watched_.pop_front();
+    ++finished_;
     oldest_.reset();
   }
 }
 
-void Communicator::abort(const std::string& cause) {
+void Communicator::abort(Lock& lock, const std::string& cause) {
   if (failure_) return;
   // The abort lets the GPU go on, so the results must be spoilt before it.
   failure_ = cuda::spoil_results(membership_.device, cause);
   watched_.clear();
-  shut_down();
-}
-
-/// Our kernels may be done while NCCL's threads are still sending what a peer needs.
-void Communicator::flush() {
-  if (handle_ == nullptr) return;
-  const Deadline deadline(2s);
-  for (ncclResult_t status = nccl().finalize(handle_);
-       status == ncclInProgress && !deadline.has_passed(); status = state()) {
-    std::this_thread::sleep_for(1ms);
-  }
-}
-
-/// ncclCommDestroy could wait for a peer that is gone. No CUDA call comes first, as it might wait
-/// behind the very kernel that is stuck.
-void Communicator::shut_down() {
-  if (handle_ != nullptr) nccl().abort(std::exchange(handle_, nullptr));
+  ncclComm_t handle = std::exchange(handle_, nullptr);
+  if (handle == nullptr) return;
+  // The abort frees what a call is using, so a call that is not stuck gets the time to return.
+  changed_.wait_for(lock, 1s, [this] { return !is_in_call_; });
+  await_end(on_detached_thread([handle] { nccl().abort(handle); }));
 }
 
 }  // namespace lockstep::dist::internal

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -13,16 +14,17 @@
 #include "lockstep/internal/cuda/nccl.h"
 #include "lockstep/internal/cuda/runtime.h"
 
+#include "nccl/event_counter.h"
 #include "transport/transport_group.h"
 
 namespace lockstep::dist::internal {
 
 /// An NCCL communicator that cannot hang.
 ///
-/// NCCL's kernels wait for their peers for ever, and so would all that is queued behind them. So a
-/// watchdog thread follows each collective, and aborts the communicator if NCCL reports an error,
-/// the Watch finds a fault or the deadline passes. From then on every call here, and every wait for
-/// the GPU, throws the cause.
+/// NCCL's kernels wait for their peers for ever, and so would all that is queued behind them, and
+/// any call to CUDA. So a watchdog thread, which makes no such call, follows each collective from
+/// its launch on. It aborts the communicator if NCCL reports an error, the Watch finds a fault or
+/// the deadline passes. From then on every call here, and every wait for the GPU, throws the cause.
 class Communicator {
  public:
   /// A collective over `host`.
@@ -34,52 +36,49 @@ class Communicator {
 
   /// What NCCL does with calls that differ is undefined. So the hosts compare theirs first, in the
   /// background, and then `launch` runs on another thread. The result waits for that, and for no
-  /// GPU.
-  Work launch_if_agreed(const Operation& operation, std::function<void()> launch);
+  /// GPU. The watchdog waits for `done`, which `launch` records after its work.
+  Work launch_if_agreed(const Operation& operation, std::shared_ptr<const cuda::Event> done,
+                        std::function<void()> launch);
 
-  /// Makes calls to NCCL for `operation`, and returns once their kernels are in their stream.
+  /// For a launch: makes calls to NCCL, and returns once their kernels are in their stream.
   void enqueue(const std::string& operation, const std::function<ncclResult_t(ncclComm_t)>& calls);
-
-  /// Has the watchdog follow `operation` until the event is reached.
-  void watch(std::string operation, std::shared_ptr<const cuda::Event> done);
 
   void throw_if_failed();
 
  private:
+  using Lock = std::unique_lock<std::mutex>;
+
   /// Keeps launches that are still queued from running once the communicator is gone.
   struct Gate {
     std::mutex mutex;
     bool is_open = true;
   };
 
-  struct Watched {
-    std::string operation;
-    std::shared_ptr<const cuda::Event> done;
-  };
-
-  // All of these need the mutex.
-  void settle(const std::string& operation, ncclResult_t status);
-  ncclResult_t state() const;
+  ncclResult_t start(const ncclUniqueId& id);
+  void run_watched(const std::string& operation, const std::function<void()>& launch);
+  void run_watchdog(const std::stop_token& stop);
   std::string trouble(const std::string& operation, ncclResult_t status,
                       const Deadline& deadline) const;
-  void check_oldest();
-  void abort(const std::string& cause);
-  void flush();
-  void shut_down();
+  void await_end(const std::future<void>& end) const;
 
-  void run_watchdog(const std::stop_token& stop);
+  void settle(Lock& lock, const std::string& operation, ncclResult_t status);
+  void check_oldest(Lock& lock);
+  void abort(Lock& lock, const std::string& cause);
 
   Membership membership_;
   Supervisor& supervisor_;
   Seconds timeout_;
   std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
   Work latest_launch_;
+  EventCounter events_;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Never held during a call that a stuck kernel could hold up.
   std::condition_variable_any changed_;
   ncclComm_t handle_ = nullptr;
+  bool is_in_call_ = false;  ///< NCCL lets one thread at a time use a communicator.
   std::shared_ptr<const std::string> failure_;
-  std::deque<Watched> watched_;
+  std::deque<std::string> watched_;  ///< The operations that have begun, and not finished.
+  int64_t finished_ = 0;
   std::optional<Deadline> oldest_;  ///< For the first of `watched_`, from when it became the first.
   std::jthread watchdog_;
 };

@@ -62,7 +62,10 @@ class NcclGroup final : public ProcessGroup {
     const bool is_message = operation.kind == Kind::send || operation.kind == Kind::receive;
     if (is_message || !operation.tensor.defined() || operation.tensor.device() != device())
       return host_->start(operation);
-    if (operation.tensor.numel() == 0) return communicator_.launch_if_agreed(operation, [] {});
+    if (operation.tensor.numel() == 0) {
+      return communicator_.launch_if_agreed(operation, std::make_shared<cuda::Event>(device()),
+                                            [] {});
+    }
 
     Tensor result = result_of(operation, rank());
     cuda::mutable_address_of(result);  // Autograd must notice the write.
@@ -75,13 +78,12 @@ class NcclGroup final : public ProcessGroup {
 
     const auto ready = std::make_shared<cuda::Event>(device());
     ready->record(cuda::compute_stream(device()));
-    const Work launched = communicator_.launch_if_agreed(operation, [=, this] {
+    const Work launched = communicator_.launch_if_agreed(operation, flight->done(), [=, this] {
       stream_.wait_for(*ready);
       if (operation.on_begin) operation.on_begin(cuda::moment_on(stream_));
       plan ? follow(*plan, to_string(operation)) : leave_to_nccl(operation);
       if (operation.on_end) operation.on_end(cuda::moment_on(stream_));
       flight->done()->record(stream_);
-      communicator_.watch(to_string(operation), flight->done());
     });
     return Work([launched, flight] {
       launched.wait();

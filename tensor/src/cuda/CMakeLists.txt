@@ -11,8 +11,10 @@ add_library(lockstep_cuda_kernels OBJECT ${kernels})
 target_compile_options(lockstep_cuda_kernels PRIVATE ${LOCKSTEP_NVCC_FLAGS})
 
 add_library(lockstep_cuda_loader OBJECT find_function.cpp)
-target_compile_definitions(lockstep_cuda_loader
-                           PRIVATE LOCKSTEP_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+target_compile_definitions(
+  lockstep_cuda_loader PRIVATE LOCKSTEP_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}"
+                               LOCKSTEP_CUDNN_HEADER="${LOCKSTEP_cudnn_INCLUDE_DIR}/cudnn_graph.h"
+                               LOCKSTEP_NCCL_HEADER="${LOCKSTEP_nccl_INCLUDE_DIR}/nccl.h")
 
 foreach(part lockstep_cuda_host lockstep_cuda_kernels lockstep_cuda_loader)
   target_include_directories(${part} PRIVATE ${PROJECT_SOURCE_DIR}/tensor/include

@@ -1,6 +1,8 @@
+#include <cstdio>
 #include <limits>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cuda.h"
@@ -30,12 +32,15 @@ class Convolutions {
     stream_.use();
     auto known = plans_.find(problem);
     if (known == plans_.end()) known = plans_.emplace(problem, choose(problem, tensors)).first;
-    check_cudnn(known->second.run(handle_, tensors), "running a convolution");
+    const ConvPlan& plan = known->second;
+    check_cudnn(plan.run(handle_, tensors, plan.new_workspace(x.device())),
+                "running a convolution");
   }
 
  private:
   static constexpr int most_plans_timed = 10;
-  /// A constant, so that the choice, and with it the bits, do not depend on the free memory.
+  /// A constant, so that the choice, and with it the bits, depend on the free memory only when
+  /// that runs out.
   static constexpr int64_t modest_workspace = 512 << 20;
 
   /// The first plan that runs, or without determinism the fastest of the first few.
@@ -48,14 +53,26 @@ class Convolutions {
     std::string obstacle = "none of its engines takes it";
     int working = 0;
     int64_t most_workspace = modest_workspace;
+    std::optional<int64_t> refused_workspace;
     const auto try_out = [&](const ConvPlan& plan) {
       if (plan.workspace_bytes() > most_workspace) return true;
-      if (const cudnnStatus_t status = plan.run(handle_, tensors); status != CUDNN_STATUS_SUCCESS) {
+      // Each refusal empties the allocator's cache, and waits for the GPU.
+      if (refused_workspace && plan.workspace_bytes() >= *refused_workspace) return true;
+      Tensor workspace;
+      try {
+        workspace = plan.new_workspace(stream_.device());
+      } catch (const Error& error) {
+        obstacle = error.what();
+        refused_workspace = plan.workspace_bytes();
+        return true;
+      }
+      if (const cudnnStatus_t status = plan.run(handle_, tensors, workspace);
+          status != CUDNN_STATUS_SUCCESS) {
         obstacle = describe(status);
         cudaGetLastError();
         return true;
       }
-      if (const float time = problem.deterministic ? 0 : time_of(plan, tensors);
+      if (const float time = problem.deterministic ? 0 : time_of(plan, tensors, workspace);
           time < least_time) {
         least_time = time;
         best = plan;
@@ -66,6 +83,7 @@ class Convolutions {
       for_each_plan(handle_, problem, try_out);
       most_workspace = std::numeric_limits<int64_t>::max();
     }
+    if (best && refused_workspace && problem.deterministic) warn_of_other_bits();
     if (best) return *best;
     internal::fail(
         "conv2d: cuDNN has no {}plan for this convolution in {} (input {}, weight {}): {}",
@@ -73,12 +91,20 @@ class Convolutions {
         problem.shapes[1], obstacle);
   }
 
-  float time_of(const ConvPlan& plan, const ConvTensors& tensors) {
+  void warn_of_other_bits() {
+    if (std::exchange(has_warned_, true)) return;
+    fmt::print(stderr,
+               "warning: {} has no memory for cuDNN's first choice of engine, so the bits may "
+               "differ from those of a run with more\n",
+               stream_.device());
+  }
+
+  float time_of(const ConvPlan& plan, const ConvTensors& tensors, const Tensor& workspace) {
     Event start(stream_.device(), Event::Timing::on);
     Event end(stream_.device(), Event::Timing::on);
     start.record(stream_);
     for (int repeat = 0; repeat < 3; ++repeat)
-      check_cudnn(plan.run(handle_, tensors), "timing a convolution");
+      check_cudnn(plan.run(handle_, tensors, workspace), "timing a convolution");
     end.record(stream_);
     return end.milliseconds_since(start);
   }
@@ -86,6 +112,7 @@ class Convolutions {
   const Stream& stream_;
   cudnnHandle_t handle_ = nullptr;
   std::map<ConvProblem, ConvPlan> plans_;
+  bool has_warned_ = false;
 };
 
 Convolutions& CudaBackend::convolutions(DType dtype) {

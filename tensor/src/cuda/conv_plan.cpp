@@ -163,9 +163,13 @@ ConvPlan::ConvPlan(Descriptor plan)
           plan_.values<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1)
               .at(0)) {}
 
-cudnnStatus_t ConvPlan::run(cudnnHandle_t handle, const ConvTensors& tensors) const {
+Tensor ConvPlan::new_workspace(Device gpu) const {
+  return Tensor::empty({workspace_bytes_}, {DType::uint8, gpu});
+}
+
+cudnnStatus_t ConvPlan::run(cudnnHandle_t handle, const ConvTensors& tensors,
+                            const Tensor& workspace) const {
   const auto& [x, w, y] = tensors;
-  const Tensor workspace = Tensor::empty({workspace_bytes_}, {DType::uint8, x.device()});
   Descriptor pointers(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pointers.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {tensor_ids[0], tensor_ids[1], tensor_ids[2]})
       .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,

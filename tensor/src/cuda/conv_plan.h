@@ -37,7 +37,9 @@ class ConvPlan {
  public:
   explicit ConvPlan(Descriptor plan);
 
-  cudnnStatus_t run(cudnnHandle_t handle, const ConvTensors& tensors) const;
+  Tensor new_workspace(Device gpu) const;
+  cudnnStatus_t run(cudnnHandle_t handle, const ConvTensors& tensors,
+                    const Tensor& workspace) const;
   int64_t workspace_bytes() const { return workspace_bytes_; }
 
  private:

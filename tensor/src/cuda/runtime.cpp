@@ -1,6 +1,7 @@
 #include "lockstep/internal/cuda/runtime.h"
 
 #include "lockstep/internal/check.h"
+#include "lockstep/tensor/cuda.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -9,11 +10,28 @@ void make_current(Device device) {
   check(cudaSetDevice(device.index), "selecting the GPU");
 }
 
+/// A build has code for some generations of GPU, and PTX that only a driver as new as it compiles.
+[[noreturn]] void reject_build(cudaError_t status) {
+  int index = 0;
+  cudaGetDevice(&index);
+  const DeviceInfo gpu = device_info(index);
+  internal::reject(
+      "this build has no kernels for the {}{}; build again with -DCMAKE_CUDA_ARCHITECTURES={}{} "
+      "({})",
+      gpu.name,
+      status == cudaErrorNoKernelImageForDevice ? "" : ", and the driver cannot compile its PTX",
+      gpu.major, gpu.minor, cudaGetErrorName(status));
+}
+
 }  // namespace
 
 void check(cudaError_t status, std::string_view action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion ||
+      status == cudaErrorJitCompilerNotFound) {
+    reject_build(status);
+  }
   internal::fail("CUDA failed while {}: {} ({})", action, cudaGetErrorString(status),
                  cudaGetErrorName(status));
 }

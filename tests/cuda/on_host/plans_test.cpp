@@ -1,10 +1,11 @@
 #include <algorithm>
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "lockstep/autograd/autocast.h"
 #include "lockstep/nn/models.h"
 #include "lockstep/tensor/cuda.h"
+#include "lockstep/tensor/image_ops.h"
 
 #include "stand_in/control.h"
 #include "support/errors.h"
@@ -83,6 +84,30 @@ INSTANTIATE_TEST_SUITE_P(For, Plans, ::testing::Range(0, int{architectures.size(
                          [](const auto& test) {
                            return std::to_string(architectures[test.param]);
                          });
+
+/// Of the engine that is chosen for a convolution, on a GPU that no other test has given a cache.
+int64_t workspace_within(int64_t memory_mb, int unused_gpu) {
+  const stand_in::ScopedSettings scope([&](stand_in::Settings& settings) {
+    settings.gpus = unused_gpu + 1;
+    settings.architectures = {900};
+    settings.memory_mb = memory_mb;
+    settings.skip_arithmetic = settings.skip_kernels = true;
+  });
+  const TensorOptions options{DType::float16, Device::cuda(unused_gpu), Layout::channels_last};
+  stand_in::reset_counters();
+  conv2d(Tensor::empty({64, 3, 224, 224}, options), Tensor::empty({64, 3, 7, 7}, options), {},
+         {.stride = 2, .padding = 3});
+  return stand_in::executed_plans().back().workspace_bytes;
+}
+
+TEST(PlanChoice, AnEngineWhoseWorkspaceDoesNotFitGivesWayToTheNext) {
+  const int64_t first_choice = workspace_within(8192, 8);
+  ASSERT_GT(first_choice, 16 << 20);
+  // The input takes 19 MiB, and the result and the trial's result 98 each.
+  ::testing::internal::CaptureStderr();
+  EXPECT_LT(workspace_within(128 + 98, 9), first_choice);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("bits may differ"));
+}
 
 }  // namespace
 }  // namespace lockstep::testing

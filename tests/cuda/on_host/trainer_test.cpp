@@ -61,6 +61,9 @@ TEST(GpuTrainer, LenetOnThreeNcclRanksHasOneResultInAnyStreamOrder) {
     EXPECT_TRUE(lenet.on_gpu().model() == first.model()) << stand_in::name_of(drain);
   }
 
+  lenet.workspace.environment = {{"STAND_IN_NCCL_VERSION", "22501"}};
+  EXPECT_TRUE(lenet.on_gpu().model() == first.model()) << "with blocking calls";
+
   lenet.workspace.environment = {{"STAND_IN_GPUS", "1"}};
   const Results shared = lenet.on_gpu();
   EXPECT_THAT(shared.out, HasSubstr("over Gloo, by way of host memory: rank 0 and rank 1 share"));
@@ -137,6 +140,12 @@ TEST(GpuTrainer, SaysWhyItCannotDoAsAsked) {
            {{}, {"--device cpu --gpu 0"}, "the device is the CPU"},
            {{{"STAND_IN_MISSING", "libcudnn.so.9"}}, {"--device cuda"}, "libcudnn.so.9"},
            {{{"STAND_IN_ARCH", "750"}}, {"--precision bf16"}, "bf16 needs compute capability 8.0"},
+           {{{"STAND_IN_ARCH", "750"}, {"STAND_IN_KERNELS", "no_image"}},
+            {""},
+            "no kernels for the Stand-in sm_75; build again with -DCMAKE_CUDA_ARCHITECTURES=75"},
+           {{{"STAND_IN_KERNELS", "newer_ptx"}},
+            {""},
+            "cannot compile its PTX; build again with -DCMAKE_CUDA_ARCHITECTURES=90"},
            {{{"STAND_IN_GPUS", "1"}}, {nccl, nccl}, "share a GPU, and NCCL needs one for each"},
            {{{"STAND_IN_MISSING", "libnccl.so.2"}}, {nccl, nccl}, "rank 0 has no NCCL"},
            {{}, {"", "--device cpu"}, "rank 0 computes on a GPU, but rank 1 on the CPU"},

@@ -16,6 +16,9 @@ target_include_directories(
 target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/tensor/include
                                                  ${PROJECT_SOURCE_DIR}/tensor/internal)
 target_link_libraries(cuda_stand_in PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(
+  src/libraries.cpp PROPERTIES COMPILE_DEFINITIONS
+                               CUDNN_HEADER="${LOCKSTEP_cudnn_INCLUDE_DIR}/cudnn_graph.h")
 
 # Only the loops gain from more optimisation than is cheap to compile.
 target_compile_options(cuda_stand_in PRIVATE -O1)

@@ -3,10 +3,12 @@
 
 #include "helpers.h"
 
-#define CUBLAS(name) FUNCTION_OF("libcublas.so.13", name)
+#define CUBLAS(name) FUNCTION_OF(cublas_soname.c_str(), name)
 
 namespace lockstep::stand_in {
 namespace {
+
+const std::string cublas_soname = "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR);
 
 // cublasGemmEx is overloaded, so decltype cannot give its type.
 using GemmEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
@@ -32,7 +34,7 @@ struct Linear {
     float* y = device_floats(4);
     const float one = 1;
     const float zero = 0;
-    reinterpret_cast<GemmEx>(cuda::find_function("libcublas.so.13", "cublasGemmEx"))(
+    reinterpret_cast<GemmEx>(cuda::find_function(cublas_soname.c_str(), "cublasGemmEx"))(
         handle, CUBLAS_OP_T, CUBLAS_OP_N, 2, 2, 3, &one, upload(w, stream), CUDA_R_32F,
         leading_of_w, upload(x, stream), CUDA_R_32F, 3, &zero, y, CUDA_R_32F, 2, compute,
         CUBLAS_GEMM_DEFAULT);

@@ -31,8 +31,9 @@ std::string json_of(const GpuModel& model) {
          "reservedSharedMemoryPerBlock":1024,"maxRegistersPerSM":65536,"maxCtasPerSM":32,
          "maxThreadsPerBlock":1024,"maxThreadsPerSM":2048,"pciDeviceId":0,"isTccDriver":0,
          "supportCoopLaunch":1,"smClockRateKHz":1980000,"memClockRateKHz":2619000,
-         "l2CacheSize":52428800,"deviceName":"stand-in","cudaDeviceId":0,"driverVer":13000,
-         "totalGlobalMem":85520809984})";
+         "l2CacheSize":52428800,"deviceName":"stand-in","cudaDeviceId":0,"totalGlobalMem":85520809984,
+         "driverVer":)" +
+         std::to_string(CUDART_VERSION) + "}";
 }
 
 cudnnBackendDescriptor_t properties_of(const GpuModel& model) {

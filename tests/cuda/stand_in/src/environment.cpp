@@ -74,6 +74,8 @@ Settings settings_from_environment() {
   read_choice("STAND_IN_LOST_PEER", std::array{"hang", "error"}, result.lost_peer);
   read_choice("STAND_IN_WRONG", std::array{"nothing", "gemm", "convolution", "collective"},
               result.wrong);
+  read_choice("STAND_IN_KERNELS", std::array{"fitting", "no_image", "newer_ptx"}, result.kernels);
+  read_number("STAND_IN_NCCL_VERSION", result.nccl_version);
   read_choice("STAND_IN_SKIP_ARITHMETIC", std::array{"0", "1"}, result.skip_arithmetic);
   read_choice("STAND_IN_REPORT", std::array{"0", "1"}, result.report);
   result.missing_library = environment_variable("STAND_IN_MISSING");

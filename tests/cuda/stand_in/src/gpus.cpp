@@ -44,6 +44,12 @@ ErrorText text_of(cudaError_t error) {
     case cudaErrorNoDevice: return {"cudaErrorNoDevice", "no CUDA-capable device is detected"};
     case cudaErrorInvalidDevice: return {"cudaErrorInvalidDevice", "invalid device ordinal"};
     case cudaErrorNotReady: return {"cudaErrorNotReady", "device not ready"};
+    case cudaErrorNoKernelImageForDevice:
+      return {"cudaErrorNoKernelImageForDevice",
+              "no kernel image is available for execution on the device"};
+    case cudaErrorUnsupportedPtxVersion:
+      return {"cudaErrorUnsupportedPtxVersion",
+              "the provided PTX was compiled with an unsupported toolchain."};
     default: return {"unrecognized error code", "unrecognized error code"};
   }
 }

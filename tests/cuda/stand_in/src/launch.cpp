@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include "gpus.h"
 #include "grid.h"
 #include "machine.h"
 #include "memory.h"
@@ -53,6 +54,10 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const KernelCall& ca
   Stream& stream = launch_stream_of("a kernel launch", config.stream);
   check_limits(config, call.signature);
   for (const void* pointer : pointer_arguments) check_pointer(pointer, stream.gpu, call.signature);
+  if (const Kernels kernels = current_settings().kernels; kernels != Kernels::fitting) {
+    return remember(kernels == Kernels::no_image ? cudaErrorNoKernelImageForDevice
+                                                 : cudaErrorUnsupportedPtxVersion);
+  }
   ++process_counters().kernel_launches;
   if (current_settings().skip_kernels) return cudaSuccess;
 

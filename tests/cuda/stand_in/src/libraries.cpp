@@ -2,8 +2,10 @@
 
 #include "libraries.h"
 
+#include <filesystem>
 #include <string>
 
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
 #include "lockstep/internal/cuda/library.h"
@@ -16,7 +18,7 @@ namespace {
 
 std::vector<Export> exports_of(const std::string& soname) {
   if (soname != settings().missing_library) {
-    if (soname == "libcublas.so.13") return cublas_exports();
+    if (soname == "libcublas.so." + std::to_string(CUDART_VERSION / 1000)) return cublas_exports();
     if (soname == "libcudnn.so.9") return cudnn_exports();
     if (soname == "libnccl.so.2") return nccl_exports();
   }
@@ -27,6 +29,11 @@ std::vector<Export> exports_of(const std::string& soname) {
 
 void* real_function(const char* soname, const char* name) {
   void* library = dlopen(soname, RTLD_LAZY);
+  if (!library) {
+    const auto package =
+        std::filesystem::weakly_canonical(CUDNN_HEADER).parent_path().parent_path();
+    library = dlopen((package / "lib" / soname).c_str(), RTLD_LAZY);
+  }
   void* function = library ? dlsym(library, name) : nullptr;
   if (!function) throw InputError(dlerror());
   return function;

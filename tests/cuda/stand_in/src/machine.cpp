@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <map>
 
+#include <unistd.h>
+
 #include "environment.h"
 
 namespace lockstep::stand_in {
@@ -68,6 +70,12 @@ void violation(const char* format, ...) {
 
 Lock lock_machine() {
   return Lock(machine().mutex);
+}
+
+void pause_unlocked(Lock& lock) {
+  lock.unlock();
+  usleep(1000);
+  lock.lock();
 }
 
 const Settings& current_settings() {

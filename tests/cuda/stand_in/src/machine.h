@@ -21,6 +21,9 @@ T& immortal() {
 using Lock = std::unique_lock<std::mutex>;
 Lock lock_machine();
 
+/// Lets other threads in for a moment.
+void pause_unlocked(Lock& lock);
+
 // These need the lock.
 const Settings& current_settings();
 Counters& process_counters();

@@ -36,7 +36,7 @@ Communicator& communicator_of(const char* call, ncclComm_t handle) {
 }
 
 ncclResult_t get_version(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = settings().nccl_version;
   return ncclSuccess;
 }
 
@@ -64,20 +64,25 @@ ncclResult_t get_unique_id(ncclUniqueId* id) {
 
 ncclResult_t init_rank(ncclComm_t* handle, int rank_count, ncclUniqueId id, int rank,
                        ncclConfig_t* config) {
-  const Lock lock = lock_machine();
+  Lock lock = lock_machine();
   if (start_context() != cudaSuccess) return ncclUnhandledCudaError;
   const ncclConfig_t blank = NCCL_CONFIG_INITIALIZER;
-  if (!config || config->size != blank.size || config->magic != blank.magic ||
-      config->blocking != 0) {
-    violation("an NCCL configuration must start from NCCL_CONFIG_INITIALIZER, with blocking = 0");
+  if (!config || config->size != blank.size || config->magic != blank.magic) {
+    violation("an NCCL configuration must start from NCCL_CONFIG_INITIALIZER");
+  }
+  const bool is_blocking = config->blocking != 0;
+  if (!is_blocking && current_settings().nccl_version < NCCL_VERSION(2, 27, 3)) {
+    violation("a non-blocking communicator hangs at random before NCCL 2.27.3");
   }
   if (rank < 0 || rank >= rank_count || rank_count > max_ranks) {
     violation("NCCL rank %d of %d: at most %d ranks are modelled", rank, rank_count, max_ranks);
   }
+  const auto made = Communicator::join(id, rank, rank_count, is_blocking);
+  const ncclResult_t status = is_blocking ? made->block(lock) : ncclInProgress;
   auto& all = immortal<Communicators>();
-  all.living[++all.last_handle] = Communicator::join(id, rank, rank_count);
+  all.living[++all.last_handle] = made;
   *handle = reinterpret_cast<ncclComm_t>(all.last_handle);  // NOLINT(performance-no-int-to-ptr)
-  return ncclInProgress;
+  return status;
 }
 
 ncclResult_t get_async_error(ncclComm_t handle, ncclResult_t* state) {
@@ -87,10 +92,11 @@ ncclResult_t get_async_error(ncclComm_t handle, ncclResult_t* state) {
 }
 
 ncclResult_t abort_communicator(ncclComm_t handle) {
-  const Lock lock = lock_machine();
+  Lock lock = lock_machine();
   if (!handle) return ncclSuccess;
   communicator_of("ncclCommAbort", handle).abort();
   immortal<Communicators>().living.erase(reinterpret_cast<uintptr_t>(handle));
+  while (current_settings().stall == Stall::abort) pause_unlocked(lock);
   return ncclSuccess;
 }
 
@@ -100,13 +106,13 @@ ncclResult_t finalize_communicator(ncclComm_t handle) {
   return communicator_of("ncclCommFinalize", handle).state();
 }
 
-ncclResult_t launch_group() {
+ncclResult_t launch_group(Lock& lock) {
   std::vector<Call> calls = std::exchange(group.calls, {});
   if (calls.empty()) return ncclSuccess;
   Communicator& communicator = communicator_of("ncclGroupEnd", group.communicator);
   if (communicator.state() != ncclSuccess) return communicator.state();
   communicator.launch_late(std::move(calls), stream_of("ncclGroupEnd", group.stream));
-  return ncclInProgress;
+  return communicator.is_blocking() ? communicator.block(lock) : ncclInProgress;
 }
 
 ncclResult_t group_start() {
@@ -115,9 +121,9 @@ ncclResult_t group_start() {
 }
 
 ncclResult_t group_end() {
-  const Lock lock = lock_machine();
+  Lock lock = lock_machine();
   if (group.depth == 0) violation("ncclGroupEnd without ncclGroupStart");
-  return --group.depth == 0 ? launch_group() : ncclSuccess;
+  return --group.depth == 0 ? launch_group(lock) : ncclSuccess;
 }
 
 void check_buffers(const char* name, const Communicator& communicator, const Call& call,
@@ -142,7 +148,7 @@ void check_buffers(const char* name, const Communicator& communicator, const Cal
 /// `named_rank` is the call's peer or root, if it has one.
 ncclResult_t submit(const char* name, const Call& call, int named_rank, ncclComm_t handle,
                     cudaStream_t stream, int64_t Counters::* counter) {
-  const Lock lock = lock_machine();
+  Lock lock = lock_machine();
   const Communicator& communicator = communicator_of(name, handle);
   if (communicator.state() == ncclInProgress) {
     violation("%s while the communicator is in progress: poll ncclCommGetAsyncError first", name);
@@ -169,7 +175,7 @@ ncclResult_t submit(const char* name, const Call& call, int named_rank, ncclComm
   group.communicator = handle;
   group.stream = stream;
   group.calls.push_back(call);
-  return group.depth == 0 ? launch_group() : ncclSuccess;
+  return group.depth == 0 ? launch_group(lock) : ncclSuccess;
 }
 
 ncclResult_t all_reduce(const void* source, void* target, size_t count, ncclDataType_t type,

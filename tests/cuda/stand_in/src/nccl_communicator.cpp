@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <set>
 #include <thread>
 
 #include <unistd.h>
@@ -14,13 +15,17 @@ namespace {
 
 std::array<char, 256> last_message = {};
 
+using StalledGpus = std::set<int>;
+
 }  // namespace
 
-std::shared_ptr<Communicator> Communicator::join(const ncclUniqueId& id, int rank, int rank_count) {
+std::shared_ptr<Communicator> Communicator::join(const ncclUniqueId& id, int rank, int rank_count,
+                                                 bool is_blocking) {
   auto made = std::make_shared<Communicator>();
   made->rank_ = rank;
   made->rank_count_ = rank_count;
   made->gpu_ = current_gpu();
+  made->is_blocking_ = is_blocking;
   made->fabric_ = attach_fabric(id);
   if (!made->fabric_) {
     made->fail(ncclSystemError, "cannot connect to the process that made the id");
@@ -47,7 +52,7 @@ void Communicator::launch_late(std::vector<Call> calls, Stream& stream) {
 
 ncclResult_t Communicator::poll() {
   if (!late_) {
-    if (state_ == ncclInProgress) check_members();
+    if (state_ == ncclInProgress && current_settings().stall != Stall::start) check_members();
   } else if (!late_->polled) {
     late_->polled = true;  // One poll is not enough.
   } else {
@@ -58,8 +63,18 @@ ncclResult_t Communicator::poll() {
   return state_;
 }
 
+ncclResult_t Communicator::block(Lock& lock) {
+  const auto self = shared_from_this();  // The abort drops the handle's share.
+  while (late_ && current_settings().stall == Stall::connect) pause_unlocked(lock);
+  while (!aborted_ && poll() == ncclInProgress) {
+    if (!late_) pause_unlocked(lock);
+  }
+  return aborted_ ? ncclInternalError : state_;
+}
+
 void Communicator::abort() {
   aborted_ = true;
+  if (is_stalled_) immortal<StalledGpus>().erase(gpu_);
   if (late_) --late_->stream->late_nccl_launches;
   late_.reset();
   if (fabric_) fabric_->members[rank_].state = Member::State::aborted;
@@ -95,10 +110,15 @@ void Communicator::queue_kernel(const Launch& launch) {
          return self->run_kernel(*exchange);
        }});
   last_kernel_ = stream.end();
+  if (current_settings().stall == Stall::kernel) {
+    is_stalled_ = true;
+    immortal<StalledGpus>().insert(gpu_);
+  }
 }
 
 Progress Communicator::run_kernel(Exchange& exchange) {
   if (aborted_) return Progress::finished;
+  if (has_stalled_kernel(gpu_)) return Progress::blocked;
   const Progress progress = exchange.attempt(*fabric_);
   if (progress != Progress::blocked || current_settings().lost_peer != LostPeer::error) {
     return progress;
@@ -136,6 +156,10 @@ void Communicator::keep_moving() {
 void Communicator::fail(ncclResult_t error, const std::string& message) {
   state_ = error;
   std::snprintf(last_message.data(), last_message.size(), "%s", message.c_str());
+}
+
+bool has_stalled_kernel(int gpu) {
+  return current_settings().stall == Stall::kernel && immortal<StalledGpus>().contains(gpu);
 }
 
 const char* last_nccl_error() {

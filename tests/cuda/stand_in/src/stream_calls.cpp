@@ -5,6 +5,7 @@
 
 #include "gpus.h"
 #include "machine.h"
+#include "nccl_communicator.h"
 #include "streams.h"
 
 namespace lockstep::stand_in {
@@ -31,6 +32,11 @@ Event& event_of(const char* call, cudaEvent_t handle) {
   const auto found = living.find(reinterpret_cast<uintptr_t>(handle));
   if (found == living.end()) violation("%s on an event that was destroyed, or never made", call);
   return found->second;
+}
+
+Event& event_after_stall(Lock& lock, const char* call, cudaEvent_t handle) {
+  while (has_stalled_kernel(event_of(call, handle).gpu)) pause_unlocked(lock);
+  return event_of(call, handle);
 }
 
 }  // namespace
@@ -89,8 +95,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  const Lock lock = lock_machine();
-  event_of("cudaEventDestroy", event);
+  Lock lock = lock_machine();
+  event_after_stall(lock, "cudaEventDestroy", event);
   immortal<Events>().living.erase(reinterpret_cast<uintptr_t>(event));
   return cudaSuccess;
 }
@@ -115,8 +121,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event_handle, cudaStream_t stream_handle
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
-  const Lock lock = lock_machine();
-  Event& event = event_of("cudaEventQuery", handle);
+  Lock lock = lock_machine();
+  Event& event = event_after_stall(lock, "cudaEventQuery", handle);
   count_event_query();
   // One query must not pass for a wait, but a loop of them must end.
   if (event.queried && !event.marker.reached()) advance_to(event.marker);

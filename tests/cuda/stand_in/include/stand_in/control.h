@@ -32,6 +32,20 @@ enum class LostPeer {
   error,  ///< It reports ncclRemoteError, as over sockets. The stream still blocks until the abort.
 };
 
+/// A part of NCCL that waits for a peer in vain, for as long as the setting lasts.
+enum class Stall {
+  nothing,
+  start,    ///< A blocking start does not return, and another stays in progress.
+  connect,  ///< A blocking call does not return until the abort.
+  /// A kernel runs until the abort. So long, querying or destroying an event of its GPU hangs, as
+  /// it does when another thread waits for that kernel with a lock of the driver's.
+  kernel,
+  abort,  ///< It releases the kernels, but does not return.
+};
+
+/// What the build has for the GPUs.
+enum class Kernels { fitting, no_image, newer_ptx };
+
 /// An operation whose results are spoilt on purpose.
 enum class Wrong { nothing, gemm, convolution, collective };
 
@@ -47,6 +61,9 @@ struct Settings {
   ThreadOrder thread_order = ThreadOrder::ascending;  ///< STAND_IN_THREAD_ORDER
   LostPeer lost_peer = LostPeer::hang;                ///< STAND_IN_LOST_PEER
   Wrong wrong = Wrong::nothing;                       ///< STAND_IN_WRONG
+  Stall stall = Stall::nothing;                       ///< It has no variable.
+  Kernels kernels = Kernels::fitting;                 ///< STAND_IN_KERNELS
+  int nccl_version = 22809;                           ///< STAND_IN_NCCL_VERSION
   std::string missing_library = {};  ///< STAND_IN_MISSING: a soname that fails to load.
   /// STAND_IN_SKIP_ARITHMETIC: convolutions and GEMMs are planned and checked, but write nothing.
   bool skip_arithmetic = false;
