@@ -82,8 +82,7 @@ Platform platform_of(Device device) {
                        {"compiler", compiler},
                        {"libc", c_library()}};
   if (device == Device::cpu()) {
-    platform.insert({{"processor", processor()},
-                     {"instruction_set", cpu::instruction_set()}});
+    platform.insert({{"processor", processor()}, {"instruction_set", cpu::instruction_set()}});
     return platform;
   }
   platform["gpu"] = cuda::device_info(device.index).name;

@@ -63,8 +63,7 @@ TEST(SameBits, RanksWithOtherDataOfTheSameSizeAreNamed) {
 
 TEST(SameBits, TheSummarySaysWhatTheyDependOn) {
   const nlohmann::json environment = Workspace().train(1, "--max-steps 1").summary()["environment"];
-  for (const char* key :
-       {"lockstep", "compiler", "libc", "processor", "instruction_set"}) {
+  for (const char* key : {"lockstep", "compiler", "libc", "processor", "instruction_set"}) {
     EXPECT_NE(environment.at(key), "") << key;
   }
   EXPECT_THAT(environment["commit"].get<std::string>(),

@@ -175,7 +175,8 @@ TEST(BatchNorm, OfAConstantChannelGivesItsBias) {
   const ChannelMoments moments = channel_moments(input);
   EXPECT_GE(min(moments.variance).item(), 0);
   const Tensor result = batch_norm(input, moments, upload({{2}, {1, 1}}), upload({{2}, {3, -2}}));
-  EXPECT_TRUE(is_close(result, reference::expand({{2, 1, 1}, {3, -2}}, {5, 2, 7, 7}), batch_norm_tolerance));
+  EXPECT_TRUE(is_close(result, reference::expand({{2, 1, 1}, {3, -2}}, {5, 2, 7, 7}),
+                       batch_norm_tolerance));
 }
 
 TEST(BatchNorm, KeepsANanInsideItsChannelEvenThroughRelu) {

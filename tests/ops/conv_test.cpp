@@ -264,12 +264,12 @@ TEST(GroupedConv, WithAnyWidthAndWindow) {
     const int64_t depth = trial.one_of(widths);
     const int64_t width = trial.coin() ? depth : trial.one_of(widths);
     const int64_t groups = trial.between(2, std::max<int64_t>(40 / std::max(depth, width), 2));
-    check_conv(trial, {.input = {trial.between(1, 3), groups * depth,
-                                 fitting_size(trial, window.rows, 6),
-                                 fitting_size(trial, window.columns, 6)},
-                       .filters = groups * width,
-                       .window = window,
-                       .groups = groups});
+    check_conv(trial,
+               {.input = {trial.between(1, 3), groups * depth, fitting_size(trial, window.rows, 6),
+                          fitting_size(trial, window.columns, 6)},
+                .filters = groups * width,
+                .window = window,
+                .groups = groups});
   });
 }
 

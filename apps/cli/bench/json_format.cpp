@@ -143,8 +143,9 @@ Report decode_report(const std::string& text) {
 std::string encode_report(const Report& report) {
   Json results = Json::array();
   for (const Result& result : report.results) results.push_back(as_json(result));
-  const Json json = {
-      {"format", format_version}, {"environment", as_json(report.environment)}, {"results", results}};
+  const Json json = {{"format", format_version},
+                     {"environment", as_json(report.environment)},
+                     {"results", results}};
   return train::as_text(json, 2) + "\n";
 }
 

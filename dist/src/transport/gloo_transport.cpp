@@ -178,7 +178,8 @@ std::unique_ptr<Transport> connect_gloo(const Membership& membership, const Gloo
     const std::string theirs = wait_for_addresses(store, peer, deadline, failure);
     if (theirs.size() != own.size()) {
       lockstep::internal::reject(
-          "ranks {} and {} have versions of Gloo that cannot talk to each other; build both with one",
+          "ranks {} and {} have versions of Gloo that cannot talk to each other; build both with "
+          "one",
           membership.rank, peer);
     }
     connect_pair(*mesh->context, peer, theirs);

@@ -15,7 +15,10 @@
 // changes no bit.
 namespace lockstep::cpu {
 namespace {
-int64_t knob(const char* n, int64_t d) { const char* t = std::getenv(n); return t ? std::atol(t) : d; }
+int64_t knob(const char* n, int64_t d) {
+  const char* t = std::getenv(n);
+  return t ? std::atol(t) : d;
+}
 
 // These fix the order of the sums, so changing them changes bits.
 /// What a product keeps in the first-level cache.
@@ -34,7 +37,8 @@ struct GroupedPass {
       : slabs(source[1], target[1], options.groups, weight[2] * weight[3]),
         stencil(direction, source, target, {weight[2], weight[3]}, options, slabs.pixel_layout()),
         taps(weight[2] * weight[3] * source[1] / options.groups),
-        slabs_by_task(even_pieces(slabs.count(), std::max<int64_t>(weight_floats_per_task / panel_floats(), 1))) {}
+        slabs_by_task(even_pieces(slabs.count(),
+                                  std::max<int64_t>(weight_floats_per_task / panel_floats(), 1))) {}
 
   /// A slab's panel is its part of the weight, as [taps, slabs.width()].
   int64_t panel_floats() const { return taps * slabs.width(); }
@@ -56,8 +60,8 @@ struct GroupedPass {
 };
 
 /// `pack` writes the panel of some channels, with the taps of one phase after those of the other.
-void apply_stencil(Tensor& target, const Tensor& source, const Tensor& bias, const GroupedPass& pass,
-                   const std::function<void(Rows<float>, Range)>& pack) {
+void apply_stencil(Tensor& target, const Tensor& source, const Tensor& bias,
+                   const GroupedPass& pass, const std::function<void(Rows<float>, Range)>& pack) {
   const Slabs& slabs = pass.slabs;
   const Stencil& stencil = pass.stencil;
   Tensor panels = Tensor::empty({slabs.count(), pass.panel_floats()});
@@ -82,23 +86,25 @@ void apply_stencil(Tensor& target, const Tensor& source, const Tensor& bias, con
     for (int64_t slab = some.begin; slab < some.end; ++slab) {
       slabs.copy_band(band.get(), source, stencil, block, slab);
       const float* panel = first_panel + slab * pass.panel_floats();
-      const auto [read, written] = pass.needed_after(index, slab, source.data<float>(), first_target);
+      const auto [read, written] =
+          pass.needed_after(index, slab, source.data<float>(), first_target);
       const int64_t phases = std::ssize(stencil.phases());
       for (int64_t i = 0; i < phases; ++i) {
         const Stencil::Phase& phase = stencil.phases()[i];
         const int64_t pixels = stencil.pixels_in(block, phase);
         if (pixels > 0 && !phase.taps.empty()) {
-        kernels().gemm({.c = {first_target + stencil.target_floats(block).begin + slabs[slab].begin,
-                              phase.targets.data()},
-                        .a = {band.get(), phase.corners.data(), phase.taps.data()},
-                        .b = {panel, slabs.width()},
-                        .rows = pixels,
-                        .columns = slabs[slab].size(),
-                        .depth = std::ssize(phase.taps),
-                        .bias = bias.defined() ? &shifts[slabs[slab].begin] : nullptr,
-                        .lanewise = slabs.are_lanewise(),
-                        .depth_block = floats_per_depth_block / slabs.width(),
-                        .needed_soon = {part_of(read, i, phases), part_of(written, i, phases)}});
+          kernels().gemm(
+              {.c = {first_target + stencil.target_floats(block).begin + slabs[slab].begin,
+                     phase.targets.data()},
+               .a = {band.get(), phase.corners.data(), phase.taps.data()},
+               .b = {panel, slabs.width()},
+               .rows = pixels,
+               .columns = slabs[slab].size(),
+               .depth = std::ssize(phase.taps),
+               .bias = bias.defined() ? &shifts[slabs[slab].begin] : nullptr,
+               .lanewise = slabs.are_lanewise(),
+               .depth_block = floats_per_depth_block / slabs.width(),
+               .needed_soon = {part_of(read, i, phases), part_of(written, i, phases)}});
         }
         panel += std::ssize(phase.taps) * slabs.width();
       }
@@ -115,7 +121,8 @@ class GroupedConv final : public ConvAlgorithm {
 
   void forward(Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
                const Conv2dOptions& options) const override {
-    const GroupedPass pass(Stencil::Direction::forward, input.shape(), out.shape(), weight.shape(), options);
+    const GroupedPass pass(Stencil::Direction::forward, input.shape(), out.shape(), weight.shape(),
+                           options);
     apply_stencil(out, input, bias, pass, [&](Rows<float> panel, Range filters) {
       kernels().transpose(panel, {weight.data<float>() + filters.begin * pass.taps, pass.taps},
                           filters.size(), pass.taps);
@@ -124,10 +131,12 @@ class GroupedConv final : public ConvAlgorithm {
 
   void backward_input(Tensor& out, const Tensor& grad, const Tensor& weight,
                       const Conv2dOptions& options) const override {
-    const GroupedPass pass(Stencil::Direction::backward, grad.shape(), out.shape(), weight.shape(), options);
+    const GroupedPass pass(Stencil::Direction::backward, grad.shape(), out.shape(), weight.shape(),
+                           options);
     const auto& phases = pass.stencil.phases();
     // A stride may skip pixels.
-    if (std::ranges::any_of(phases, [](const auto& phase) { return phase.taps.empty(); })) out.fill(0);
+    if (std::ranges::any_of(phases, [](const auto& phase) { return phase.taps.empty(); }))
+      out.fill(0);
 
     const int64_t filters = weight.size(0) / options.groups;
     const int64_t depth = weight.size(1);
@@ -152,7 +161,8 @@ class GroupedConv final : public ConvAlgorithm {
   /// A task sums a chunk of the blocks for some of the slabs.
   void backward_weight(Tensor& out, const Tensor& grad, const Tensor& input,
                        const Conv2dOptions& options) const override {
-    const GroupedPass pass(Stencil::Direction::forward, input.shape(), grad.shape(), out.shape(), options);
+    const GroupedPass pass(Stencil::Direction::forward, input.shape(), grad.shape(), out.shape(),
+                           options);
     const Slabs& slabs = pass.slabs;
     const Stencil& stencil = pass.stencil;
     const Stencil::Phase& windows = stencil.phases().front();
@@ -163,7 +173,10 @@ class GroupedConv final : public ConvAlgorithm {
     auto* first_partial = partials.mutable_data<float>();
 
     const int64_t width = slabs.width();
-    const int64_t depth_block = slabs.are_lanewise() ? std::max<int64_t>(floats_per_lanewise_block / slabs.pixel_layout().floats(), 16) : floats_per_depth_block / width;
+    const int64_t depth_block =
+        slabs.are_lanewise()
+            ? std::max<int64_t>(floats_per_lanewise_block / slabs.pixel_layout().floats(), 16)
+            : floats_per_depth_block / width;
     const Offsets sum_rows = multiples_of(width, pass.taps);
     ThreadScratch band(stencil.band_floats());
     ThreadScratch grad_panel(std::ssize(windows.corners) * width);
@@ -171,7 +184,9 @@ class GroupedConv final : public ConvAlgorithm {
     parallel_for(chunks.count() * tasks_per_chunk, [&](int64_t task) {
       const int64_t chunk = task / tasks_per_chunk;
       const Range some = pass.slabs_by_task[task % tasks_per_chunk];
-      const auto sums_of = [&](int64_t slab) { return sums.get() + (slab - some.begin) * pass.panel_floats(); };
+      const auto sums_of = [&](int64_t slab) {
+        return sums.get() + (slab - some.begin) * pass.panel_floats();
+      };
       for (int64_t index = chunks[chunk].begin; index < chunks[chunk].end; ++index) {
         const Stencil::Block block = stencil.block(index);
         const int64_t pixels = stencil.pixels_in(block, windows);
@@ -192,12 +207,14 @@ class GroupedConv final : public ConvAlgorithm {
                           .accumulate = index > chunks[chunk].begin,
                           .lanewise = slabs.are_lanewise(),
                           .depth_block = depth_block,
-                          .needed_soon = pass.needed_after(index, slab, input.data<float>(), grad.data<float>())});
+                          .needed_soon = pass.needed_after(index, slab, input.data<float>(),
+                                                           grad.data<float>())});
         }
       }
       for (int64_t slab = some.begin; slab < some.end; ++slab) {
-        kernels().transpose({first_partial + chunk * out.numel() + slabs[slab].begin * pass.taps, pass.taps},
-                            {sums_of(slab), width}, pass.taps, slabs[slab].size());
+        kernels().transpose(
+            {first_partial + chunk * out.numel() + slabs[slab].begin * pass.taps, pass.taps},
+            {sums_of(slab), width}, pass.taps, slabs[slab].size());
       }
     });
     if (chunks.count() > 1) sum_partials(out.mutable_data<float>(), partials);

@@ -5,7 +5,10 @@
 
 namespace lockstep::cpu {
 namespace {
-int64_t knob(const char* n, int64_t d) { const char* t = std::getenv(n); return t ? std::atol(t) : d; }
+int64_t knob(const char* n, int64_t d) {
+  const char* t = std::getenv(n);
+  return t ? std::atol(t) : d;
+}
 
 /// Few enough that a block stays in the cache while its channels take turns. This fixes the order
 /// of the weight gradient's sums, so changing it changes bits.
@@ -40,8 +43,9 @@ Stencil::Axis::Axis(Direction direction, Size2d kernel_size, const Conv2dOptions
 
 Range Stencil::Axis::source_of(Range positions) const {
   const int64_t reach = (kernel - 1) * spacing;
-  return {divide_down(scaled_source(positions.begin, 0) + std::min<int64_t>(reach, 0), period),
-          divide_down(scaled_source(positions.end - 1, 0) + std::max<int64_t>(reach, 0), period) + 1};
+  return {
+      divide_down(scaled_source(positions.begin, 0) + std::min<int64_t>(reach, 0), period),
+      divide_down(scaled_source(positions.end - 1, 0) + std::max<int64_t>(reach, 0), period) + 1};
 }
 
 Stencil::Stencil(Direction direction, const Shape& source, const Shape& target, Size2d kernel,
@@ -100,12 +104,14 @@ Stencil::Phase Stencil::phase_at(int64_t top, int64_t left) const {
 }
 
 int64_t Stencil::pixels_in(const Block& block, const Phase& phase) const {
-  return std::ranges::lower_bound(phase.targets, target_floats(block).size()) - phase.targets.begin();
+  return std::ranges::lower_bound(phase.targets, target_floats(block).size()) -
+         phase.targets.begin();
 }
 
 int64_t Stencil::band_floats() const {
   const Block largest = block(0);
-  return largest.samples.size() * band_rows(largest).size() * band_columns().size() * pixel_.floats();
+  return largest.samples.size() * band_rows(largest).size() * band_columns().size() *
+         pixel_.floats();
 }
 
 Range Stencil::target_floats(const Block& block) const {

@@ -11,8 +11,8 @@ namespace lockstep::cpu {
 /// Which pixels of a source each pixel of a target sums: the output's from the input, or those of
 /// the input's gradient from the output's gradient.
 ///
-/// The target is cut into blocks, which are whole samples or some rows of one. The source of a block
-/// is copied into a band, with its border of zeros. So one set of tables serves all blocks.
+/// The target is cut into blocks, which are whole samples or some rows of one. The source of a
+/// block is copied into a band, with its border of zeros. So one set of tables serves all blocks.
 class Stencil {
  public:
   enum class Direction { forward, backward };

@@ -21,7 +21,8 @@ void spread_pixels(Rows<float> to, Rows<const float> from, int64_t pixels, int64
     float* target = to.first + pixel * to.step;
     if (reach <= lanes) {
       const Vec all = reached.load(source);
-      for (int32_t c = 0; c < channels; ++c) store(target + c * max_lanes, permute(all, offsets + c));
+      for (int32_t c = 0; c < channels; ++c)
+        store(target + c * max_lanes, permute(all, offsets + c));
     } else {
       for (int64_t c = 0; c < channels; ++c) {
         for (int i = 0; i < lanes; ++i) target[c * max_lanes + i] = source[c + offsets[i]];
@@ -44,7 +45,9 @@ void copy_pixels(Rows<float> to, const float* first, int64_t pixels, const Band&
 void copy_band(Rows<float> to, const Band& band) {
   const Range inside{std::max<int64_t>(band.columns.begin, 0),
                      std::min(band.columns.end, band.images.width)};
-  const auto from_pixel = [&](int64_t pixel) { return Rows<float>{to.first + pixel * to.step, to.step}; };
+  const auto from_pixel = [&](int64_t pixel) {
+    return Rows<float>{to.first + pixel * to.step, to.step};
+  };
   int64_t row_start = 0;
   int64_t written = 0;
   for (int64_t sample = band.samples.begin; sample < band.samples.end; ++sample) {
@@ -52,7 +55,8 @@ void copy_band(Rows<float> to, const Band& band) {
       if (y < 0 || y >= band.images.height || inside.size() <= 0) continue;
       const int64_t start = row_start + inside.begin - band.columns.begin;
       clear_pixels(from_pixel(written), start - written);
-      copy_pixels(from_pixel(start), band.images.pixel(sample, y, inside.begin), inside.size(), band);
+      copy_pixels(from_pixel(start), band.images.pixel(sample, y, inside.begin), inside.size(),
+                  band);
       written = start + inside.size();
     }
   }

@@ -145,7 +145,9 @@ void gemm(const Gemm& product) {
   const Pieces strips(product.columns, tile_columns);
   const int64_t strip_count = strips.count();
   const int64_t widest = divide_up(strips[0].size(), lanes);
-  const Pieces depths = even_pieces(product.depth, product.depth_block > 0 ? product.depth_block : block_floats / (widest * lanes));
+  const Pieces depths =
+      even_pieces(product.depth,
+                  product.depth_block > 0 ? product.depth_block : block_floats / (widest * lanes));
   const int64_t block_count = depths.count();
   const int64_t tiles =
       product.repeat.count * block_count * strip_count * divide_up(product.rows, rows_for(widest));
