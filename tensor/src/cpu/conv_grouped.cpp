@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "cpu/conv.h"
 #include "cpu/parallel.h"
@@ -15,20 +14,14 @@
 // changes no bit.
 namespace lockstep::cpu {
 namespace {
-int64_t knob(const char* n, int64_t d) {
-  const char* t = std::getenv(n);
-  return t ? std::atol(t) : d;
-}
 
 // These fix the order of the sums, so changing them changes bits.
 /// What a product keeps in the first-level cache.
-const int64_t floats_per_depth_block = knob("DB", 8192);
-const int64_t floats_per_lanewise_block = knob("DL", 4096);
+constexpr int64_t floats_per_depth_block = 8192;
+constexpr int64_t floats_per_lanewise_block = 4096;
 /// The part of the weight, or of its gradient, that a task keeps in the second-level cache.
 constexpr int64_t weight_floats_per_task = 32768;
 constexpr int64_t tasks_per_weight_grad = 16;
-const int64_t inplace = knob("IP", 0);
-const int64_t fetch = knob("PF", 3);
 
 /// The geometry of one pass.
 struct GroupedPass {
@@ -49,8 +42,8 @@ struct GroupedPass {
     if (block + 1 == stencil.block_count()) return {};
     const Range read = stencil.source_floats(stencil.block(block + 1));
     const Range written = stencil.target_floats(stencil.block(block + 1));
-    return {part_of({source + read.begin, fetch & 1 ? read.size() : 0}, slab, slabs.count()),
-            part_of({target + written.begin, fetch & 2 ? written.size() : 0}, slab, slabs.count())};
+    return {part_of({source + read.begin, read.size()}, slab, slabs.count()),
+            part_of({target + written.begin, written.size()}, slab, slabs.count())};
   }
 
   Slabs slabs;
@@ -193,14 +186,12 @@ class GroupedConv final : public ConvAlgorithm {
         const float* grad_rows = grad.data<float>() + stencil.target_floats(block).begin;
         for (int64_t slab = some.begin; slab < some.end; ++slab) {
           slabs.copy_band(band.get(), input, stencil, block, slab);
-          Rows<const float> b{grad_rows + slabs[slab].begin, grad.size(1)};
-          if (pass.taps > inplace || slabs[slab].size() < width) {
-            kernels().pad_rows({grad_panel.get(), width}, b, pixels, slabs[slab].size());
-            b = {grad_panel.get(), width};
-          }
+          kernels().pad_rows({grad_panel.get(), width},
+                             {grad_rows + slabs[slab].begin, grad.size(1)}, pixels,
+                             slabs[slab].size());
           kernels().gemm({.c = {sums_of(slab), sum_rows.data()},
                           .a = {band.get(), windows.taps.data(), windows.corners.data()},
-                          .b = b,
+                          .b = {grad_panel.get(), width},
                           .rows = pass.taps,
                           .columns = slabs[slab].size(),
                           .depth = pixels,

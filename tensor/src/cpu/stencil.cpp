@@ -1,19 +1,14 @@
 #include "cpu/stencil.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace lockstep::cpu {
 namespace {
-int64_t knob(const char* n, int64_t d) {
-  const char* t = std::getenv(n);
-  return t ? std::atol(t) : d;
-}
 
 /// Few enough that a block stays in the cache while its channels take turns. This fixes the order
 /// of the weight gradient's sums, so changing it changes bits.
 int64_t pixels_per_block(int64_t channels) {
-  return std::clamp<int64_t>(knob("BF", 32768) / channels, knob("BL", 96), knob("BM", 512));
+  return std::clamp<int64_t>(32768 / channels, 96, 512);
 }
 
 int64_t divide_down(int64_t number, int64_t divisor) {
