@@ -16,6 +16,7 @@ from .scratch import Command, Scratch, new_scratch
 NOT_RUN = {
     r"^(scripts/|lockstep-check/gpu-check( |$))": "it builds, installs packages or needs a GPU",
     r"^(sudo apt|pip) install ": "it downloads",
+    r"^conda ": "scripts/check-platforms builds in that environment",
     r"^(cmake|cpack) |^~/\.local/bin/": "tests/package installs Lockstep, and builds the examples",
     r"^(tensorboard|xdg-open) ": "it is a viewer",
     r"build/apps/lessons/": "tests/lessons runs each lesson",

@@ -9,7 +9,8 @@ if(LOCKSTEP_SANITIZE OR NOT LOCKSTEP_INSTALL OR NOT TARGET lockstep_cli)
   return()
 endif()
 
-lockstep_add_tests(package SOURCES package_test.cpp LIBRARIES lockstep::tensor)
+lockstep_add_tests(package SOURCES gpu_architectures_test.cpp package_test.cpp
+                   LIBRARIES lockstep::tensor)
 target_compile_definitions(
   package_tests
   PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}"

@@ -121,8 +121,8 @@ Report decode_report(const std::string& text) {
   const Json& results = member(json, "results", &Json::is_array, "a list");
   Report report{.environment = values_at(json, "environment")};
   for (auto& [key, value] : report.environment) {
-    auto* text = std::get_if<std::string>(&value);
-    if (key == "processor" && text) *text = train::without_cache_size(*text);
+    auto* name = std::get_if<std::string>(&value);
+    if (key == "processor" && name) *name = train::without_cache_size(*name);
   }
   std::set<std::pair<std::string, std::string>> seen;
   for (const Json& entry : results) {

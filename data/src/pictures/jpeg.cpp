@@ -78,7 +78,7 @@ size_t offset_of_size(std::string_view file) {
 
 /// libjpeg makes up the pixels that a scan lacks, and only then meets the marker that gets the file
 /// refused. A copy that claims a single pixel has the same markers.
-void rehearse(std::string_view file) {
+void rehearse_jpeg(std::string_view file) {
   std::string copy(file);
   copy.replace(offset_of_size(file), 4, {0, 1, 0, 1});
   Decompressor jpeg;
@@ -151,7 +151,7 @@ Pixels decode_jpeg(std::string_view file, const DecodeOptions& options) {
   if (options.exif_orientation) jpeg_save_markers(&jpeg, exif_marker, 0xffff);
   jpeg_read_header(&jpeg, TRUE);
   Pixels pixels(jpeg.image_width, jpeg.image_height);
-  if (needs_rehearsal(int64_t{jpeg.image_width} * jpeg.image_height, file)) rehearse(file);
+  if (needs_rehearsal(int64_t{jpeg.image_width} * jpeg.image_height, file)) rehearse_jpeg(file);
   pixels.orientation = orientation_of(jpeg);
 
   const bool cmyk = jpeg.num_components == 4;

@@ -59,7 +59,7 @@ struct Reader {
   png_infop info = png_create_info_struct(png);
 };
 
-void rehearse(std::string_view file) {
+void rehearse_png(std::string_view file) {
   constexpr size_t best_deflate_ratio = 1032;
   Reader reader(file);
   reader.read_header();
@@ -86,7 +86,7 @@ Pixels decode_png(std::string_view file, const DecodeOptions& options) {
   Reader reader(file);
   reader.read_header();
   Pixels pixels(reader.width(), reader.height());
-  if (needs_rehearsal(reader.width() * reader.height(), file)) rehearse(file);
+  if (needs_rehearsal(reader.width() * reader.height(), file)) rehearse_png(file);
 
   png_set_expand(reader.png);
   png_set_strip_16(reader.png);

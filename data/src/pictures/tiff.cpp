@@ -48,7 +48,7 @@ bool strile_decodes(TIFF* tiff, uint32_t strile) {
 }
 
 /// Whether every strile that `image` will read decodes. Its handle is left as it was.
-bool rehearse(TiffStream& stream, const TIFFRGBAImage& image) {
+bool rehearse_tiff(TiffStream& stream, const TIFFRGBAImage& image) {
   const TiffStream::Handle handle = stream.open(true);
   TIFF* tiff = handle.get();
   if (tiff == nullptr) return false;
@@ -160,7 +160,7 @@ Pixels decode_tiff(std::string_view file, const DecodeOptions& /*options*/) {
   const std::unique_ptr<uint32_t, void (*)(void*)> raster(
       static_cast<uint32_t*>(std::calloc(count, sizeof(uint32_t))), std::free);
   internal::require(raster != nullptr, "out of memory for a TIFF picture");
-  if ((needs_rehearsal(std::max(count, buffer_size / 3), file) && !rehearse(stream, image)) ||
+  if ((needs_rehearsal(std::max(count, buffer_size / 3), file) && !rehearse_tiff(stream, image)) ||
       TIFFRGBAImageGet(&image, raster.get(), image.width, image.height) == 0) {
     stream.overrun = pixels_reach_beyond(tiff.get(), file.size());
     stream.refuse();

@@ -13,7 +13,7 @@ namespace {
 
 thread_local TiffStream* current_stream = nullptr;
 
-tmsize_t read_bytes(thandle_t handle, void* out, tmsize_t count) {
+tmsize_t read_stream(thandle_t handle, void* out, tmsize_t count) {
   auto& stream = *static_cast<TiffStream*>(handle);
   const size_t start = std::min<uint64_t>(stream.position, stream.file.size());
   const auto copied =
@@ -107,7 +107,7 @@ TiffStream::Handle TiffStream::open(bool mapped) {
   const auto no_write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
   const auto no_close = [](thandle_t) { return 0; };
   const auto no_unmap = [](thandle_t, void*, toff_t) {};
-  return {open_quietly("picture", mapped ? "r" : "rm", this, read_bytes, no_write, seek, no_close,
+  return {open_quietly("picture", mapped ? "r" : "rm", this, read_stream, no_write, seek, no_close,
                        size_of_file, map_file, no_unmap),
           TIFFClose};
 }

@@ -16,7 +16,7 @@ namespace {
 }
 
 /// Decodes every row, and keeps only the bottom left corner.
-void rehearse(const WebPIterator& frame) {
+void rehearse_webp(const WebPIterator& frame) {
   WebPDecoderConfig config{};
   internal::require(WebPInitDecoderConfig(&config) != 0, "libwebp does not match its header");
   config.options.use_cropping = 1;
@@ -42,7 +42,7 @@ Pixels decode_webp(std::string_view file, const DecodeOptions& options) {
   const int64_t width = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_WIDTH);
   const int64_t height = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_HEIGHT);
   Pixels pixels(width, height);
-  if (needs_rehearsal(width * height, file)) rehearse(frame);
+  if (needs_rehearsal(width * height, file)) rehearse_webp(frame);
 
   // The first frame of an animation may cover only a part.
   if (frame.width != width || frame.height != height) pixels.fill({0, 0, {height, width}}, {});
