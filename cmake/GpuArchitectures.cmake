@@ -37,6 +37,9 @@ function(lockstep_architecture_flags nvcc result)
     endforeach()
   endif()
   if(NOT flags)
+    message(NOTICE "There is no GPU here to compile for, so the kernels will be PTX, which needs a "
+                   "driver as new as the toolkit. For GPUs elsewhere, pass their architecture, as in "
+                   "-DCMAKE_CUDA_ARCHITECTURES=90.")
     set(flags "arch=compute_75,code=compute_75")
   endif()
   list(REMOVE_DUPLICATES flags)

@@ -40,17 +40,18 @@ installed_packages() {
     sed -n 's/^installed //p' | tr ', ' '\n'
 }
 
-can_be_root() { ((EUID == 0)) || has_command sudo; }
+is_optional() { [[ " ${optional_packages[*]} " == *" $1 "* ]]; }
 
-# Prints its arguments, one to a line, but for optional packages that cannot be had.
+apt_offers() { [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]; }
+
+# Prints its arguments, one to a line, but for optional packages that this release lacks. Before
+# apt's first update, that is not known.
 packages_to_install() {
   local package
   for package in "$@"; do
-    if [[ " ${optional_packages[*]} " == *" $package "* ]]; then
-      can_be_root || continue
-      [[ $(LC_ALL=C apt-cache policy "$package") =~ Candidate:\ [0-9] ]] || continue
+    if ! is_optional "$package" || apt_offers "$package" || [[ -z $(apt-get indextargets) ]]; then
+      echo "$package"
     fi
-    echo "$package"
   done
 }
 
@@ -60,7 +61,7 @@ compiler_is_from_conda() {
 
 # install_missing PACKAGE[:OTHER]...
 install_missing() {
-  local installed entry missing=() wanted as_root=()
+  local installed entry missing=() required=() wanted as_root=()
   local advice="Without root, conda can supply them: see docs/install.md"
   installed=$(installed_packages)
   for entry in "$@"; do
@@ -77,8 +78,15 @@ install_missing() {
   fi
   mapfile -t wanted < <(packages_to_install "${missing[@]}")
   ((${#wanted[@]} > 0)) || return 0
-  can_be_root || die "there is no sudo to install ${wanted[*]}. $advice"
-  ((EUID == 0)) || as_root=(sudo)
+  if ((EUID != 0)); then
+    as_root=(sudo)
+    for entry in "${wanted[@]}"; do is_optional "$entry" || required+=("$entry"); done
+    if ((${#required[@]} == 0)); then
+      sudo -n true 2>/dev/null || return 0 # They are not worth asking for a password.
+    else
+      has_command sudo || die "there is no sudo to install ${required[*]}. $advice"
+    fi
+  fi
   say "Installing ${missing[*]}"
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q)
   # One broken source fails the update, but seldom the installation.
@@ -110,9 +118,13 @@ job_count() {
 configure() {
   # Conda's compiler takes the libraries from its environment, and cannot use the system's.
   compiler_is_from_conda || install_missing "${build_packages[@]}"
-  local generator=()
+  local generator=() cache=$build_dir/CMakeCache.txt
+  if compiler_is_from_conda && grep -qs '^CMAKE_CXX_COMPILER:' "$cache" &&
+    ! grep '^CMAKE_CXX_COMPILER:' "$cache" | grep -qF "=$CONDA_PREFIX/"; then
+    die "$build_dir was set up with a compiler from outside this conda environment; remove that folder"
+  fi
   # CMake refuses to change the generator of a folder that it has set up before.
-  if [[ ! -f $build_dir/CMakeCache.txt ]] && has_command ninja; then generator=(-G Ninja); fi
+  if [[ ! -f $cache ]] && has_command ninja; then generator=(-G Ninja); fi
   cmake -S . -B "$build_dir" "${generator[@]}" --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
     -DLOCKSTEP_BUILD_APPS=ON -DLOCKSTEP_BUILD_TESTS=ON "$@"
 }

@@ -18,7 +18,7 @@ from .report import Report
 
 
 def new_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
+    parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--report", type=Path, metavar="FILE", help="by default runs/gpu-check-TIMESTAMP.md")
     add("--minutes", type=float, help="the time for all steps together; by default 8")

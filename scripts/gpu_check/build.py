@@ -10,7 +10,7 @@ from . import HOME, CannotCheckError
 PACK_TARGETS = "lockstep_cli train_cifar train_imagenet train_mnist gpu_tests"
 # With the same tools and flags, a pack's build gets all but the kernels from ccache.
 SHARED_SETTING = re.compile(
-    r"LOCKSTEP_(WERROR|\w+_INCLUDE_DIR)|CUDAToolkit_ROOT"
+    r"LOCKSTEP_(WERROR|\w+_(INCLUDE_DIR|LIBRARY|ARCHIVE))|CUDAToolkit_ROOT"
     r"|CMAKE_(PREFIX_PATH|CXX_FLAGS|(CXX|CUDA|CUDA_HOST)_COMPILER)"
 )
 

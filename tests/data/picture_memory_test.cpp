@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <zlib.h>
 
@@ -11,6 +11,7 @@
 #include "data/picture_builders.h"
 #include "data/sample_pictures.h"
 #include "pictures/decoders.h"
+#include "support/errors.h"
 #include "support/temp_folder.h"
 
 namespace lockstep::testing {
@@ -117,6 +118,23 @@ TEST(PictureMemory, Bmp) {
   expect_cheap_refusal("rows", bmp_file(huge_side, huge_side, 1, 0, palette, "pixels"));
   expect_last_level(data::decode_bmp(bmp_file(3000, 3000, 8, 1, palette, packed(1, {0, 1})), {}),
                     'a');
+}
+
+TEST(PictureMemory, ABackgroundHasALimit) {
+  const auto blank_bmp = [](int width, int height) {
+    return bmp_file(width, height, 8, 1, "aaa.bbb.", packed(1, {1, 1, 0, 1}));
+  };
+  expect_cheap_refusal("bmp", blank_bmp(huge_side, huge_side));
+  expect_cheap_refusal("webp", webp_file(huge_side, "\x88\x88\x08"));
+  const Gif dot{
+      .screen_width = huge_side, .screen_height = huge_side, .width = 1, .height = 1, .codes = {4, 0, 5}};
+  expect_cheap_refusal("gif", dot.file());
+  EXPECT_THAT(error_from<data::Undecodable>([&] { data::decode_gif(dot.file(), {}); }),
+              ::testing::HasSubstr("leaves 255999999 pixels unpainted"));
+
+  // Of 2^25 + 1 pixels, one is painted.
+  expect_last_level(data::decode_bmp(blank_bmp(8283, 4051), {}), 'a');
+  expect_cheap_refusal("a row more", blank_bmp(8283, 4052));
 }
 
 TEST(PictureMemory, Pnm) {

@@ -17,3 +17,7 @@ target_compile_definitions(
           CMAKE_PROGRAM="${CMAKE_COMMAND}" CPACK_PROGRAM="${CMAKE_CPACK_COMMAND}"
           CMAKE_GENERATOR="${CMAKE_GENERATOR}" COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(package_tests lockstep_cli)
+if(LOCKSTEP_HAS_CUDA)
+  target_sources(package_tests PRIVATE cuda_search_test.cpp)
+  target_compile_definitions(package_tests PRIVATE TOOLKIT_BIN_DIR="${CUDAToolkit_BIN_DIR}")
+endif()

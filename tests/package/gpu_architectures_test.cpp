@@ -21,11 +21,10 @@ std::string choice_with(const std::string& nvidia_smi, bool all_gpus = false) {
   if (!nvidia_smi.empty()) write_program(folder / "nvidia-smi", nvidia_smi);
   write_file(folder / "choose.cmake",
              "cmake_minimum_required(VERSION 3.22)\n"
-             "include(\"" SOURCE_DIR
-             "/cmake/GpuArchitectures.cmake\")\n"
-             R"(lockstep_architecture_flags(nvcc flags)
-                                         string(REPLACE --generate-code= "" flags "${flags}")
-                                         message("<${flags}>"))");
+             "include(\"" SOURCE_DIR "/cmake/GpuArchitectures.cmake\")\n"
+             "lockstep_architecture_flags(nvcc flags)\n"
+             "string(REPLACE --generate-code= \"\" flags \"${flags}\")\n"
+             "message(\"<${flags}>\")\n");
   const Finished cmake =
       run({CMAKE_PROGRAM, "-DLOCKSTEP_CUDA_ALL_GPUS=" + std::to_string(all_gpus ? 1 : 0), "-P",
            folder / "choose.cmake"},
@@ -37,8 +36,11 @@ std::string choice_with(const std::string& nvidia_smi, bool all_gpus = false) {
 constexpr auto ptx_for_any_gpu = "<arch=compute_75,code=compute_75>\n";
 
 TEST(GpuArchitectures, WithoutAWorkingGpuOnlyPtxIsMade) {
-  EXPECT_EQ(choice_with(""), ptx_for_any_gpu);
-  EXPECT_EQ(choice_with("echo 'No driver 580.82'; exit 9"), ptx_for_any_gpu);
+  for (const char* nvidia_smi : {"", "echo 'No driver 580.82'; exit 9"}) {
+    const std::string messages = choice_with(nvidia_smi);
+    EXPECT_THAT(messages, HasSubstr("-DCMAKE_CUDA_ARCHITECTURES=90"));
+    EXPECT_THAT(messages, ::testing::EndsWith(ptx_for_any_gpu));
+  }
 }
 
 TEST(GpuArchitectures, EachKindOfGpuHereIsCompiledForOnce) {

@@ -151,8 +151,9 @@ void for_each_run(const Header& header, std::string_view file, const Visit& visi
 
 Pixels read_runs(const Header& header, std::string_view file, const DecodeOptions& options) {
   // A file that is cut short must be refused before the background is painted.
-  for_each_run(header, file, [](auto...) {});
-  Pixels pixels = blank_pixels({header.height, header.width}, header.palette[0], options);
+  int64_t painted = 0;
+  for_each_run(header, file, [&](auto, auto, auto, int64_t count) { painted += count; });
+  Pixels pixels = blank_pixels({header.height, header.width}, painted, header.palette[0], options);
   for_each_run(header, file, [&](int64_t x, int64_t y, std::string_view bytes, int64_t count) {
     const int64_t period = std::ssize(bytes) * 8 / header.bits;
     uint8_t* out = header.row_of(pixels, y) + 3 * x;

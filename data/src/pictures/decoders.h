@@ -18,9 +18,11 @@ struct DecodeOptions {
 };
 
 /// The background of a format that need not paint every pixel.
-inline Pixels blank_pixels(Size2d size, Colour colour, const DecodeOptions& options) {
+inline Pixels blank_pixels(Size2d size, int64_t painted_count, Colour colour,
+                           const DecodeOptions& options) {
   const Box part = options.needed_part ? options.needed_part(size) : Box{0, 0, size};
   Pixels pixels(size.width, size.height);
+  check_background(size.width * size.height - painted_count);
   pixels.fill(part, colour);
   return pixels;
 }

@@ -10,6 +10,14 @@ void refuse_cut_short() {
   throw Undecodable("the file is cut short");
 }
 
+void check_background(int64_t pixel_count) {
+  constexpr int64_t limit = 1 << 25;  // Just over an 8K screen.
+  if (pixel_count > limit) {
+    throw Undecodable(fmt::format("it leaves {} pixels unpainted, more than the limit of {}",
+                                  pixel_count, limit));
+  }
+}
+
 bool needs_rehearsal(int64_t pixel_count, std::string_view file) {
   return pixel_count > std::max<int64_t>(1 << 23, 32 * std::ssize(file));
 }

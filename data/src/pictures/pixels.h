@@ -19,6 +19,10 @@ class Undecodable : public std::runtime_error {
 
 [[noreturn]] void refuse_cut_short();
 
+/// Refuses a picture with too many pixels that its file leaves unpainted. Those take no room in the
+/// file, so a few bytes could otherwise claim a gigabyte.
+void check_background(int64_t pixel_count);
+
 /// Whether a file claims so many pixels for its size that its decoder should rehearse: go through
 /// it without keeping them, so that a refusal comes before their memory is touched.
 bool needs_rehearsal(int64_t pixel_count, std::string_view file);

@@ -42,6 +42,7 @@ Pixels decode_webp(std::string_view file, const DecodeOptions& options) {
   const int64_t width = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_WIDTH);
   const int64_t height = WebPDemuxGetI(chunks.get(), WEBP_FF_CANVAS_HEIGHT);
   Pixels pixels(width, height);
+  check_background(width * height - int64_t{frame.width} * frame.height);
   if (needs_rehearsal(width * height, file)) rehearse_webp(frame);
 
   // The first frame of an animation may cover only a part.
