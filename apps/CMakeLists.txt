@@ -16,6 +16,7 @@ set(sources
     trainer.cpp training.cpp validate.cpp weights.cpp
     explain/plan_text.cpp explain/time_splitter.cpp explain/time_text.cpp)
 list(TRANSFORM sources PREPEND train/)
+find_package(Iconv REQUIRED)
 add_library(lockstep_train STATIC ${sources} ${commit_source})
 add_dependencies(lockstep_train lockstep_commit)
 target_include_directories(lockstep_train PUBLIC .)
@@ -23,7 +24,7 @@ target_link_libraries(
   lockstep_train
   PUBLIC lockstep::lockstep
   PRIVATE lockstep_internal lockstep_report CLI11::CLI11 nlohmann_json::nlohmann_json
-          lockstep_toml)
+          lockstep_toml Iconv::Iconv)
 # These are slow to optimise, and seldom run.
 set_property(SOURCE train/checkpoint.cpp train/command_line.cpp train/config_file.cpp train/details.cpp
                     train/explain/plan_text.cpp train/explain/time_text.cpp train/flags.cpp

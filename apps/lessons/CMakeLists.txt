@@ -6,7 +6,7 @@ if(NOT LOCKSTEP_SANITIZE)
 endif()
 
 add_library(lockstep_lesson STATIC lesson.cpp)
-target_link_libraries(lockstep_lesson PUBLIC lockstep::lockstep fmt::fmt)
+target_link_libraries(lockstep_lesson PUBLIC lockstep::lockstep fmt::fmt PRIVATE lockstep_internal)
 
 add_custom_target(lessons)
 foreach(lesson 01_gradients 02_sharding 03_ring 04_overlap 05_validation 06_batch_norm 07_hangs

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "lockstep/dist/init.h"
+#include "lockstep/internal/escape.h"
 #include "lockstep/tensor/cpu.h"
 
 namespace lesson {
@@ -50,7 +51,8 @@ class MeetingPlace {
 int run(int argc, char** argv, const char* summary, void (*teach)()) {
   for (const std::string_view argument : std::vector(argv + 1, argv + argc)) {
     if (argument == "--help") continue;
-    fmt::print(stderr, "error: a lesson takes no argument but --help, and got {:?}\n", argument);
+    fmt::print(stderr, "error: a lesson takes no argument but --help, and got \"{}\"\n",
+               internal::escape_controls(argument));
     return 2;
   }
   if (argc > 1) {

@@ -204,7 +204,7 @@ TEST(LessonProgram, RefusesAnyOtherArgument) {
   const Finished finished = run({program_of("03_ring"), "--help", "-n\n4"});
   EXPECT_EQ(finished.status, 2);
   EXPECT_EQ(finished.out, "");
-  EXPECT_EQ(finished.err, "error: a lesson takes no argument but --help, and got \"-n\\n4\"\n");
+  EXPECT_EQ(finished.err, "error: a lesson takes no argument but --help, and got \"-n\\x0a4\"\n");
 }
 
 TEST(LessonProgram, EndsWithOneLineIfTheRanksCannotMeet) {

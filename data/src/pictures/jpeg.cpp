@@ -13,6 +13,10 @@
 #include "formats/bytes.h"
 #include "pictures/decoders.h"
 
+#ifndef LIBJPEG_TURBO_VERSION
+#error "Lockstep needs libjpeg-turbo, and this is another libjpeg"
+#endif
+
 namespace lockstep::data {
 namespace {
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>  // A Shape is a range, so this must come before one is first formatted.
 
 #include "lockstep/tensor/device.h"
 #include "lockstep/tensor/dtype.h"
