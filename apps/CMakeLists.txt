@@ -10,10 +10,10 @@ add_custom_target(
 set(sources
     agreement.cpp bad_pictures.cpp checkpoint.cpp command_line.cpp config_file.cpp console.cpp
     datasets.cpp details.cpp device.cpp dummy_data.cpp flags.cpp gpu_processes.cpp
-    image_sizes.cpp loss_log.cpp model_card.cpp networks.cpp observer.cpp plan.cpp provenance.cpp
-    rank.cpp recipe.cpp reporter.cpp reproduction.cpp resume.cpp run.cpp run_files.cpp run_folder.cpp
-    shard.cpp sharding.cpp simulated_link.cpp stop_signal.cpp tensorboard.cpp text_file.cpp
-    trainer.cpp training.cpp validate.cpp weights.cpp
+    image_sizes.cpp loss_log.cpp model_card.cpp networks.cpp nohup.cpp observer.cpp plan.cpp
+    provenance.cpp rank.cpp recipe.cpp reporter.cpp reproduction.cpp resume.cpp run.cpp run_files.cpp
+    run_folder.cpp shard.cpp sharding.cpp simulated_link.cpp stop_signal.cpp tensorboard.cpp
+    text_file.cpp trainer.cpp training.cpp validate.cpp weights.cpp
     explain/plan_text.cpp explain/time_splitter.cpp explain/time_text.cpp)
 list(TRANSFORM sources PREPEND train/)
 find_package(Iconv REQUIRED)

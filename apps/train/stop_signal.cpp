@@ -8,6 +8,8 @@
 
 #include <unistd.h>
 
+#include "train/nohup.h"
+
 namespace lockstep::train {
 namespace {
 
@@ -28,9 +30,8 @@ void say(std::initializer_list<std::string_view> parts) {
 
 void handle_stop_signals(void (*handler)(int)) {
   for (const int number : stop_signals) {
+    if (number == SIGHUP && keep_ignoring_hang_up()) continue;
     struct sigaction action{};
-    sigaction(number, nullptr, &action);
-    if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;  // Under nohup.
     action.sa_handler = handler;
     action.sa_flags = SA_RESTART;
     sigaction(number, &action, nullptr);

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import tempfile
 import zipfile
 import zlib
 from pathlib import Path
@@ -25,6 +26,14 @@ def shared_libraries(program: Path) -> dict[str, Path]:
     return {name: Path(path) for name, path in found if not LEFT_TO_THE_MACHINE.match(name)}
 
 
+def without_symbols(program: Path) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, program.name)
+        if subprocess.run(["strip", "-o", copy, program], check=False).returncode != 0:
+            raise CannotCheckError(f"strip cannot copy {program}")
+        return copy.read_bytes()
+
+
 def require_empty(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise CannotCheckError(f"{folder} is not empty; give --pack a new folder")
@@ -44,11 +53,9 @@ def pack(programs: Programs, architecture: int | None, folder: Path) -> int:
     shutil.copytree(HOME / "gpu_check", folder / "gpu_check", ignore=without_caches)
     if architecture is not None:
         (folder / ARCHITECTURE.name).write_text(f"{architecture}\n")
-    with zipfile.ZipFile(
-        folder / ARCHIVE.name, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-    ) as archive:
+    with zipfile.ZipFile(folder / ARCHIVE.name, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, path in members.items():
-            archive.write(path, name)
+            archive.writestr(name, without_symbols(path))
         largest = max(archive.infolist(), key=lambda member: member.compress_size)
 
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

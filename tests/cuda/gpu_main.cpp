@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
   constexpr int status_skipped = 77;
   testing::InitGoogleTest(&argc, argv);
   const std::string cause = lockstep::cuda::why_unusable();
-  if (cause.empty() || GTEST_FLAG_GET(list_tests)) return RUN_ALL_TESTS();
+  if (cause.empty() || ::testing::GTEST_FLAG(list_tests)) return RUN_ALL_TESTS();
   std::cout << "Skipped, because there is no GPU to test: " << cause << '\n';
   return status_skipped;
 }

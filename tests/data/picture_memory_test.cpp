@@ -126,8 +126,11 @@ TEST(PictureMemory, ABackgroundHasALimit) {
   };
   expect_cheap_refusal("bmp", blank_bmp(huge_side, huge_side));
   expect_cheap_refusal("webp", webp_file(huge_side, "\x88\x88\x08"));
-  const Gif dot{
-      .screen_width = huge_side, .screen_height = huge_side, .width = 1, .height = 1, .codes = {4, 0, 5}};
+  const Gif dot{.screen_width = huge_side,
+                .screen_height = huge_side,
+                .width = 1,
+                .height = 1,
+                .codes = {4, 0, 5}};
   expect_cheap_refusal("gif", dot.file());
   EXPECT_THAT(error_from<data::Undecodable>([&] { data::decode_gif(dot.file(), {}); }),
               ::testing::HasSubstr("leaves 255999999 pixels unpainted"));

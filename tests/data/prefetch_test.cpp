@@ -9,6 +9,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lockstep/data/loader.h"
@@ -67,16 +68,16 @@ TEST_P(Workers, KeepTheOrderWhoeverFinishesFirst) {
 
 TEST_P(Workers, LiveAcrossEpochs) {
   std::mutex mutex;
-  std::set<pid_t> threads;  // Unlike std::thread::id, these are not reused at once.
+  std::set<int64_t> threads;  // Unlike std::thread::id, these are not reused at once.
   const Probe dataset([&](int64_t) {
     const std::lock_guard lock(mutex);
-    threads.insert(gettid());
+    threads.insert(syscall(SYS_gettid));
   });
   const DistributedSampler sampler(sample_count);
   Loader loader(dataset, sampler, {.workers = GetParam()});
   for (int epoch = 0; epoch < 10; ++epoch) labels_of(loader.epoch(epoch));
   EXPECT_LE(threads.size(), std::max(GetParam(), 1));
-  EXPECT_EQ(threads.contains(gettid()), GetParam() == 0);
+  EXPECT_EQ(threads.contains(syscall(SYS_gettid)), GetParam() == 0);
 }
 
 TEST_P(Workers, LoadTwoBatchesAheadEach) {

@@ -308,7 +308,7 @@ void compute_while_rank_1_fails() {
 }
 
 TEST(FailuresPage, ABusyRankHearsOfTheFailure) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
   EXPECT_EXIT(compute_while_rank_1_fails(), ::testing::ExitedWithCode(1),
               "error: lost the connection to rank 1");
 }

@@ -121,8 +121,13 @@ class GpuCheck : public ::testing::Test {
   fs::path build_of_shells(size_t noise_bytes) {
     std::string noise(noise_bytes, 0);
     std::ranges::generate(noise, std::independent_bits_engine<std::mt19937, 7, uint16_t>());
-    for (const std::string program : {"apps/lockstep", "apps/train_cifar", "tests/cuda/gpu_tests"})
-      write_file(write_script("build/" + program, ""), read_file("/bin/sh") + noise);
+    write_file(folder / "noise", noise);
+    for (const std::string program :
+         {"apps/lockstep", "apps/train_cifar", "tests/cuda/gpu_tests"}) {
+      const Finished copy = run({"objcopy", "--add-section=.noise=" + (folder / "noise").string(),
+                                 "/bin/sh", write_script("build/" + program, "")});
+      EXPECT_EQ(copy.status, 0) << copy.err;
+    }
     write_file(folder / "build/CMakeCache.txt", "CMAKE_CUDA_ARCHITECTURES:STRING=90\n");
     return folder / "build";
   }

@@ -12,12 +12,11 @@ TEST(CudaSearch, AHostCompilerThatNvccRefusesLeavesABuildForTheCpu) {
              "project(search CXX)\n"
              "include(${SEARCH})\n"
              "message(\"<${LOCKSTEP_HAS_CUDA}>\")\n");
-  const Finished cmake =
-      run({CMAKE_PROGRAM, "-S", folder.path(), "-B", folder / "build", "-G", CMAKE_GENERATOR,
-           std::string("-DCMAKE_CXX_COMPILER=") + COMPILER,
-           std::string("-DSEARCH=") + SOURCE_DIR + "/cmake/Cuda.cmake",
-           std::string("-DCUDAToolkit_ROOT=") + TOOLKIT_BIN_DIR + "/..", "-DLOCKSTEP_CUDA=AUTO",
-           "-DCMAKE_CUDA_HOST_COMPILER=/bin/false"});
+  const Finished cmake = run({CMAKE_PROGRAM, "-S", folder.path(), "-B", folder / "build", "-G",
+                              CMAKE_GENERATOR, std::string("-DCMAKE_CXX_COMPILER=") + COMPILER,
+                              std::string("-DSEARCH=") + SOURCE_DIR + "/cmake/Cuda.cmake",
+                              std::string("-DCUDAToolkit_ROOT=") + TOOLKIT_BIN_DIR + "/..",
+                              "-DLOCKSTEP_CUDA=AUTO", "-DCMAKE_CUDA_HOST_COMPILER=/bin/false"});
   EXPECT_EQ(cmake.status, 0) << cmake.err;
   EXPECT_THAT(cmake.err, ::testing::HasSubstr("(CMAKE_CUDA_HOST_COMPILER)"));
   EXPECT_THAT(cmake.err, ::testing::EndsWith("<OFF>\n"));

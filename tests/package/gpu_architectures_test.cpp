@@ -21,7 +21,8 @@ std::string choice_with(const std::string& nvidia_smi, bool all_gpus = false) {
   if (!nvidia_smi.empty()) write_program(folder / "nvidia-smi", nvidia_smi);
   write_file(folder / "choose.cmake",
              "cmake_minimum_required(VERSION 3.22)\n"
-             "include(\"" SOURCE_DIR "/cmake/GpuArchitectures.cmake\")\n"
+             "include(\"" SOURCE_DIR
+             "/cmake/GpuArchitectures.cmake\")\n"
              "lockstep_architecture_flags(nvcc flags)\n"
              "string(REPLACE --generate-code= \"\" flags \"${flags}\")\n"
              "message(\"<${flags}>\")\n");

@@ -19,7 +19,7 @@ using ::testing::HasSubstr;
 
 /// The settings hold for a whole process and cannot be undone, so each test runs in a new one.
 void in_a_new_process(const std::function<void()>& test) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  ::testing::GTEST_FLAG(death_test_style) = "threadsafe";
   const auto run = [&] {
     unsetenv("OMP_NUM_THREADS");
     unsetenv("LOCKSTEP_CPU_ISA");

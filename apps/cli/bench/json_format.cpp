@@ -49,8 +49,7 @@ Json as_json(const Result& result) {
 
 using TypeTest = bool (Json::*)() const noexcept;
 
-const Json& member(const Json& object, std::string_view key, TypeTest has_type,
-                   const char* type) {
+const Json& member(const Json& object, std::string_view key, TypeTest has_type, const char* type) {
   const auto found = object.find(std::string(key));
   if (found == object.end() || !((*found).*has_type)())
     reject("expected {} under \"{}\"", type, internal::escape_controls(key));

@@ -1,21 +1,19 @@
 #include "launch/signals.h"
 
 #include <array>
-#include <cstring>
+#include <map>
+#include <string_view>
 
 #include <fmt/format.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "train/nohup.h"
+
 namespace lockstep::cli {
 namespace {
 
 constexpr std::array always_queued = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGCHLD, SIGWINCH};
-
-bool is_ignored(int signal) {
-  struct sigaction action{};
-  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
 
 }  // namespace
 
@@ -24,7 +22,7 @@ SignalQueue::SignalQueue() {
   sigemptyset(&queued);
   for (const int signal : always_queued) sigaddset(&queued, signal);
   // Under nohup, the job is meant to outlive its terminal.
-  if (!is_ignored(SIGHUP)) sigaddset(&queued, SIGHUP);
+  if (!train::keep_ignoring_hang_up()) sigaddset(&queued, SIGHUP);
   queue_ =
       FileDescriptor(checked(signalfd(-1, &queued, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"));
   sigprocmask(SIG_BLOCK, &queued, &earlier_mask_);
@@ -55,8 +53,16 @@ void restore_default_signals() {
 }
 
 std::string describe_signal(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name ? fmt::format("signal {} (SIG{})", signal, name) : fmt::format("signal {}", signal);
+  // The C library has these names only from glibc 2.32 on.
+  static const std::map<int, std::string_view> names = {
+      {SIGHUP, "HUP"},   {SIGINT, "INT"},   {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},   {SIGTRAP, "TRAP"},
+      {SIGABRT, "ABRT"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},   {SIGKILL, "KILL"}, {SIGUSR1, "USR1"},
+      {SIGSEGV, "SEGV"}, {SIGUSR2, "USR2"}, {SIGPIPE, "PIPE"}, {SIGALRM, "ALRM"}, {SIGTERM, "TERM"},
+      {SIGSTOP, "STOP"}, {SIGTSTP, "TSTP"}, {SIGTTIN, "TTIN"}, {SIGTTOU, "TTOU"}, {SIGXCPU, "XCPU"},
+      {SIGXFSZ, "XFSZ"}, {SIGSYS, "SYS"}};
+  const auto name = names.find(signal);
+  if (name == names.end()) return fmt::format("signal {}", signal);
+  return fmt::format("signal {} (SIG{})", signal, name->second);
 }
 
 }  // namespace lockstep::cli

@@ -154,7 +154,8 @@ Pixels decode_gif(std::string_view file, const DecodeOptions& options) {
   const Size2d size = frame.box.size;
   const bool covers = size.width == frame.screen.width && size.height == frame.screen.height;
   Pixels pixels = covers ? Pixels(size.width, size.height)
-                         : blank_pixels(frame.screen, std::ssize(indices), frame.palette[frame.surround], options);
+                         : blank_pixels(frame.screen, std::ssize(indices),
+                                        frame.palette[frame.surround], options);
 
   const uint8_t* index = indices.data();
   const auto paint_pass = [&](int64_t first_row, int64_t step) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
 
 #include "lockstep/autograd/autocast.h"
@@ -56,6 +57,8 @@ class Plans : public ::testing::TestWithParam<int> {
 };
 
 TEST_P(Plans, ExistForEachModelAndPrecision) {
+  if (architectures[GetParam()] >= 1000 && CUDART_VERSION < 12080)
+    GTEST_SKIP() << "Blackwell needs CUDA 12.8";
   const Device gpu = Device::cuda(GetParam());
   std::vector<Model> models = models_on(gpu);
   for (const auto& [name, dtype, tf32, oldest_architecture] : precisions) {
@@ -89,11 +92,11 @@ INSTANTIATE_TEST_SUITE_P(For, Plans, ::testing::Range(0, int{architectures.size(
 int64_t workspace_within(int64_t memory_mb, int unused_gpu) {
   const stand_in::ScopedSettings scope([&](stand_in::Settings& settings) {
     settings.gpus = unused_gpu + 1;
-    settings.architectures = {900};
+    settings.architectures = {750};
     settings.memory_mb = memory_mb;
     settings.skip_arithmetic = settings.skip_kernels = true;
   });
-  const TensorOptions options{DType::float16, Device::cuda(unused_gpu), Layout::channels_last};
+  const TensorOptions options{DType::float32, Device::cuda(unused_gpu), Layout::channels_last};
   stand_in::reset_counters();
   conv2d(Tensor::empty({64, 3, 224, 224}, options), Tensor::empty({64, 3, 7, 7}, options), {},
          {.stride = 2, .padding = 3});
@@ -102,10 +105,10 @@ int64_t workspace_within(int64_t memory_mb, int unused_gpu) {
 
 TEST(PlanChoice, AnEngineWhoseWorkspaceDoesNotFitGivesWayToTheNext) {
   const int64_t first_choice = workspace_within(8192, 8);
-  ASSERT_GT(first_choice, 16 << 20);
-  // The input takes 19 MiB, and the result and the trial's result 98 each.
+  ASSERT_GT(first_choice, 100 << 20);
+  // The input takes 37 MiB, and the result and the trial's result 196 each.
   ::testing::internal::CaptureStderr();
-  EXPECT_LT(workspace_within(128 + 98, 9), first_choice);
+  EXPECT_LT(workspace_within(512, 9), first_choice);
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("bits may differ"));
 }
 
