@@ -233,10 +233,10 @@ TEST_F(GpuCheck, PackedAndMovedItRunsItsProgramsAndSaysThatThereIsNoGpu) {
 TEST_F(GpuCheck, APackedProgramGetsTheSignalsAndGivesTheStatus) {
   const fs::path packed = pack(build_of_shells(0));
   fs::create_directory(folder / "tmp");
-  Subprocess program({packed, "--run", "train_cifar", "-c",
-                      "trap 'exit 7' USR1; test -x $(command -v gpu_tests) && echo ready; "
-                      "while sleep 0.01; do :; done"},
-                     {{"TMPDIR", folder / "tmp"}});
+  const std::string script =
+      "trap 'exit 7' USR1; test -x $(command -v gpu_tests) && echo ready; "
+      "while sleep 0.01; do :; done";
+  Subprocess program({packed, "--run", "train_cifar", "-c", script}, {{"TMPDIR", folder / "tmp"}});
   const auto soon = [](const auto& condition) {
     for (int tries = 0; tries < 3000 && !condition(); ++tries)
       std::this_thread::sleep_for(std::chrono::milliseconds(10));

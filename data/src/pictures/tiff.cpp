@@ -47,6 +47,13 @@ bool strile_decodes(TIFF* tiff, uint32_t strile) {
   }
 }
 
+int plane_count(const TIFFRGBAImage& image) {
+  if (image.isContig != 0) return 1;
+  const bool one_colour =
+      image.photometric <= PHOTOMETRIC_MINISBLACK || image.photometric == PHOTOMETRIC_PALETTE;
+  return (one_colour ? 1 : 3) + (image.alpha != 0 ? 1 : 0);
+}
+
 /// Whether every strile that `image` will read decodes. Its handle is left as it was.
 bool rehearse_tiff(TiffStream& stream, const TIFFRGBAImage& image) {
   const TiffStream::Handle handle = stream.open(true);
@@ -69,10 +76,7 @@ bool rehearse_tiff(TiffStream& stream, const TIFFRGBAImage& image) {
   if (tiled) TIFFGetField(tiff, TIFFTAG_TILEWIDTH, &width);
   TIFFGetField(tiff, tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, &height);
   if (width == 0 || height == 0) return false;
-  const bool one_colour =
-      image.photometric <= PHOTOMETRIC_MINISBLACK || image.photometric == PHOTOMETRIC_PALETTE;
-  const int planes = image.isContig != 0 ? 1 : (one_colour ? 1 : 3) + (image.alpha != 0 ? 1 : 0);
-  for (int plane = 0; plane < planes; ++plane) {
+  for (int plane = 0; plane < plane_count(image); ++plane) {
     for (int64_t y = 0; y < image.height; y += height) {
       for (int64_t x = 0; x < image.width; x += width) {
         const uint32_t strile =

@@ -65,10 +65,11 @@ class Tracer::Recorder {
 
   void push(Activity activity, std::string name) {
     if (!step) return;
+    Span span{activity, std::move(name), *step};
     const Moment now = end_top();
     // Between the last gradient and the end of the pass, starting a collective is part of its wait.
     const bool follows_on = outside_pass_ && stack_.empty() && activity == Activity::wait;
-    stack_.push_back({{activity, std::move(name), *step}});
+    stack_.push_back({std::move(span)});
     begin_top(follows_on ? latest_end_ : now);
   }
 
