@@ -48,7 +48,7 @@ int available_cores() {
 
 int threads() {
   static const int from_environment = threads_from_environment();
-  if (const int chosen = chosen_threads; chosen > 0) return chosen;
+  if (const int count = chosen_threads; count > 0) return count;
   if (from_environment > 0) return from_environment;
   return std::max(1, available_cores() / processes_on_machine);
 }

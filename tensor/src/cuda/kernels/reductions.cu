@@ -80,9 +80,9 @@ void reduce_once(const Stream& stream, Grid grid, Tensor& out, ReduceOp op, cons
 
 void CudaBackend::reduce(Tensor& out, ReduceOp op, const Tensor& x) {
   // A second stage would not know the rows that the first one's values came from.
-  const int64_t most_parts = op == ReduceOp::argmax ? 1 : 512;
+  const int64_t part_limit = op == ReduceOp::argmax ? 1 : 512;
   const Grid grid =
-      grid_over(x.size(1), x.size(2), {.rows_per_thread = 16, .blocks_in_y = most_parts});
+      grid_over(x.size(1), x.size(2), {.rows_per_thread = 16, .blocks_in_y = part_limit});
   if (grid.blocks.y == 1) return reduce_once(stream_, grid, out, op, x);
 
   const DType wide = is_floating(x.dtype()) ? DType::float32 : DType::int64;
