@@ -36,12 +36,18 @@ Arguments own_arguments(const Arguments& all) {
   return own;
 }
 
+void refuse_unknown_flag(const CLI::App& parser) {
+  const Arguments unparsed = parser.remaining();
+  if (!unparsed.empty() && unparsed.front().starts_with('-'))
+    internal::reject("unknown flag {}", unparsed.front());
+}
+
 /// PROGRAM and its arguments, as typed. They follow "--", or start at the first word that is no
 /// flag.
 Arguments trailing_command(const CLI::App& parser, const Arguments& all) {
+  refuse_unknown_flag(parser);
   auto start = std::ranges::find(all, "--");
   if (const Arguments unparsed = parser.remaining(); !unparsed.empty()) {
-    if (unparsed.front().starts_with('-')) internal::reject("unknown flag {}", unparsed.front());
     start -= std::ssize(unparsed);
   } else if (start != all.end()) {
     ++start;
@@ -70,7 +76,9 @@ void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
              "The number of machines, each with a launcher and N ranks (default 1)");
   add_number("--node-rank", options->node_rank, "I", 0, max_nodes - 1,
              "This machine's number, from 0 to M - 1");
-  parser->add_option("--master-addr", options->master_address, "The address of node 0")
+  // Given the optional itself, CLI11 2.7 would take an empty address for none.
+  const auto set_address = [options](const std::string& host) { options->master_address = host; };
+  parser->add_option_function<std::string>("--master-addr", set_address, "The address of node 0")
       ->option_text("HOST");
   add_number("--master-port", options->master_port, "PORT", 1, 65535,
              "Rank 0's port (default: a free one, or 29500 on several machines)");
@@ -168,6 +176,7 @@ Outcome run(const Arguments& arguments) {
   } catch (const CLI::Success& help_or_version) {
     return {.status = app.exit(help_or_version)};
   } catch (const CLI::ParseError& error) {
+    refuse_unknown_flag(*app.get_subcommand("launch"));  // It may have hidden the flags after it.
     internal::reject("{} (see --help)", error.what());
   }
   // A launcher's result is its job's, whoever reads the output.

@@ -15,7 +15,8 @@ target_compile_definitions(
   package_tests
   PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}"
           CMAKE_PROGRAM="${CMAKE_COMMAND}" CPACK_PROGRAM="${CMAKE_CPACK_COMMAND}"
-          CMAKE_GENERATOR="${CMAKE_GENERATOR}" COMPILER="${CMAKE_CXX_COMPILER}")
+          CMAKE_GENERATOR="${CMAKE_GENERATOR}" COMPILER="${CMAKE_CXX_COMPILER}"
+          FROM_CONDA=$<BOOL:${LOCKSTEP_CONDA_PREFIX}> OWN_GLOO=$<BOOL:${LOCKSTEP_HAS_OWN_GLOO}>)
 add_dependencies(package_tests lockstep_cli)
 if(LOCKSTEP_HAS_CUDA)
   target_sources(package_tests PRIVATE cuda_search_test.cpp)

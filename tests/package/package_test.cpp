@@ -120,15 +120,17 @@ TEST(Cpack, TheArchiveHoldsTheWholeProduct) {
 }
 
 TEST(Cpack, TheDebianPackageHoldsItTooAndNamesItsDependencies) {
+#if FROM_CONDA
+  GTEST_SKIP() << "a Debian package needs Debian's libraries";
+#endif
   if (run({"sh", "-c", "command -v dpkg-shlibdeps && command -v file"}).status != 0) {
     GTEST_SKIP() << "a Debian package needs dpkg-shlibdeps and file";
   }
   const TempFolder folder;
   const fs::path package = pack("DEB", folder);
   const std::string depends = output_of({"dpkg-deb", "--field", package, "Depends"});
-  for (const char* name : {"libc6", "libgloo-dev"}) {
-    EXPECT_THAT(depends, HasSubstr(name));
-  }
+  EXPECT_THAT(depends, HasSubstr("libc6"));
+  EXPECT_EQ(depends.find("libgloo-dev") == std::string::npos, OWN_GLOO == 1) << depends;
   output_of({"dpkg-deb", "--extract", package, folder / "root"});
   expect_whole_product(folder / "root/usr");
 }
