@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -23,9 +24,13 @@ using namespace std::chrono_literals;
 
 namespace {
 
+/// One for each other rank. A write to a lost peer holds its context's lock until Gloo's thread has
+/// done a round, and with a shared context that thread could be waiting for the lock.
+using Contexts = std::map<int, std::shared_ptr<gloo::transport::Context>>;
+
 /// Gloo's connections, and the buffers that abort() has to wake. Transfers keep it alive.
 struct Mesh {
-  std::shared_ptr<gloo::transport::Context> context;
+  Contexts contexts;
   std::mutex mutex;
   std::set<UnboundBuffer*> buffers;
   bool aborted = false;
@@ -40,7 +45,8 @@ class GlooTransfer final : public Transfer {
       : mesh_(std::move(mesh)),
         direction_(direction),
         peer_(message.peer),
-        buffer_(mesh_->context->createUnboundBuffer(message.bytes.data(), message.bytes.size())) {
+        buffer_(mesh_->contexts.at(peer_)->createUnboundBuffer(message.bytes.data(),
+                                                               message.bytes.size())) {
     const std::scoped_lock lock(mesh_->mutex);
     if (mesh_->aborted) fail("the process group was closed");
     const auto slot = static_cast<uint64_t>(channel);
@@ -125,11 +131,10 @@ std::string addresses_key(int rank) {
 }
 
 /// Makes our end of the connection to each other rank. Returns their addresses, one after another.
-std::string create_pairs(gloo::transport::Context& context) {
+std::string create_pairs(const Contexts& contexts) {
   std::string addresses;
-  for (int peer = 0; peer < context.size; ++peer) {
-    if (peer == context.rank) continue;
-    const std::vector<char> address = context.createPair(peer)->address().bytes();
+  for (const auto& [peer, context] : contexts) {
+    const std::vector<char> address = context->createPair(peer)->address().bytes();
     addresses.append(address.begin(), address.end());
   }
   return addresses;
@@ -168,13 +173,17 @@ std::unique_ptr<Transport> connect_gloo(const Membership& membership, const Gloo
                                         const std::stop_token& failure) {
   ignore_sigpipe();
   auto mesh = std::make_shared<Mesh>();
-  mesh->context = open_device(endpoint)->createContext(membership.rank, membership.size);
-  // Gloo waits five times its timeout for a connection. Its later waits get our own deadlines.
-  mesh->context->setTimeout(std::max<std::chrono::milliseconds>(deadline.remaining(), 1s) / 5);
-  const std::string own = create_pairs(*mesh->context);
-  store.insert(addresses_key(membership.rank), own);
+  const auto device = open_device(endpoint);
   for (int peer = 0; peer < membership.size; ++peer) {
     if (peer == membership.rank) continue;
+    const auto context = device->createContext(membership.rank, membership.size);
+    // Gloo waits five times its timeout for a connection. Its later waits get our own deadlines.
+    context->setTimeout(std::max<std::chrono::milliseconds>(deadline.remaining(), 1s) / 5);
+    mesh->contexts[peer] = context;
+  }
+  const std::string own = create_pairs(mesh->contexts);
+  store.insert(addresses_key(membership.rank), own);
+  for (const auto& [peer, context] : mesh->contexts) {
     const std::string theirs = wait_for_addresses(store, peer, deadline, failure);
     if (theirs.size() != own.size()) {
       lockstep::internal::reject(
@@ -182,7 +191,7 @@ std::unique_ptr<Transport> connect_gloo(const Membership& membership, const Gloo
           "one",
           membership.rank, peer);
     }
-    connect_pair(*mesh->context, peer, theirs);
+    connect_pair(*context, peer, theirs);
   }
   return std::make_unique<GlooTransport>(std::move(mesh));
 }

@@ -108,7 +108,7 @@ TEST(PlanChoice, AnEngineWhoseWorkspaceDoesNotFitGivesWayToTheNext) {
   ASSERT_GT(first_choice, 100 << 20);
   // The input takes 37 MiB, and the result and the trial's result 196 each.
   ::testing::internal::CaptureStderr();
-  EXPECT_LT(workspace_within(512, 9), first_choice);
+  EXPECT_LT(workspace_within(640, 9), first_choice);
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("bits may differ"));
 }
 
