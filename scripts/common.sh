@@ -125,7 +125,7 @@ configure() {
   fi
   # CMake refuses to change the generator of a folder that it has set up before.
   if [[ ! -f $cache ]] && has_command ninja; then generator=(-G Ninja); fi
-  cmake -S . -B "$build_dir" "${generator[@]}" --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+  cmake -S . -B "$build_dir" "${generator[@]}" --log-level=NOTICE -DCMAKE_BUILD_TYPE=Release \
     -DLOCKSTEP_BUILD_APPS=ON -DLOCKSTEP_BUILD_TESTS=ON "$@"
 }
 
