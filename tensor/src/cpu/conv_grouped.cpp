@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cpu/conv.h"
+#include "cpu/images.h"
 #include "cpu/parallel.h"
 #include "cpu/slabs.h"
 
@@ -70,17 +71,18 @@ void apply_stencil(Tensor& target, const Tensor& source, const Tensor& bias,
   shifts.resize(shifts.size() + max_lanes);  // A slab may start in the middle of a vector.
 
   auto* first_target = target.mutable_data<float>();
-  ThreadScratch band(stencil.band_floats());
+  ThreadScratch bands(stencil.band_floats());
+  const Images<const float> images = readable_images(source);
   const int64_t tasks_per_block = pass.slabs_by_task.count();
   parallel_for(stencil.block_count() * tasks_per_block, [&](int64_t task) {
+    float* const band = bands.get();
     const int64_t index = task / tasks_per_block;
     const Stencil::Block block = stencil.block(index);
     const Range some = pass.slabs_by_task[task % tasks_per_block];
     for (int64_t slab = some.begin; slab < some.end; ++slab) {
-      slabs.copy_band(band.get(), source, stencil, block, slab);
+      slabs.copy_band(band, images, stencil, block, slab);
       const float* panel = first_panel + slab * pass.panel_floats();
-      const auto [read, written] =
-          pass.needed_after(index, slab, source.data<float>(), first_target);
+      const auto [read, written] = pass.needed_after(index, slab, images.first, first_target);
       const int64_t phases = std::ssize(stencil.phases());
       for (int64_t i = 0; i < phases; ++i) {
         const Stencil::Phase& phase = stencil.phases()[i];
@@ -89,7 +91,7 @@ void apply_stencil(Tensor& target, const Tensor& source, const Tensor& bias,
           kernels().gemm(
               {.c = {first_target + stencil.target_floats(block).begin + slabs[slab].begin,
                      phase.targets.data()},
-               .a = {band.get(), phase.corners.data(), phase.taps.data()},
+               .a = {band, phase.corners.data(), phase.taps.data()},
                .b = {panel, slabs.width()},
                .rows = pixels,
                .columns = slabs[slab].size(),
@@ -171,35 +173,37 @@ class GroupedConv final : public ConvAlgorithm {
             ? std::max<int64_t>(floats_per_lanewise_block / slabs.pixel_layout().floats(), 16)
             : floats_per_depth_block / width;
     const Offsets sum_rows = multiples_of(width, pass.taps);
-    ThreadScratch band(stencil.band_floats());
-    ThreadScratch grad_panel(std::ssize(windows.corners) * width);
+    const Images<const float> images = readable_images(input);
+    const auto* first_grad = grad.data<float>();
+    ThreadScratch bands(stencil.band_floats());
+    ThreadScratch grad_panels(std::ssize(windows.corners) * width);
     ThreadScratch sums(pass.slabs_by_task.piece_size * pass.panel_floats());
     parallel_for(chunks.count() * tasks_per_chunk, [&](int64_t task) {
       const int64_t chunk = task / tasks_per_chunk;
       const Range some = pass.slabs_by_task[task % tasks_per_chunk];
-      const auto sums_of = [&](int64_t slab) {
-        return sums.get() + (slab - some.begin) * pass.panel_floats();
+      float* const band = bands.get();
+      float* const grad_panel = grad_panels.get();
+      const auto sums_of = [&, first = sums.get()](int64_t slab) {
+        return first + (slab - some.begin) * pass.panel_floats();
       };
       for (int64_t index = chunks[chunk].begin; index < chunks[chunk].end; ++index) {
         const Stencil::Block block = stencil.block(index);
         const int64_t pixels = stencil.pixels_in(block, windows);
-        const float* grad_rows = grad.data<float>() + stencil.target_floats(block).begin;
+        const float* grad_rows = first_grad + stencil.target_floats(block).begin;
         for (int64_t slab = some.begin; slab < some.end; ++slab) {
-          slabs.copy_band(band.get(), input, stencil, block, slab);
-          kernels().pad_rows({grad_panel.get(), width},
-                             {grad_rows + slabs[slab].begin, grad.size(1)}, pixels,
-                             slabs[slab].size());
+          slabs.copy_band(band, images, stencil, block, slab);
+          kernels().pad_rows({grad_panel, width}, {grad_rows + slabs[slab].begin, grad.size(1)},
+                             pixels, slabs[slab].size());
           kernels().gemm({.c = {sums_of(slab), sum_rows.data()},
-                          .a = {band.get(), windows.taps.data(), windows.corners.data()},
-                          .b = {grad_panel.get(), width},
+                          .a = {band, windows.taps.data(), windows.corners.data()},
+                          .b = {grad_panel, width},
                           .rows = pass.taps,
                           .columns = slabs[slab].size(),
                           .depth = pixels,
                           .accumulate = index > chunks[chunk].begin,
                           .lanewise = slabs.are_lanewise(),
                           .depth_block = depth_block,
-                          .needed_soon = pass.needed_after(index, slab, input.data<float>(),
-                                                           grad.data<float>())});
+                          .needed_soon = pass.needed_after(index, slab, images.first, first_grad)});
         }
       }
       for (int64_t slab = some.begin; slab < some.end; ++slab) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/images.h"
-
 namespace lockstep::cpu {
 
 Slabs::Slabs(int64_t source_channels, int64_t target_channels, int64_t groups, int64_t kernel_taps)
@@ -21,11 +19,11 @@ Slabs::Slabs(int64_t source_channels, int64_t target_channels, int64_t groups, i
   }
 }
 
-void Slabs::copy_band(float* band, const Tensor& source, const Stencil& stencil,
+void Slabs::copy_band(float* band, Images<const float> source, const Stencil& stencil,
                       const Stencil::Block& block, int64_t slab) const {
   const Range targets = slabs_[slab];
   const int64_t group = targets.begin / targets_;
-  Band wanted{.images = readable_images(source),
+  Band wanted{.images = source,
               .samples = block.samples,
               .rows = stencil.band_rows(block),
               .columns = stencil.band_columns(),

@@ -23,7 +23,7 @@ class Slabs {
   Stencil::PixelLayout pixel_layout() const { return {sources_, lanewise_ ? max_lanes : 1}; }
 
   /// Copies what a slab reads for a block.
-  void copy_band(float* band, const Tensor& source, const Stencil& stencil,
+  void copy_band(float* band, Images<const float> source, const Stencil& stencil,
                  const Stencil::Block& block, int64_t slab) const;
 
  private:
