@@ -294,6 +294,7 @@ TEST(GroupedConv, WithSeveralBlocksOfRowsOrSamplesOrFilters) {
           {{1, 2, 97, 95}, 2, square({.kernel = 2, .stride = 3, .padding = 2, .dilation = 2}), 2},
           {{401, 4, 5, 5}, 4, three_by_three(), 2},
           {{2, 24, 13, 13}, 24, three_by_three(), 3},
+          {{2, 24, 13, 13}, 24, three_by_three(), 6},
           {{3, 140, 5, 5}, 150, halving, 2},
           {{2, 600, 3, 3}, 600, square({.kernel = 1}), 2},
           {{1, 700, 7, 7}, 700, square({.kernel = 7, .padding = 1}), 700},

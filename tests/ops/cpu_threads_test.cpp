@@ -108,6 +108,7 @@ void for_each_grouped_layer(
   check({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}}, convolution({.padding = 1, .groups = 35}));
   check({{2, 19, 97, 95}, {38, 1, 5, 5}, {38}}, convolution({.stride = 2, .groups = 19}));
   check({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
+  check({{5, 32, 15, 15}, {32, 4, 13, 13}, {32}}, convolution({.padding = 6, .groups = 8}));
   check({{5, 32, 15, 15}, {32, 8, 9, 9}, {32}}, convolution({.padding = 4, .groups = 4}));
   check({{9, 140, 13, 13}, {150, 70, 3, 3}, {150}}, convolution({.padding = 1, .groups = 2}));
   check({{9, 900, 14, 14}, {120, 300, 1, 1}, {120}}, convolution({.groups = 3}));

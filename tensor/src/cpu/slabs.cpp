@@ -9,7 +9,7 @@ Slabs::Slabs(int64_t source_channels, int64_t target_channels, int64_t groups, i
     : sources_(source_channels / groups),
       targets_(target_channels / groups),
       // Sources that outnumber the targets are slow to spread, which only many taps repay.
-      lanewise_(2 * targets_ <= max_lanes && sources_ <= std::max(targets_, kernel_taps)) {
+      lanewise_(4 * targets_ <= max_lanes && sources_ <= std::max(targets_, kernel_taps)) {
   const Pieces wholes(target_channels, lanewise_ ? target_channels : targets_);
   const int64_t widest =
       lanewise_ ? max_lanes : round_up(even_pieces(targets_, panel_width).piece_size, max_lanes);
