@@ -12,8 +12,8 @@ set(sources
     datasets.cpp details.cpp device.cpp dummy_data.cpp flags.cpp gpu_processes.cpp
     image_sizes.cpp loss_log.cpp model_card.cpp networks.cpp nohup.cpp observer.cpp plan.cpp
     provenance.cpp rank.cpp recipe.cpp reporter.cpp reproduction.cpp resume.cpp run.cpp run_files.cpp
-    run_folder.cpp shard.cpp sharding.cpp simulated_link.cpp stop_signal.cpp tensorboard.cpp
-    text_file.cpp trainer.cpp training.cpp validate.cpp weights.cpp
+    run_folder.cpp shard.cpp sharding.cpp signal_name.cpp simulated_link.cpp stop_signal.cpp
+    tensorboard.cpp text_file.cpp trainer.cpp training.cpp validate.cpp weights.cpp
     explain/plan_text.cpp explain/time_splitter.cpp explain/time_text.cpp)
 list(TRANSFORM sources PREPEND train/)
 find_package(Iconv REQUIRED)

@@ -14,6 +14,7 @@
 #include "train/gpu_processes.h"
 #include "train/run_files.h"
 #include "train/shell.h"
+#include "train/signal_name.h"
 #include "train/training.h"
 #include "train/validate.h"
 

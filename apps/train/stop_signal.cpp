@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "train/nohup.h"
+#include "train/signal_name.h"
 
 namespace lockstep::train {
 namespace {
@@ -57,11 +58,6 @@ void catch_signal(int number) {
 }
 
 }  // namespace
-
-std::string_view signal_name(int number) {
-  if (number == SIGHUP) return "SIGHUP";
-  return number == SIGINT ? "SIGINT" : "SIGTERM";
-}
 
 void exit_on_stop_signals() {
   handle_stop_signals(exit_at_once);

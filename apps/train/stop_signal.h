@@ -3,13 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "lockstep/dist/process_group.h"
 
 namespace lockstep::train {
-
-std::string_view signal_name(int number);
 
 /// While there is nothing to save, a signal ends the process with a line that names it.
 void exit_on_stop_signals();

@@ -1,7 +1,6 @@
 #include "launch/signals.h"
 
 #include <array>
-#include <map>
 #include <string_view>
 
 #include <fmt/format.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "train/nohup.h"
+#include "train/signal_name.h"
 
 namespace lockstep::cli {
 namespace {
@@ -53,16 +53,9 @@ void restore_default_signals() {
 }
 
 std::string describe_signal(int signal) {
-  // The C library has these names only from glibc 2.32 on.
-  static const std::map<int, std::string_view> names = {
-      {SIGHUP, "HUP"},   {SIGINT, "INT"},   {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},   {SIGTRAP, "TRAP"},
-      {SIGABRT, "ABRT"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},   {SIGKILL, "KILL"}, {SIGUSR1, "USR1"},
-      {SIGSEGV, "SEGV"}, {SIGUSR2, "USR2"}, {SIGPIPE, "PIPE"}, {SIGALRM, "ALRM"}, {SIGTERM, "TERM"},
-      {SIGSTOP, "STOP"}, {SIGTSTP, "TSTP"}, {SIGTTIN, "TTIN"}, {SIGTTOU, "TTOU"}, {SIGXCPU, "XCPU"},
-      {SIGXFSZ, "XFSZ"}, {SIGSYS, "SYS"}};
-  const auto name = names.find(signal);
-  if (name == names.end()) return fmt::format("signal {}", signal);
-  return fmt::format("signal {} (SIG{})", signal, name->second);
+  const std::string_view name = train::signal_name(signal);
+  if (name.empty()) return fmt::format("signal {}", signal);
+  return fmt::format("signal {} ({})", signal, name);
 }
 
 }  // namespace lockstep::cli
