@@ -1,7 +1,8 @@
 lockstep_add_module(
   data
   USES tensor
-  SOURCES dataset.cpp
+  SOURCES batch.cpp
+          dataset.cpp
           sampler.cpp
           download/download.cpp
           download/fetch.cpp

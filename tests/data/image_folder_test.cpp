@@ -123,6 +123,16 @@ TEST_F(ImageFolder, APipeAndADanglingLinkAreBadPictures) {
   EXPECT_THROW(data::ImageFolder(train).get(2), data::BadPicture);
 }
 
+TEST_F(ImageFolder, NamesItsSamplesAndHashesClassesPathsAndTheStartsOfFiles) {
+  write_file(train / "a/0.jpg", "first");
+  write_file(train / "b/1.jpg", std::string(20'000, 'x'));
+  const data::ImageFolder set(train);
+  EXPECT_EQ(set.sample_path(1), (train / "b/1.jpg").string());
+  EXPECT_EQ(set.sample_name(1), "train/b/1.jpg");
+  EXPECT_EQ(set.content_fingerprint(),
+            "762098167a1b4609f1ae3a38da46a55f810ecfb2399c75e714ee123748653bbe");
+}
+
 TEST_F(ImageFolder, TheLoaderStopsReplacesOrLeavesOutBadPictures) {
   add({"a/0.jpg", "a/1bad.jpg", "a/2bad.jpg", "a/3bad.jpg", "b/4.jpg", "b/5bad.jpg"});
   const data::ImageFolder set(train);

@@ -6,6 +6,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "lockstep/data/picture_file.h"
+
 #include "data/fixtures.h"
 #include "support/errors.h"
 
@@ -197,6 +199,85 @@ TEST(Loader, NamesSamplesThatCannotBeStacked) {
   EXPECT_THAT(error([](const Tensor& image, Rng&) { return image.squeeze(0); }),
               HasSubstr("sample 0 is uint8 [28, 28]"));
   EXPECT_THAT(error([](const Tensor&, Rng&) { return Tensor(); }), HasSubstr("undefined"));
+}
+
+/// A sample with a negative label is a bad picture.
+struct Listed : data::Dataset {
+  explicit Listed(std::vector<data::Sample> all) : samples(std::move(all)) {}
+  int64_t size() const override { return std::ssize(samples); }
+  data::Sample get(int64_t index) const override {
+    if (samples[index].label < 0) throw data::BadPicture("unreadable");
+    return samples[index];
+  }
+
+  std::vector<data::Sample> samples;
+};
+
+TEST(Loader, StacksNamedTensorsOfAnyTypeAndShape) {
+  for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16, DType::int64,
+                            DType::int32, DType::uint8}) {
+    for (const Shape& shape : {Shape{5}, {5, 5}, {5, 0, 5}, {5, 2, 3, 5}, {5, 2, 1, 3, 5}}) {
+      const Tensor values = Tensor::arange(shape.numel()).to(dtype).reshape(shape);
+      const data::TensorDictDataset dataset({{"x", values}, {"y", values.transpose(0, -1)}});
+      const Batch batch = whole(
+          dataset, {.transform = data::random_horizontal_flip(), .normalize = {.mean = {1, 2, 3}}});
+      EXPECT_FALSE(batch.images.defined());
+      EXPECT_EQ(batch.size(), 5);
+      for (const auto& [name, expected] : dataset.tensors()) {
+        EXPECT_EQ(batch.at(name).dtype(), dtype);
+        EXPECT_EQ(batch.at(name).shape(), shape);
+        EXPECT_EQ(batch.at(name).to_vector(), expected.to_vector());
+      }
+    }
+  }
+}
+
+TEST(Loader, GoesThroughAnEpochWithoutImages) {
+  const data::TensorDictDataset dataset({{"id", Tensor::arange(7)}});
+  const DistributedSampler sampler(7);
+  Loader loader(dataset, sampler, {.batch_size = 3});
+  std::vector<int64_t> seen;
+  for (const Batch& batch : loader.epoch(2)) {
+    for (const int64_t id : batch.at("id").to_vector<int64_t>()) seen.push_back(id);
+  }
+  EXPECT_EQ(seen, sampler.indices(2));
+}
+
+TEST(Loader, TransformsAndNormalizesOnlyTheImageAndLeavesOutWholeSamples) {
+  const Tensor picture = Tensor::from<uint8_t>({0, 255}, {1, 1, 2});
+  const data::Sample good{picture, 1, {{"mask", picture}}};
+  const Batch batch =
+      whole(Listed({{.label = -1}, good, good}), {.transform = data::random_horizontal_flip(1),
+                                                  .normalize = {.std = {0.5}},
+                                                  .on_bad_picture = data::OnBadPicture::leave_out});
+  EXPECT_EQ(batch.size(), 2);
+  EXPECT_THAT(batch.images.to_vector(), ElementsAre(2, 0, 2, 0));
+  EXPECT_THAT(batch.at("mask").to_vector(), ElementsAre(0, 255, 0, 255));
+}
+
+TEST(Loader, NamesTensorsThatCannotBeStacked) {
+  const Tensor two = Tensor::zeros({2});
+  const auto error = [&](const data::Sample& second) {
+    return error_from([&] { whole(Listed({{.tensors = {{"a", two}}}, second})); });
+  };
+  EXPECT_THAT(error({.tensors = {{"a", two}, {"b", two}}}),
+              HasSubstr("sample 1 has 'a', 'b', but sample 0 of the same batch has 'a'"));
+  EXPECT_THAT(error({.tensors = {{"b", two}}}), HasSubstr("sample 1 has 'b', but"));
+  EXPECT_THAT(error({.tensors = {{"a", Tensor::zeros({3})}}}),
+              HasSubstr("'a' is float32 [3] in sample 1, but float32 [2] in sample 0"));
+  EXPECT_THAT(error({.tensors = {{"a", Tensor::arange(2)}}}), HasSubstr("'a' is int64 [2]"));
+  EXPECT_THAT(error({.tensors = {{"a", Tensor()}}}), HasSubstr("'a' of sample 1 is undefined"));
+  EXPECT_THAT(error({.image = Tensor::zeros({}), .tensors = {{"a", two}}}),
+              HasSubstr("sample 0 of the same batch is without an image"));
+}
+
+TEST(Batch, CountsItsSamplesAndListsItsNames) {
+  const Batch batch{.tensors = {{"a", Tensor::zeros({3, 2})}, {"b", Tensor::zeros({3})}}};
+  EXPECT_EQ(batch.size(), 3);
+  EXPECT_EQ(Batch{.images = Tensor::zeros({4, 2})}.size(), 4);
+  EXPECT_EQ(Batch().size(), 0);
+  EXPECT_THAT(error_from([&] { batch.at("c"); }), HasSubstr("no tensor 'c'; it has 'a', 'b'"));
+  EXPECT_THAT(error_from([] { Batch().at("c"); }), HasSubstr("it has no named tensors"));
 }
 
 TEST(Loader, ResumesAnEpochAtAnyBatch) {

@@ -9,8 +9,8 @@
 
 namespace lockstep::data {
 
-/// Stacks the samples at `indices` and keeps their element type. Pictures are stored channels-last,
-/// and samples of other shapes row-major. If all are left out, the tensors are undefined.
+/// Stacks the samples at `indices` and keeps their element type. Those of three dimensions are
+/// stored channels-last, and others row-major. If all are left out, the tensors are undefined.
 Batch collate(const SampleReader& reader, int64_t epoch, std::span<const int64_t> indices);
 
 }  // namespace lockstep::data

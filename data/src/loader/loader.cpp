@@ -41,16 +41,26 @@ struct Loader::State {
     Batch batch = collate(reader, epoch, indices);
     if (batch.indices.empty()) return without_samples(std::move(batch.skipped));
     if (uploader) return upload(std::move(batch));
-    batch.images = normalize(std::move(batch.images));
+    if (batch.images.defined()) batch.images = normalize(std::move(batch.images));
     return [ready = std::move(batch)]() mutable { return std::move(ready); };
   }
 
   Prefetcher::Finish upload(Batch batch) const {
-    return [this, arrival = uploader->send({batch.images, batch.labels}),
-            indices = std::move(batch.indices), skipped = std::move(batch.skipped)] {
-      const std::vector<Tensor> tensors = arrival();
-      return Batch{normalize(tensors[0]), tensors[1], indices, skipped};
-    };
+    const bool has_images = batch.images.defined();
+    std::vector<Tensor> on_host;
+    if (has_images) on_host.push_back(std::exchange(batch.images, {}));
+    on_host.push_back(std::exchange(batch.labels, {}));
+    for (auto& [name, tensor] : batch.tensors) on_host.push_back(std::exchange(tensor, {}));
+
+    return
+        [this, has_images, arrival = uploader->send(on_host), ready = std::move(batch)]() mutable {
+          const std::vector<Tensor> on_gpu = arrival();
+          auto next = on_gpu.begin();
+          if (has_images) ready.images = normalize(*next++);
+          ready.labels = *next++;
+          for (auto& [name, tensor] : ready.tensors) tensor = *next++;
+          return std::move(ready);
+        };
   }
 
   Prefetcher::Finish without_samples(std::vector<SkippedSample> skipped) const {

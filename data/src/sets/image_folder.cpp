@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <deque>
+#include <fstream>
 #include <map>
 #include <string_view>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
 #include "lockstep/internal/escape.h"
 
 #include "sets/folder_walk.h"
@@ -169,6 +171,34 @@ Sample ImageFolder::get(int64_t index) const {
 
 std::vector<std::string> ImageFolder::class_names() const {
   return index_->classes;
+}
+
+// Checkpoints hold this hash, so what goes into it cannot change.
+std::string ImageFolder::content_fingerprint() const {
+  constexpr int64_t most_files_read = 256;
+  std::string start(size_t{16} << 10, '\0');
+  internal::Digest digest;
+  for (const std::string& name : class_names()) digest.add(name + '\0');
+  const int64_t count = std::ssize(index_->files);
+  const int64_t stride = (count + most_files_read - 1) / most_files_read;
+  for (int64_t index = 0; index < count; ++index) {
+    const std::string path = relative_path(index);
+    digest.add(path + '\0');
+    std::error_code left_to_the_loader;
+    if (index % stride != 0 || !fs::is_regular_file(folder() / path, left_to_the_loader)) continue;
+    std::ifstream file(folder() / path, std::ios::binary);
+    file.read(start.data(), std::ssize(start));
+    digest.add({start.data(), static_cast<size_t>(file.gcount())});
+  }
+  return digest.finish();
+}
+
+std::string ImageFolder::sample_path(int64_t index) const {
+  return folder() / relative_path(index);
+}
+
+std::string ImageFolder::sample_name(int64_t index) const {
+  return folder().filename() / relative_path(index);
 }
 
 const fs::path& ImageFolder::folder() const {

@@ -43,6 +43,7 @@ class Slot {
     size_t filled = 0;
     for (const Tensor& tensor : tensors) {
       forms_.push_back({tensor.shape(), tensor.strides(), tensor.dtype()});
+      if (tensor.numel() == 0) continue;
       std::memcpy(pinned_ + filled, address_of(tensor), tensor.nbytes());
       filled += tensor.nbytes();
     }
@@ -59,6 +60,7 @@ class Slot {
          const auto& [shape, strides, dtype] : forms_) {
       Tensor& tensor = tensors.emplace_back(
           internal::TensorAccess::allocate(shape, strides, dtype, compute.device()));
+      if (tensor.numel() == 0) continue;
       compute.copy(mutable_address_of(tensor), next, tensor.nbytes(), cudaMemcpyDeviceToDevice);
       next += tensor.nbytes();
     }

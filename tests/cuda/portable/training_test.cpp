@@ -134,5 +134,42 @@ TEST(GpuLoader, GivesTheCpusBatchesToAConsumerThatNeverWaits) {
   });
 }
 
+TEST(GpuLoader, BringsNamedTensorsWithOrWithoutImages) {
+  struct WithImages : data::TensorDictDataset {
+    using TensorDictDataset::TensorDictDataset;
+    data::Sample get(int64_t index) const override {
+      data::Sample sample = TensorDictDataset::get(index);
+      sample.image = sample.tensors.at("bytes");
+      return sample;
+    }
+  };
+  const std::map<std::string, Tensor> tensors{
+      {"bytes", Tensor::arange(45).to(DType::uint8).reshape({5, 3, 1, 3})},
+      {"empty", Tensor::zeros({5, 0})},
+      {"ids", Tensor::arange(5)}};
+  const auto check = [&](const data::Dataset& dataset, bool has_images) {
+    const data::ValidationSampler in_order(5);
+    data::Loader loader(dataset, in_order, {.batch_size = 2, .device = gpu});
+    int64_t first = 0;
+    for (const data::Batch& batch : loader.epoch(0)) {
+      for (const auto& [name, all] : tensors) {
+        EXPECT_EQ(batch.at(name).device(), gpu);
+        EXPECT_EQ(batch.at(name).dtype(), all.dtype());
+        EXPECT_EQ(batch.at(name).to_vector(), all.slice(0, first, first + 2).to_vector());
+      }
+      ASSERT_EQ(batch.images.defined(), has_images);
+      if (has_images) {
+        EXPECT_TRUE(is_near(batch.images, batch.at("bytes") / 255, 0));
+      }
+      first += batch.size();
+    }
+    EXPECT_EQ(first, 5);
+  };
+  in_each_stream_order([&] {
+    check(data::TensorDictDataset(tensors), false);
+    check(WithImages(tensors), true);
+  });
+}
+
 }  // namespace
 }  // namespace lockstep::testing

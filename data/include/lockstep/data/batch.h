@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -20,7 +21,8 @@ struct SkippedSample {
 
 /// N samples. It unpacks into two, whatever else it holds: `const auto& [images, labels] = batch`.
 struct Batch {
-  /// float32, with N first. Pictures are N,C,H,W in the channels-last layout.
+  /// float32, with N first. Pictures are N,C,H,W in the channels-last layout. Undefined if the
+  /// samples have no image.
   Tensor images{};
   /// int64, of shape N.
   Tensor labels{};
@@ -28,6 +30,13 @@ struct Batch {
   std::vector<int64_t> indices{};
   /// The bad pictures that were replaced or left out, in the order that they were met.
   std::vector<SkippedSample> skipped{};
+  /// Each of Sample::tensors, stacked with N first. Those of four dimensions are channels-last.
+  std::map<std::string, Tensor> tensors{};
+
+  /// N.
+  int64_t size() const;
+  /// One of `tensors`. Throws if there is none of that name.
+  const Tensor& at(const std::string& name) const;
 
   template <size_t Index>
   Tensor& get() & {

@@ -34,6 +34,11 @@ class ImageFolder : public Dataset {
   int64_t size() const override;
   Sample get(int64_t index) const override;
   std::vector<std::string> class_names() const override;
+  /// Of the classes, every relative path, and the first 16 KiB of at most 256 evenly spaced files.
+  std::string content_fingerprint() const override;
+  std::string sample_path(int64_t index) const override;
+  /// From the parent of folder(), such as "train/cat/001.jpg".
+  std::string sample_name(int64_t index) const override;
 
   const std::filesystem::path& folder() const;
   /// From folder(), such as "cat/001.jpg".

@@ -27,7 +27,8 @@ enum class OnBadPicture {
   stop,
   /// Takes the next index that can be read, wrapping at the end, with that index's augmentation.
   replace,
-  /// The batch gets shorter. With no sample left it still arrives, with tensors of shape [0].
+  /// The batch gets shorter. With no sample left it still arrives, with images and labels of shape
+  /// [0] and no named tensors.
   leave_out,
 };
 
@@ -88,7 +89,7 @@ class Loader::Epoch {
     const Batch* operator->() const { return &batch_; }
     Iterator& operator++();
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_.images.defined(); }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_.labels.defined(); }
 
    private:
     friend class Epoch;
