@@ -1,6 +1,5 @@
 #include "lockstep/nn/optimizers.h"
 
-#include <algorithm>
 #include <cmath>
 #include <string_view>
 #include <utility>
@@ -21,21 +20,39 @@ void require_not_negative(std::string_view name, double value) {
           value);
 }
 
+std::vector<ParameterGroup> one_group(std::vector<Variable> parameters) {
+  return {ParameterGroup{.parameters = std::move(parameters)}};
+}
+
 }  // namespace
 
 Optimizer::Optimizer(std::vector<Variable> parameters, double lr)
-    : parameters_(std::move(parameters)) {
-  set_lr(lr);
-  require(!parameters_.empty(), "optimizer: there are no parameters");
-  for (auto parameter = parameters_.begin(); parameter != parameters_.end(); ++parameter) {
-    const auto position = parameter - parameters_.begin();
-    const Tensor value = parameter->value();
-    require(value.defined() && value.dtype() == DType::float32 && value.is_dense(),
-            "optimizer: parameter {} is not a dense float32 tensor", position);
-    require(std::none_of(parameters_.begin(), parameter,
-                         [&](const Variable& other) { return other.is_same(*parameter); }),
-            "optimizer: parameter {} is listed twice", position);
+    : Optimizer(one_group(std::move(parameters)), lr) {}
+
+void Optimizer::collect_parameters() {
+  std::vector<size_t> group_of;
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    const auto& [members, lr_scale, weight_decay] = groups_[group];
+    require_not_negative(fmt::format("the lr_scale of group {}", group), lr_scale);
+    require_not_negative(fmt::format("the weight decay of group {}", group),
+                         weight_decay.value_or(0));
+    for (const Variable& parameter : members) {
+      const size_t position = parameters_.size();
+      const Tensor value = parameter.value();
+      require(value.defined() && value.dtype() == DType::float32 && value.is_dense(),
+              "optimizer: parameter {} is not a dense float32 tensor", position);
+      for (size_t earlier = 0; earlier < position; ++earlier) {
+        if (!parameters_[earlier].is_same(parameter)) continue;
+        require(group_of[earlier] == group,
+                "optimizer: parameter {} is in both group {} and group {}", earlier,
+                group_of[earlier], group);
+        internal::fail("optimizer: parameter {} is listed twice", position);
+      }
+      parameters_.push_back(parameter);
+      group_of.push_back(group);
+    }
   }
+  require(!parameters_.empty(), "optimizer: there are no parameters");
 }
 
 void Optimizer::step_unless(const Tensor& skip) {
@@ -49,15 +66,24 @@ void Optimizer::zero_grad() {
 void Optimizer::set_lr(double lr) {
   require_not_negative("the learning rate", lr);
   lr_ = lr;
-  if (lr_on_device_.defined()) lr_on_device_.fill(lr);
+  for (auto& [scale, tensor] : lrs_on_device_) tensor.fill(lr * scale);
 }
 
 const Tensor& Optimizer::lr_on_device() {
+  return scaled_lr_on_device(1);
+}
+
+const Tensor& Optimizer::lr_on_device(size_t group) {
+  require(group < groups_.size(), "optimizer: there is no group {} among {}", group,
+          groups_.size());
+  return scaled_lr_on_device(groups_[group].lr_scale);
+}
+
+const Tensor& Optimizer::scaled_lr_on_device(double scale) {
   const Device device = parameters_.front().value().device();
-  if (!lr_on_device_.defined() || lr_on_device_.device() != device) {
-    lr_on_device_ = Tensor::full({}, lr_, {.device = device});
-  }
-  return lr_on_device_;
+  const auto found = lrs_on_device_.find(scale);
+  if (found != lrs_on_device_.end() && found->second.device() == device) return found->second;
+  return lrs_on_device_[scale] = Tensor::full({}, lr_ * scale, {.device = device});
 }
 
 size_t Optimizer::add_state(std::string name, StateKind kind) {
@@ -107,53 +133,63 @@ void Optimizer::load_state_dict(const StateDict& state) {
 }
 
 Sgd::Sgd(std::vector<Variable> parameters, const SgdOptions& options)
-    : Optimizer(std::move(parameters), options.lr), options_(options) {
-  require_not_negative("momentum", options.momentum);
-  require_not_negative("weight decay", options.weight_decay);
-  require(!options.nesterov || options.momentum > 0,
+    : Sgd(one_group(std::move(parameters)), options) {}
+
+void Sgd::check_options() const {
+  require_not_negative("momentum", options_.momentum);
+  require_not_negative("weight decay", options_.weight_decay);
+  require(!options_.nesterov || options_.momentum > 0,
           "optimizer: Nesterov needs a momentum above 0");
 }
 
 void Sgd::step_unless(const Tensor& skip) {
-  std::vector<ParameterUpdate> updates;
-  for (size_t i = 0; i < parameters().size(); ++i) {
-    const Variable& parameter = parameters()[i];
-    if (!parameter.grad().defined()) continue;
-    updates.push_back({parameter.value(), parameter.grad(),
-                       options_.momentum > 0 ? state(velocity_, i) : Tensor()});
+  size_t next = 0;
+  for (size_t g = 0; g < parameter_groups().size(); ++g) {
+    const ParameterGroup& group = parameter_groups()[g];
+    std::vector<ParameterUpdate> updates;
+    for (const Variable& parameter : group.parameters) {
+      const size_t i = next++;
+      if (!parameter.grad().defined()) continue;
+      updates.push_back({parameter.value(), parameter.grad(),
+                         options_.momentum > 0 ? state(velocity_, i) : Tensor()});
+    }
+    const double decay = group.weight_decay.value_or(options_.weight_decay);
+    internal::sgd_update(updates, {options_.momentum, decay, options_.nesterov},
+                         {lr_on_device(g), skip});
   }
-  internal::sgd_update(updates, {options_.momentum, options_.weight_decay, options_.nesterov},
-                       {lr_on_device(), skip});
 }
 
 Adam::Adam(std::vector<Variable> parameters, const AdamOptions& options)
-    : Optimizer(std::move(parameters), options.lr), options_(options) {
-  for (const double beta : {options.beta1, options.beta2}) {
+    : Adam(one_group(std::move(parameters)), options) {}
+
+void Adam::check_options() const {
+  for (const double beta : {options_.beta1, options_.beta2}) {
     require(0 <= beta && beta < 1, "optimizer: a beta must be from 0 to below 1, but is {}", beta);
   }
-  require_not_negative("epsilon", options.epsilon);
-  require_not_negative("weight decay", options.weight_decay);
+  require_not_negative("epsilon", options_.epsilon);
+  require_not_negative("weight decay", options_.weight_decay);
 }
 
 void Adam::step_unless(const Tensor& skip) {
-  std::vector<ParameterUpdate> updates;
-  for (size_t i = 0; i < parameters().size(); ++i) {
-    const Variable& parameter = parameters()[i];
-    if (!parameter.grad().defined()) continue;
-    updates.push_back({parameter.value(), parameter.grad(), state(mean_, i), state(square_, i),
-                       state(steps_, i)});
+  size_t next = 0;
+  for (size_t g = 0; g < parameter_groups().size(); ++g) {
+    const ParameterGroup& group = parameter_groups()[g];
+    std::vector<ParameterUpdate> updates;
+    for (const Variable& parameter : group.parameters) {
+      const size_t i = next++;
+      if (!parameter.grad().defined()) continue;
+      updates.push_back({parameter.value(), parameter.grad(), state(mean_, i), state(square_, i),
+                         state(steps_, i)});
+    }
+    const double decay = group.weight_decay.value_or(options_.weight_decay);
+    internal::adam_update(
+        updates, {options_.beta1, options_.beta2, options_.epsilon, decay, decoupled_decay_},
+        {lr_on_device(g), skip});
   }
-  internal::adam_update(
-      updates,
-      {options_.beta1, options_.beta2, options_.epsilon, options_.weight_decay, decoupled_decay_},
-      {lr_on_device(), skip});
 }
 
 AdamW::AdamW(std::vector<Variable> parameters, const AdamWOptions& options)
-    : Adam(std::move(parameters),
-           {options.lr, options.beta1, options.beta2, options.epsilon, options.weight_decay}) {
-  decoupled_decay_ = true;
-}
+    : AdamW(one_group(std::move(parameters)), options) {}
 
 Tensor clip_grad_norm(const std::vector<Variable>& parameters, double max_norm) {
   require(max_norm > 0, "clip_grad_norm: the largest norm must be positive, but is {}", max_norm);

@@ -104,6 +104,93 @@ TEST(Optimizers, RefuseBadSettings) {
   EXPECT_THAT(error_from([&] { Adam({parameter}, {.beta2 = 1}); }), HasSubstr("beta"));
 }
 
+template <typename Kind, typename Options>
+void expect_groups_to_act_as_separate_optimizers(const Options& options) {
+  Rng rng(2);
+  std::vector<Variable> grouped;
+  std::vector<Variable> apart;
+  for (const int64_t size : {3, 5, 2, 7}) {
+    grouped.push_back(Variable::parameter(randn({size}, rng)));
+    apart.push_back(Variable::parameter(grouped.back().value().clone()));
+  }
+  Kind together({{.parameters = {grouped[0], grouped[1]}, .weight_decay = 0},
+                 {},
+                 {.parameters = {grouped[2]}, .lr_scale = 0.3},
+                 {.parameters = {grouped[3]}, .lr_scale = 0}},
+                options);
+  Options without_decay = options;
+  without_decay.weight_decay = 0;
+  Kind first({apart[0], apart[1]}, without_decay);
+  Kind second({apart[2]}, options);
+
+  for (const double lr : {0.1, 0.05, 0.2}) {
+    for (size_t i = 0; i < grouped.size(); ++i) {
+      grouped[i].set_grad(randn(grouped[i].shape(), rng));
+      apart[i].set_grad(grouped[i].grad().clone());
+    }
+    together.set_lr(lr);
+    first.set_lr(lr);
+    second.set_lr(lr * 0.3);
+    for (Kind* optimizer : {&together, &first, &second}) optimizer->step();
+  }
+  together.step_unless(Tensor::ones({}, {.dtype = DType::uint8}));
+
+  for (size_t i = 0; i < grouped.size(); ++i) {
+    EXPECT_TRUE(together.parameters().at(i).is_same(grouped[i]));
+    EXPECT_EQ(grouped[i].value().to_vector(), apart[i].value().to_vector()) << i;
+  }
+  ASSERT_FALSE(second.state_dict().empty());
+  for (const auto& [name, state] : second.state_dict()) {
+    EXPECT_EQ(together.state_dict().at("2" + name.substr(1)).to_vector(), state.to_vector());
+  }
+}
+
+TEST(ParameterGroups, ActAsSeparateOptimizers) {
+  expect_groups_to_act_as_separate_optimizers<Sgd>(
+      SgdOptions{.momentum = 0.9, .weight_decay = 0.1});
+  expect_groups_to_act_as_separate_optimizers<Adam>(AdamOptions{.weight_decay = 0.1});
+  expect_groups_to_act_as_separate_optimizers<AdamW>(AdamWOptions{.weight_decay = 0.1});
+}
+
+TEST(ParameterGroups, KeepTheirLearningRatesAtFixedAddresses) {
+  struct Exposed : Sgd {
+    using Sgd::lr_on_device;
+    using Sgd::Sgd;
+  };
+  Exposed sgd({{.parameters = {Variable::parameter(Tensor::ones({1}))}, .lr_scale = 0.5}},
+              {.lr = 1});
+  const Tensor plain = sgd.lr_on_device();
+  const Tensor scaled = sgd.lr_on_device(0);
+  sgd.set_lr(4);
+  EXPECT_EQ(plain.item(), 4);
+  EXPECT_EQ(scaled.item(), 2);
+  EXPECT_TRUE(sgd.lr_on_device(0).shares_storage_with(scaled));
+}
+
+TEST(ParameterGroups, LeaveBracedListsOfParametersUnambiguous) {
+  const Variable a = Variable::parameter(Tensor::ones({1}));
+  const Variable b = Variable::parameter(Tensor::ones({1}));
+  const std::vector<Variable> both{a, b};
+  EXPECT_EQ(Sgd({a, b}).parameter_groups().size(), 1);
+  EXPECT_EQ(Adam({{a}, {b}}, {}).parameter_groups().size(), 1);
+  EXPECT_EQ(AdamW({both.begin(), both.end()}, {}).parameters().size(), 2);
+  EXPECT_REFUSED(Sgd({}, {}), "no parameters");
+  EXPECT_REFUSED(Adam({}, {}), "no parameters");
+  EXPECT_REFUSED(AdamW({}, {}), "no parameters");
+}
+
+TEST(ParameterGroups, RefuseBadSettings) {
+  const Variable a = Variable::parameter(Tensor::ones({1}));
+  const auto error = [](const std::vector<ParameterGroup>& groups) {
+    return error_from([&] { Sgd(groups, {}); });
+  };
+  EXPECT_THAT(error({{.parameters = {a}}, {}, {.parameters = {a}}}),
+              HasSubstr("parameter 0 is in both group 0 and group 2"));
+  EXPECT_THAT(error({{.parameters = {a}, .lr_scale = -1}}), HasSubstr("lr_scale of group 0"));
+  EXPECT_THAT(error({{.parameters = {a}, .weight_decay = -1}}), HasSubstr("decay of group 0"));
+  EXPECT_THAT(error({ParameterGroup{}}), HasSubstr("no parameters"));
+}
+
 TEST(ClipGradNorm, ScalesAllGradientsTogetherAndOnlyDown) {
   Variable a = Variable::parameter(Tensor::zeros({2}));
   Variable b = Variable::parameter(Tensor::zeros({1}));

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lockstep/autograd/variable.h"
@@ -8,7 +11,19 @@
 
 namespace lockstep::nn {
 
+/// Parameters with settings of their own. A group may be empty.
+struct ParameterGroup {
+  std::vector<Variable> parameters{};
+  /// The group's learning rate is the optimiser's times this, so it follows a schedule.
+  double lr_scale = 1;
+  /// Replaces the optimiser's.
+  std::optional<double> weight_decay{};
+};
+
 /// Updates float32 parameters from their gradients, by PyTorch's formulas.
+///
+/// The constructors that take groups are templates only so that braces which fit both kinds of
+/// vector, such as `{}`, mean parameters.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -24,7 +39,10 @@ class Optimizer {
 
   double lr() const { return lr_; }
   void set_lr(double lr);
+  /// Those of all groups, one group after another.
   const std::vector<Variable>& parameters() const { return parameters_; }
+  /// A plain list of parameters is one group.
+  const std::vector<ParameterGroup>& parameter_groups() const { return groups_; }
 
   /// What it remembers from earlier steps, by names such as "3.momentum_buffer" for parameter 3.
   /// The tensors share storage with the optimiser. Settings, lr() among them, are not included.
@@ -39,6 +57,11 @@ class Optimizer {
   };
 
   Optimizer(std::vector<Variable> parameters, double lr);
+  template <typename = void>
+  Optimizer(std::vector<ParameterGroup> groups, double lr) : groups_(std::move(groups)) {
+    set_lr(lr);
+    collect_parameters();
+  }
 
   /// Declares a tensor that is kept for each parameter. Returns its number, for state().
   size_t add_state(std::string name, StateKind kind = StateKind::like_parameter);
@@ -47,6 +70,8 @@ class Optimizer {
 
   /// lr() as a float32 scalar beside the parameters. It keeps its address from step to step.
   const Tensor& lr_on_device();
+  /// The same, times the group's lr_scale.
+  const Tensor& lr_on_device(size_t group);
 
  private:
   struct State {
@@ -55,12 +80,16 @@ class Optimizer {
     std::vector<Tensor> by_parameter;
   };
 
+  void collect_parameters();
   Tensor zeros_for(StateKind kind, size_t parameter) const;
+  const Tensor& scaled_lr_on_device(double scale);
 
+  std::vector<ParameterGroup> groups_;
   std::vector<Variable> parameters_;
   std::vector<State> states_;
   double lr_ = 0;
-  Tensor lr_on_device_;
+  /// By scale.
+  std::map<double, Tensor> lrs_on_device_;
 };
 
 struct SgdOptions {
@@ -73,10 +102,17 @@ struct SgdOptions {
 class Sgd : public Optimizer {
  public:
   explicit Sgd(std::vector<Variable> parameters, const SgdOptions& options = {});
+  template <typename = void>
+  explicit Sgd(std::vector<ParameterGroup> groups, const SgdOptions& options = {})
+      : Optimizer(std::move(groups), options.lr), options_(options) {
+    check_options();
+  }
   void step() override { step_unless({}); }
   void step_unless(const Tensor& skip) override;
 
  private:
+  void check_options() const;
+
   SgdOptions options_;
   size_t velocity_ = add_state("momentum_buffer");
 };
@@ -93,11 +129,18 @@ struct AdamOptions {
 class Adam : public Optimizer {
  public:
   explicit Adam(std::vector<Variable> parameters, const AdamOptions& options = {});
+  template <typename = void>
+  explicit Adam(std::vector<ParameterGroup> groups, const AdamOptions& options = {})
+      : Optimizer(std::move(groups), options.lr), options_(options) {
+    check_options();
+  }
   void step() override { step_unless({}); }
   void step_unless(const Tensor& skip) override;
 
  private:
   friend class AdamW;
+
+  void check_options() const;
 
   AdamOptions options_;
   bool decoupled_decay_ = false;
@@ -118,6 +161,12 @@ struct AdamWOptions {
 class AdamW : public Adam {
  public:
   explicit AdamW(std::vector<Variable> parameters, const AdamWOptions& options = {});
+  template <typename = void>
+  explicit AdamW(std::vector<ParameterGroup> groups, const AdamWOptions& options = {})
+      : Adam(std::move(groups),
+             {options.lr, options.beta1, options.beta2, options.epsilon, options.weight_decay}) {
+    decoupled_decay_ = true;
+  }
 };
 
 /// Scales the gradients down, if need be, so that their joint L2 norm is at most `max_norm`.
