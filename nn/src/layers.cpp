@@ -1,6 +1,7 @@
 #include "lockstep/nn/layers.h"
 
 #include <cmath>
+#include <string_view>
 
 #include "lockstep/internal/check.h"
 
@@ -16,6 +17,18 @@ Tensor default_init(const Shape& shape, int64_t fan_in, Rng& rng,
   Tensor values = rand(shape, rng, {.layout = layout});
   values -= 0.5;
   return values *= 2 / std::sqrt(fan_in);
+}
+
+template <typename Options>
+void check_convolution_sizes(std::string_view layer, const Options& options) {
+  const auto [height, width] = options.kernel;
+  require(options.in > 0 && options.out > 0 && height > 0 && width > 0,
+          "{}: in, out and the kernel must be positive, but are {}, {} and {} x {}", layer,
+          options.in, options.out, height, width);
+  require(
+      options.groups > 0 && options.in % options.groups == 0 && options.out % options.groups == 0,
+      "{}: {} groups do not divide both {} and {} channels", layer, options.groups, options.in,
+      options.out);
 }
 
 }  // namespace
@@ -34,13 +47,7 @@ Variable Linear::forward(const Variable& input) {
 Conv2d::Conv2d(const Conv2dLayerOptions& options, Rng& rng)
     : options_{options.stride, options.padding, options.dilation, options.groups} {
   const auto [height, width] = options.kernel;
-  require(options.in > 0 && options.out > 0 && height > 0 && width > 0,
-          "Conv2d: in, out and the kernel must be positive, but are {}, {} and {} x {}", options.in,
-          options.out, height, width);
-  require(
-      options.groups > 0 && options.in % options.groups == 0 && options.out % options.groups == 0,
-      "Conv2d: {} groups do not divide both {} and {} channels", options.groups, options.in,
-      options.out);
+  check_convolution_sizes("Conv2d", options);
   const Shape shape{options.out, options.in / options.groups, height, width};
   const int64_t fan_in = shape.numel() / options.out;
   weight_ = add_parameter("weight", default_init(shape, fan_in, rng, Layout::channels_last));
@@ -49,6 +56,22 @@ Conv2d::Conv2d(const Conv2dLayerOptions& options, Rng& rng)
 
 Variable Conv2d::forward(const Variable& input) {
   return conv2d(input, weight_, bias_, options_);
+}
+
+ConvTranspose2d::ConvTranspose2d(const ConvTranspose2dLayerOptions& options, Rng& rng)
+    : options_{options.stride, options.padding, options.output_padding, options.dilation,
+               options.groups} {
+  const auto [height, width] = options.kernel;
+  check_convolution_sizes("ConvTranspose2d", options);
+  const Shape shape{options.in, options.out / options.groups, height, width};
+  // PyTorch counts the weight's second dimension, although here that is the output's.
+  const int64_t fan_in = shape.numel() / options.in;
+  weight_ = add_parameter("weight", default_init(shape, fan_in, rng, Layout::channels_last));
+  if (options.bias) bias_ = add_parameter("bias", default_init({options.out}, fan_in, rng));
+}
+
+Variable ConvTranspose2d::forward(const Variable& input) {
+  return conv_transpose2d(input, weight_, bias_, options_);
 }
 
 BatchNorm2d::BatchNorm2d(const BatchNorm2dOptions& options) : options_(options) {

@@ -6,6 +6,7 @@
 
 #include <gmock/gmock.h>
 
+#include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/ops.h"
 #include "lockstep/tensor/random.h"
 
@@ -14,7 +15,9 @@
 namespace lockstep::nn {
 namespace {
 
+using ::testing::ElementsAre;
 using testing::error_from;
+using ::testing::FloatEq;
 using ::testing::HasSubstr;
 
 double reference_loss(const std::vector<double>& logits, int64_t label, double smoothing) {
@@ -82,12 +85,124 @@ TEST(CrossEntropy, SurvivesHugeAndMaskedLogits) {
 
 TEST(CrossEntropy, NamesWhatIsWrong) {
   const Tensor logits = Tensor::zeros({2, 3});
-  EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::from<int64_t>({0, 3})); }),
+  EXPECT_THAT(error_from([&] {
+                cross_entropy(logits, Tensor::from<int64_t>({0, 3}));
+              }),
               HasSubstr("sample 1 has the label 3, but there are 3 classes"));
   EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::arange(3)); }),
               HasSubstr("got [2, 3] and [3]"));
   EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::zeros({2})); }),
               HasSubstr("expected integer labels"));
+}
+
+using ElementLoss = Variable (*)(const Variable&, const Variable&, const LossOptions&);
+constexpr LossOptions unreduced{.reduction = Reduction::none};
+
+double reference_bce(double p, double target) {
+  return -(target * std::log(p) + (1 - target) * std::log(1 - p));
+}
+
+void expect_to_match(ElementLoss loss, double (*reference)(double, double), double low,
+                     double high) {
+  constexpr double step = 1e-6;
+  Rng rng(3);
+  for (const Shape& shape : {Shape{}, Shape{7}, Shape{2, 3, 1, 5}}) {
+    const Variable input = Variable::parameter(rand(shape, rng) * (high - low) + low);
+    const Variable target = Variable::parameter(rand(shape, rng));
+    const Tensor upstream = randn(shape, rng);
+    const Variable losses = loss(input, target, unreduced);
+    ASSERT_EQ(losses.shape(), shape);
+    losses.backward({.gradient = upstream});
+
+    double total = 0;
+    for (int64_t i = 0; i < shape.numel(); ++i) {
+      const auto at = [i](const Tensor& tensor) -> double { return tensor.to_vector()[i]; };
+      const double x = at(input.value());
+      const double t = at(target.value());
+      const double scale = at(upstream) / (2 * step);
+      EXPECT_NEAR(at(losses.value()), reference(x, t), 3e-6);
+      EXPECT_NEAR(at(input.grad()), scale * (reference(x + step, t) - reference(x - step, t)),
+                  1e-5);
+      EXPECT_NEAR(at(target.grad()), scale * (reference(x, t + step) - reference(x, t - step)),
+                  1e-5);
+      total += reference(x, t);
+    }
+    EXPECT_NEAR(loss(input, target, {.reduction = Reduction::sum}).item(), total, 5e-5);
+    EXPECT_NEAR(loss(input, target, {}).item(), total / static_cast<double>(shape.numel()), 3e-6);
+  }
+}
+
+TEST(MseLoss, MatchesFloat64WithItsGradients) {
+  expect_to_match(
+      mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
+}
+
+TEST(BinaryCrossEntropy, MatchesFloat64WithItsGradients) {
+  expect_to_match(binary_cross_entropy, reference_bce, 0.02, 0.98);
+}
+
+TEST(BinaryCrossEntropy, ClampsItsLogsAndItsGradient) {
+  const Variable p = Variable::parameter(Tensor::from<float>({0, 1, 0, 1, 1e-10F}));
+  const Tensor target = Tensor::from<float>({0, 1, 1, 0, 0});
+  const Variable losses = binary_cross_entropy(p, target, unreduced);
+  sum(losses).backward();
+  EXPECT_THAT(losses.value().to_vector(), ElementsAre(0, 0, 100, 100, FloatEq(1e-10F)));
+  EXPECT_THAT(p.grad().to_vector(), ElementsAre(0, 0, FloatEq(-1e12F), FloatEq(1e12F), 1));
+}
+
+TEST(BinaryCrossEntropy, RefusesWhatIsNoProbabilityButPassesNanOn) {
+  const Tensor half = Tensor::full({2}, 0.5);
+  EXPECT_REFUSED(binary_cross_entropy(half * 3, half), "input must be from 0 to 1", "1.5");
+  EXPECT_REFUSED(binary_cross_entropy(half, -half), "target must be from 0 to 1", "-0.5");
+  EXPECT_TRUE(std::isnan(binary_cross_entropy(log(-half), half).item()));
+}
+
+TEST(BinaryCrossEntropyWithLogits, MatchesFloat64WithItsGradients) {
+  expect_to_match(
+      binary_cross_entropy_with_logits,
+      [](double x, double t) { return reference_bce(1 / (1 + std::exp(-x)), t); }, -6, 6);
+}
+
+TEST(BinaryCrossEntropyWithLogits, IsRightAtZeroAndAtExtremes) {
+  const Variable x =
+      Variable::parameter(Tensor::from<float>({0, 0, 3e38F, 3e38F, -3e38F, -3e38F, -30}));
+  const Tensor target = Tensor::from<float>({0, 1, 0, 1, 0, 1, 0});
+  const Variable losses = binary_cross_entropy_with_logits(x, target, unreduced);
+  sum(losses).backward();
+  const auto log_two = FloatEq(std::log(2.0F));
+  const auto tiny = FloatEq(std::exp(-30.0F));
+  EXPECT_THAT(losses.value().to_vector(), ElementsAre(log_two, log_two, 3e38F, 0, 0, 3e38F, tiny));
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(0.5, -0.5, 1, 0, 0, -1, tiny));
+}
+
+TEST(ElementLosses, AreFloat32AndKeepTheInputsLayout) {
+  Rng rng;
+  const Tensor values = rand({2, 3, 2, 2}, rng, {.layout = Layout::channels_last});
+  const Tensor mask = less(rand(values.shape(), rng), 0.5);
+  for (const ElementLoss loss :
+       {mse_loss, binary_cross_entropy, binary_cross_entropy_with_logits}) {
+    for (const DType dtype : {DType::float16, DType::bfloat16}) {
+      const Variable input = Variable::parameter(values.to(dtype));
+      const Tensor expected =
+          loss(input.to(DType::float32), mask.to(DType::float32), unreduced).value();
+      const Autocast scope(dtype);
+      const Variable losses = loss(input, mask, unreduced);
+      EXPECT_EQ(losses.value().dtype(), DType::float32);
+      EXPECT_EQ(losses.value().to_vector(), expected.to_vector());
+      EXPECT_TRUE(losses.value().is_contiguous(Layout::channels_last));
+      sum(losses).backward();
+      EXPECT_EQ(input.grad().dtype(), dtype);
+    }
+  }
+}
+
+TEST(ElementLosses, NameWhatIsWrong) {
+  for (const ElementLoss loss :
+       {mse_loss, binary_cross_entropy, binary_cross_entropy_with_logits}) {
+    EXPECT_REFUSED(loss(Tensor::zeros({2, 1}), Tensor::zeros({2}), {}), "got [2, 1] and [2]");
+    EXPECT_REFUSED(loss(Tensor::arange(2), Tensor::zeros({2}), {}), "floating-point input");
+    EXPECT_REFUSED(loss(Tensor::zeros({2}), Variable(), {}), "undefined");
+  }
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "lockstep/autograd/autocast.h"
 #include "lockstep/nn/layers.h"
 
 #include "support/errors.h"
@@ -126,6 +127,40 @@ TEST(Layers, RefuseImpossibleSizes) {
   EXPECT_THAT(error_from([&] { Conv2d({.in = 3, .out = 4, .kernel = 1, .groups = 2}, rng); }),
               HasSubstr("2 groups"));
   EXPECT_THAT(error_from([&] { Dropout(1.5, rng); }), HasSubstr("from 0 to 1"));
+}
+
+TEST(ConvTranspose2d, HasPyTorchsShapesAndInitialRange) {
+  Rng rng;
+  const ConvTranspose2d layer({.in = 6, .out = 200, .kernel = {1, 4}, .groups = 2}, rng);
+  EXPECT_THAT(names_of(layer.named_parameters()), ElementsAre("weight", "bias"));
+  EXPECT_EQ(layer.weight().shape(), (Shape{6, 100, 1, 4}));
+  EXPECT_EQ(layer.bias().shape(), Shape{200});
+  for (const Variable& parameter : layer.parameters()) {
+    EXPECT_NEAR(max(abs(parameter)).item(), 0.049, 0.001);
+  }
+  EXPECT_REFUSED(ConvTranspose2d({.in = 2, .out = 3}, rng), "ConvTranspose2d", "0 x 0");
+  EXPECT_REFUSED(ConvTranspose2d({.in = 2, .out = 3, .kernel = 1, .groups = 2}, rng), "2 groups");
+}
+
+TEST(Decoder, EnlargesItsInputAndFollowsAutocast) {
+  Rng rng;
+  const ConvTranspose2dLayerOptions doubling{
+      .in = 2, .out = 3, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1};
+  Sequential decoder(ConvTranspose2d(doubling, rng), Upsample({.scale_factor = 3}), Sigmoid());
+  const std::vector<Variable> parameters = decoder.parameters();
+  const Tensor expected = sigmoid(
+      upsample_nearest(conv_transpose2d(small_batch(), parameters[0].value(), parameters[1].value(),
+                                        {.stride = 2, .padding = 1, .output_padding = 1}),
+                       3));
+  EXPECT_EQ(expected.shape(), (Shape{4, 3, 36, 36}));
+  EXPECT_EQ(decoder(small_batch()).value().to_vector(), expected.to_vector());
+
+  const Autocast scope(DType::bfloat16);
+  const Variable narrow = decoder(small_batch());
+  EXPECT_EQ(narrow.value().dtype(), DType::bfloat16);
+  EXPECT_LT(max(abs(narrow.value() - expected)).item(), 0.01);
+  mean(narrow).backward();
+  EXPECT_EQ(parameters[0].grad().dtype(), DType::float32);
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ add_library(
   reduction_test.cpp
   reference.cpp
   shaping_test.cpp
-  types_test.cpp)
+  types_test.cpp
+  upsampling_test.cpp)
 lockstep_set_up_test_code(conformance_suite lockstep::autograd)
 
 lockstep_add_tests(ops SOURCES cpu_device.cpp cpu_threads_test.cpp LIBRARIES conformance_suite)

@@ -87,6 +87,51 @@ Outcome conv2d(const Arrays& inputs, const Window& window, const Array& upstream
   return outcome;
 }
 
+Outcome conv_transpose2d(const Arrays& inputs, const Window& window, const Array& upstream) {
+  const Array& input = inputs[0];
+  const Array& weight = inputs[1];
+  const auto& [rows, columns] = window;
+  const Sizes& sizes = upstream.sizes;
+  const int64_t group_outputs = weight.sizes[1];
+  const int64_t group_inputs = input.sizes[1] / (sizes[1] / group_outputs);
+  const int64_t taps = plane_size(weight);
+
+  Outcome outcome = blank_outcome(inputs, upstream);
+  for (int64_t i = 0; i < input.numel(); ++i) {
+    const int64_t sample = i / plane_size(input) / input.sizes[1];
+    const int64_t channel = i / plane_size(input) % input.sizes[1];
+    for (int64_t k = 0; k < group_outputs * taps; ++k) {
+      const int64_t y = rows.source(i / input.sizes[3] % input.sizes[2], k % taps / columns.kernel);
+      const int64_t x = columns.source(i % input.sizes[3], k % columns.kernel);
+      if (y < 0 || y >= sizes[2] || x < 0 || x >= sizes[3]) continue;
+      const int64_t out_channel = channel / group_inputs * group_outputs + k / taps;
+      const int64_t out = ((sample * sizes[1] + out_channel) * sizes[2] + y) * sizes[3] + x;
+      const int64_t w = channel * group_outputs * taps + k;
+      outcome.result[out] += input[i] * weight[w];
+      outcome.gradients[0][i] += upstream[out] * weight[w];
+      outcome.gradients[1][w] += upstream[out] * input[i];
+    }
+  }
+  for (int64_t out = 0; inputs.size() == 3 && out < upstream.numel(); ++out) {
+    const int64_t channel = out / plane_size(upstream) % sizes[1];
+    outcome.result[out] += inputs[2][channel];
+    outcome.gradients[2][channel] += upstream[out];
+  }
+  return outcome;
+}
+
+Outcome upsample_nearest(const Array& input, const Array& upstream) {
+  const Sizes& small = input.sizes;
+  const Sizes& large = upstream.sizes;
+  Outcome outcome = blank_outcome({input}, upstream);
+  for (int64_t out = 0; out < upstream.numel(); ++out) {
+    const int64_t y = out / large[3] % large[2] * small[2] / large[2];
+    const int64_t x = out % large[3] * small[3] / large[3];
+    pool_into(outcome, out, input, (out / plane_size(upstream) * small[2] + y) * small[3] + x, 1);
+  }
+  return outcome;
+}
+
 Outcome max_pool2d(const Array& input, const Window& window, const Array& upstream) {
   const auto under = footprints(input.sizes, window);
   const int64_t input_plane = plane_size(input);

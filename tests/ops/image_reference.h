@@ -33,6 +33,11 @@ struct Window {
 /// Takes input, weight and optionally bias. The weight's sizes give the number of groups.
 Outcome conv2d(const Arrays& inputs, const Window& window, const Array& upstream);
 
+/// The same, with the weight's first two sizes swapped. The result has the sizes of `upstream`.
+Outcome conv_transpose2d(const Arrays& inputs, const Window& window, const Array& upstream);
+/// The result has the sizes of `upstream`.
+Outcome upsample_nearest(const Array& input, const Array& upstream);
+
 /// The first of equal values wins.
 Outcome max_pool2d(const Array& input, const Window& window, const Array& upstream);
 Outcome avg_pool2d(const Array& input, const Window& window, const Array& upstream);

@@ -33,6 +33,21 @@ TEST(GpuTraining, TheLossAndItsGradientAreTheCpus) {
   }
 }
 
+TEST(GpuTraining, TheElementLossesAndTheirGradientsAreTheCpus) {
+  const Tensor values = Tensor::from<float>({0, 1, 0.3F, 0.9F, 1e-10F});
+  const Tensor target = Tensor::from<float>({0, 1, 0.5F, 0, 0});
+  for (const auto loss :
+       {nn::mse_loss, nn::binary_cross_entropy, nn::binary_cross_entropy_with_logits}) {
+    const auto value_and_gradient = [&](Device device) {
+      const Variable input = Variable::parameter(values.to(device));
+      const Variable result = loss(input, target.to(device), {});
+      result.backward();
+      return cat({result.value().reshape({1}), input.grad()});
+    };
+    EXPECT_TRUE(is_near(value_and_gradient(gpu), value_and_gradient(Device::cpu()), 1e-6));
+  }
+}
+
 TEST(GpuTraining, ABadLabelIsReportedByTheNextRead) {
   const Variable loss = nn::cross_entropy(Tensor::zeros({2, 3}, {.device = gpu}),
                                           Tensor::from<int64_t>({1, 3}).to(gpu));
@@ -67,6 +82,16 @@ template <typename Optimizer, typename Options>
 void expect_the_cpus_updates(const Options& options) {
   const auto make = [&](const Parameters& all) {
     return std::make_unique<Optimizer>(all, options);
+  };
+  EXPECT_TRUE(is_near(after_three_steps(gpu, make), after_three_steps(Device::cpu(), make), 1e-6));
+}
+
+TEST(GpuTraining, ParameterGroupsAreTheCpus) {
+  const auto make = [](const Parameters& all) {
+    return std::make_unique<nn::AdamW>(std::vector<nn::ParameterGroup>{
+        {.parameters = {all.begin(), all.begin() + 9}, .lr_scale = 0.1, .weight_decay = 0.5},
+        {},
+        {.parameters = {all.begin() + 9, all.end()}}});
   };
   EXPECT_TRUE(is_near(after_three_steps(gpu, make), after_three_steps(Device::cpu(), make), 1e-6));
 }

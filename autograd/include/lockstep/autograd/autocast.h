@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-/// Mixed precision. While one lives, this thread's conv2d(), linear() and matmul() convert their
-/// variables to `dtype`, so the layers after them see that type too. Parameters and their
+/// Mixed precision. While one lives, this thread's convolutions, linear() and matmul() convert
+/// their variables to `dtype`, so the layers after them see that type too. Parameters and their
 /// gradients stay float32, as do batch norm's statistics and the loss. Backward follows the types
 /// of the forward pass, and needs no scope.
 class Autocast {

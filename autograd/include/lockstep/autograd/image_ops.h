@@ -10,6 +10,10 @@ namespace lockstep {
 
 Variable conv2d(const Variable& input, const Variable& weight, const Variable& bias = {},
                 const Conv2dOptions& options = {});
+Variable conv_transpose2d(const Variable& input, const Variable& weight, const Variable& bias = {},
+                          const ConvTranspose2dOptions& options = {});
+
+Variable upsample_nearest(const Variable& input, Size2d scale_factor);
 
 Variable max_pool2d(const Variable& input, const Pool2dOptions& options = {});
 Variable avg_pool2d(const Variable& input, const Pool2dOptions& options = {});

@@ -57,6 +57,48 @@ class Conv2d : public Module {
   Variable bias_;
 };
 
+struct ConvTranspose2dLayerOptions {
+  int64_t in = 0;
+  int64_t out = 0;
+  Size2d kernel = 0;
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;
+  Size2d dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+class ConvTranspose2d : public Module {
+ public:
+  ConvTranspose2d(const ConvTranspose2dLayerOptions& options, Rng& rng);
+  Variable forward(const Variable& input) override;
+
+  const Variable& weight() const { return weight_; }
+  const Variable& bias() const { return bias_; }
+
+ private:
+  ConvTranspose2dOptions options_;
+  Variable weight_;
+  Variable bias_;
+};
+
+struct UpsampleOptions {
+  Size2d scale_factor = 2;
+};
+
+/// Takes the nearest pixel.
+class Upsample : public Module {
+ public:
+  explicit Upsample(const UpsampleOptions& options = {}) : options_(options) {}
+  Variable forward(const Variable& input) override {
+    return upsample_nearest(input, options_.scale_factor);
+  }
+
+ private:
+  UpsampleOptions options_;
+};
+
 struct BatchNorm2dOptions {
   int64_t channels = 0;
   double epsilon = 1e-5;
@@ -91,6 +133,11 @@ class BatchNorm2d : public Module {
 class Relu : public Module {
  public:
   Variable forward(const Variable& input) override { return relu(input); }
+};
+
+class Sigmoid : public Module {
+ public:
+  Variable forward(const Variable& input) override { return sigmoid(input); }
 };
 
 class MaxPool2d : public Module {

@@ -17,4 +17,23 @@ struct CrossEntropyOptions {
 Variable cross_entropy(const Variable& logits, const Tensor& labels,
                        const CrossEntropyOptions& options = {});
 
+struct LossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+// These give a loss for each element, in float32. The target has the input's shape, and any type.
+
+/// (input - target)^2.
+Variable mse_loss(const Variable& input, const Variable& target, const LossOptions& options = {});
+
+/// -(target x log(input) + (1 - target) x log(1 - input)), where each log is at least -100.
+/// On the CPU, an input or a target outside 0 to 1 throws. A GPU does not stop to check, and such
+/// an input gives NaN.
+Variable binary_cross_entropy(const Variable& input, const Variable& target,
+                              const LossOptions& options = {});
+
+/// The same of sigmoid(logits), without its rounding to 0 or 1. Prefer it, above all in 16 bits.
+Variable binary_cross_entropy_with_logits(const Variable& logits, const Variable& target,
+                                          const LossOptions& options = {});
+
 }  // namespace lockstep::nn

@@ -19,6 +19,23 @@ struct Conv2dOptions {
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {});
 
+struct ConvTranspose2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;         ///< Cut from each side of the output.
+  Size2d output_padding = 0;  ///< Added at the bottom and right. Below the stride or the dilation.
+  Size2d dilation = 1;
+  int64_t groups = 1;
+};
+
+/// The gradient of conv2d() by its input, with `weight` [in channels, out channels / groups,
+/// height, width]. A side of n pixels becomes (n - 1) x stride - 2 x padding + (kernel - 1) x
+/// dilation + 1 + output_padding.
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTranspose2dOptions& options = {});
+
+/// Repeats each pixel `scale_factor` times down and across.
+Tensor upsample_nearest(const Tensor& input, Size2d scale_factor);
+
 struct Pool2dOptions {
   Size2d kernel = 2;
   std::optional<Size2d> stride{};  ///< The kernel's size by default.

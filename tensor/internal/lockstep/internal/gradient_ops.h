@@ -17,6 +17,15 @@ Tensor conv2d_backward_input(const Tensor& grad, const Tensor& weight, const Sha
 Tensor conv2d_backward_weight(const Tensor& grad, const Tensor& input, const Shape& weight_shape,
                               const Conv2dOptions& options);
 
+Tensor conv_transpose2d_backward_input(const Tensor& grad, const Tensor& weight,
+                                       const Shape& input_shape,
+                                       const ConvTranspose2dOptions& options);
+Tensor conv_transpose2d_backward_weight(const Tensor& grad, const Tensor& input,
+                                        const Shape& weight_shape,
+                                        const ConvTranspose2dOptions& options);
+
+Tensor upsample_nearest_backward(const Tensor& grad, const Shape& input_shape, Size2d scale_factor);
+
 struct MaxPooled {
   Tensor values;
   Tensor positions;  ///< int32: row x width + column of each maximum in its input map.
