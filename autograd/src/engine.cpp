@@ -76,6 +76,13 @@ class Pass {
 
   bool is_exhausted() const { return waiting_.empty(); }
 
+  bool will_run(Node* node) const {
+    for (const Pass* pass = this; pass != nullptr; pass = pass->outer_) {
+      if (pass->waiting_.contains(node)) return true;
+    }
+    return false;
+  }
+
   static inline thread_local Pass* current = nullptr;
 
  private:
@@ -159,6 +166,11 @@ void internal::run_backward(const std::shared_ptr<Node>& root, const Tensor& gra
 
 bool internal::is_pass_exhausted() {
   return Pass::current != nullptr && Pass::current->is_exhausted();
+}
+
+bool internal::is_pending(const Variable& leaf) {
+  return Pass::current != nullptr &&
+         Pass::current->will_run(VariableAccess::state(leaf).node.get());
 }
 
 void after_backward(std::function<void()> callback) {

@@ -79,7 +79,7 @@ DistributedDataParallel::DistributedDataParallel(nn::Module& module, ProcessGrou
           options.bucket_mb);
   const int virtual_ranks = options.virtual_ranks.value_or(group.size());
   require(group.size() <= virtual_ranks && virtual_ranks <= most_virtual_ranks,
-          "DistributedDataParallel: {} ranks can play from {} to {} virtual ranks, not {}",
+          "DistributedDataParallel: {} ranks can run from {} to {} virtual ranks, not {}",
           group.size(), group.size(), most_virtual_ranks, virtual_ranks);
   for (const auto& [name, parameter] : module.named_parameters()) {
     require(parameter.value().dtype() == DType::float32 && parameter.value().is_dense(),
@@ -95,7 +95,7 @@ DistributedDataParallel::~DistributedDataParallel() = default;
 
 Variable DistributedDataParallel::track(const Variable& output) {
   reducer_->check_usable();
-  if (reducer_->turns().are_shared()) require_no_sync_batch_norm(module_);
+  if (reducer_->virtual_ranks().outnumber_ranks()) require_no_sync_batch_norm(module_);
 
   // The other ranks wait for this one even if it used no parameter at all. The anchor makes sure
   // that backward can run, and comes through here.
@@ -109,14 +109,23 @@ Variable DistributedDataParallel::track(const Variable& output) {
 }
 
 std::vector<int> DistributedDataParallel::own_virtual_ranks() const {
-  const auto [begin, end] = reducer_->turns().own();
+  const auto [begin, end] = reducer_->virtual_ranks().own();
   std::vector<int> ranks(end - begin);
   std::iota(ranks.begin(), ranks.end(), begin);
   return ranks;
 }
 
 std::vector<BucketInfo> DistributedDataParallel::buckets() const {
-  return reducer_->describe_buckets();
+  std::vector<BucketInfo> all;
+  for (const internal::Bucket& bucket : reducer_->buckets()) {
+    all.push_back({.bytes = static_cast<int64_t>(bucket.buffer.nbytes())});
+    for (const auto& [name, parameter] : bucket.parameters) all.back().parameters.push_back(name);
+  }
+  return all;
+}
+
+void DistributedDataParallel::register_comm_hook(std::shared_ptr<CommHook> hook) {
+  reducer_->set_comm_hook(std::move(hook));
 }
 
 DistributedDataParallel::NoSync DistributedDataParallel::no_sync() {

@@ -1,23 +1,23 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "lockstep/dist/comm_hook.h"
 #include "lockstep/dist/ddp.h"
 
-#include "turns.h"
+#include "bucket.h"
+#include "used_parameters.h"
+#include "virtual_ranks.h"
 
 namespace lockstep::dist::internal {
 
-/// Averages gradients over the ranks.
+/// Averages gradients over the ranks: a gradient is ready, its bucket is full, the communication
+/// hook starts an all-reduce, and the end of backward waits for it.
 ///
-/// An all-reduce has a fixed cost, so gradients travel together in buckets. A bucket is one flat
-/// tensor, and each parameter's gradient is a view into it: nothing is copied in or out. Backward
-/// finishes the last layers first, so buckets are filled from the last parameter to the first, and
-/// a full one can travel while backward works on the layers before it.
-///
-/// A process that plays several virtual ranks sets each one's buckets aside, and sends them all
-/// during the backward pass of its last.
+/// Backward computes each gradient in a tensor of its own, and copies it into the bucket, or adds
+/// it when accumulating. Nothing is copied out: a parameter's grad() is a view into its bucket.
 class Reducer {
  public:
   Reducer(const nn::Module& module, ProcessGroup& group, const DdpOptions& options);
@@ -31,44 +31,30 @@ class Reducer {
   void check_usable() const;
   /// While disabled, gradients stay local. Returns the previous setting.
   bool set_enabled(bool enabled);
-  const Turns& turns() const { return turns_; }
-  std::vector<BucketInfo> describe_buckets() const;
+  void set_comm_hook(std::shared_ptr<CommHook> hook);
+
+  const std::vector<Bucket>& buckets() const { return buckets_; }
+  const VirtualRanks& virtual_ranks() const { return virtual_ranks_; }
 
  private:
-  struct Slot {
-    std::string name;
-    Variable parameter;
-    Tensor grad;            ///< A view into the bucket.
-    bool is_fresh = false;  ///< Whether a backward pass has reached it since the last averaging.
-  };
-
-  struct Bucket {
-    std::string label;
-    std::vector<Slot> slots;
-    Tensor flat;
-    Tensor used;  ///< The end of `flat`: for each slot, 1 if this rank has a gradient, else 0.
-    std::vector<Turns::Sum> earlier_turns;
-    size_t ready = 0;
-    Work work;
-  };
-
-  void add_bucket(const std::vector<nn::NamedVariable>& parameters);
-  void on_grad_ready(size_t bucket, size_t slot);
-  void require_no_old_grads() const;
-  void launch(Bucket& bucket);
-  static void await(Bucket& bucket);
-  static void clear_for_next_turn(Bucket& bucket);
+  void on_grad_ready(const Bucket& bucket, const std::string& name);
+  void launch_full_buckets();
+  bool is_next_bucket_full();
+  void launch_next_bucket();
   void finish_pass();
 
-  ProcessGroup& group_;
   SyncMode mode_;
-  Turns turns_;
   std::vector<Bucket> buckets_;
-  std::vector<HookHandle> hooks_;
+  VirtualRanks virtual_ranks_;
+  UsedParameters used_parameters_;
+  std::shared_ptr<CommHook> comm_hook_ = std::make_shared<AllReduceHook>();
+  std::vector<HookHandle> grad_hooks_;
   std::vector<Variable> frozen_;
   bool enabled_ = true;
+
   bool in_pass_ = false;
-  size_t launched_ = 0;
+  std::vector<Work> launched_;  ///< One for each bucket that has left in this pass.
+  size_t ready_ = 0;            ///< How many parameters of the next bucket are known to be ready.
 };
 
 }  // namespace lockstep::dist::internal

@@ -24,8 +24,8 @@ struct Term {
 std::vector<Term> terms_of_all_ranks(int world_size, int virtual_ranks) {
   std::vector<Term> terms;
   for (int rank = 0; rank < world_size; ++rank) {
-    const RankRange played = virtual_ranks_of(rank, world_size, virtual_ranks);
-    for (const RankRange subtree : subtrees_in(played, virtual_ranks)) {
+    const RankRange own = virtual_ranks_of(rank, world_size, virtual_ranks);
+    for (const RankRange subtree : subtrees_in(own, virtual_ranks)) {
       terms.push_back({rank, subtree});
     }
   }

@@ -53,6 +53,8 @@ void after_backward(std::function<void()> callback);
 namespace internal {
 /// From a hook: whether the current pass has nothing left to compute.
 bool is_pass_exhausted();
+/// From a hook or a backward function: whether a running pass has yet to reach this leaf.
+bool is_pending(const Variable& leaf);
 }  // namespace internal
 
 }  // namespace lockstep::autograd

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/dist/comm_hook.h"
 #include "lockstep/dist/process_group.h"
 #include "lockstep/nn/module.h"
 
@@ -72,7 +73,10 @@ class DistributedDataParallel {
 
   NoSync no_sync();
 
-  /// The virtual ranks that this process plays. In each step, do for each in turn what a real rank
+  /// Replaces the AllReduceHook. All ranks register the same kind of hook, between the same steps.
+  void register_comm_hook(std::shared_ptr<CommHook> hook);
+
+  /// The virtual ranks that this process runs. In each step, do for each in turn what a real rank
   /// would do between zero_grad() and step():
   ///
   ///     for (const int shard : ddp.own_virtual_ranks()) {
@@ -80,8 +84,8 @@ class DistributedDataParallel {
   ///       loss_of(next_batch_of(shard)).backward();
   ///     }
   ///
-  /// Each backward() outside no_sync() ends a turn, and the last one averages. The module's buffers
-  /// are then as the first turn left them, so rank 0 has those of virtual rank 0.
+  /// Each backward() outside no_sync() finishes one virtual rank, and the last one averages. The
+  /// module's buffers are then as the first left them, so rank 0 has those of virtual rank 0.
   std::vector<int> own_virtual_ranks() const;
 
   /// In the order in which they are sent.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "lockstep/tensor/moment.h"
 #include "lockstep/tensor/tensor.h"
 
 namespace lockstep::dist {
@@ -33,7 +34,7 @@ class [[nodiscard]] Work {
 enum class ReduceOp { sum, average, max, min };
 
 /// A point in time that a GPU may not have reached yet. Calling it waits until it has.
-using Moment = std::function<std::chrono::steady_clock::time_point()>;
+using lockstep::internal::Moment;
 
 /// One call on a process group, with its arguments checked.
 struct Operation {
@@ -46,7 +47,7 @@ struct Operation {
   int peer = 0;  ///< The root of a broadcast, or the other end of a message.
 
   /// Set in DistributedDataParallel's all_reduce if there are more virtual ranks than ranks. A rank
-  /// then has a term for each subtree that it plays: `tensor` is the last, and gets the result.
+  /// then has a term for each subtree that it runs: `tensor` is the last, and gets the result.
   std::optional<int> virtual_ranks{};
   std::vector<Tensor> earlier_terms{};
 

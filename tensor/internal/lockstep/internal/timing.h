@@ -1,15 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <string>
 
 #include "lockstep/tensor/device.h"
+#include "lockstep/tensor/moment.h"
 
 namespace lockstep::internal {
-
-/// A point in time that a GPU may not have reached yet. Calling it waits until it has.
-using Moment = std::function<std::chrono::steady_clock::time_point()>;
 
 inline Moment moment_on_host() {
   return [now = std::chrono::steady_clock::now()] { return now; };

@@ -1,0 +1,60 @@
+#include "used_parameters.h"
+
+#include <algorithm>
+#include <exception>
+#include <span>
+#include <utility>
+
+namespace lockstep::dist::internal {
+namespace {
+
+std::span<uint8_t> flags_in(Tensor& tensor) {
+  return {tensor.mutable_data<uint8_t>(), static_cast<size_t>(tensor.numel())};
+}
+
+}  // namespace
+
+UsedParameters::UsedParameters(const std::vector<Bucket>& buckets, ProcessGroup& group)
+    : group_(group) {
+  for (const Bucket& bucket : buckets) {
+    for (const auto& [name, parameter] : bucket.parameters) parameters_.push_back(parameter);
+    gradients_.insert(gradients_.end(), bucket.gradients.begin(), bucket.gradients.end());
+  }
+  used_ = Tensor::zeros({std::ssize(parameters_)}, {.dtype = DType::uint8});
+  all_used_ = Tensor::ones(used_.shape(), {.dtype = DType::uint8});
+}
+
+/// Another rank may still need this one's flags, so they must leave before the group closes.
+UsedParameters::~UsedParameters() {
+  try {
+    work_.wait();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): whoever needs them is told.
+  }
+}
+
+void UsedParameters::mark() {
+  const std::span<uint8_t> used = flags_in(used_);
+  for (size_t i = 0; i < used.size(); ++i) {
+    if (parameters_[i].grad().defined()) used[i] = 1;
+  }
+}
+
+void UsedParameters::start_all_reduce() {
+  if (group_.size() == 1 || parameters_.empty()) return;
+  needs_result_ = std::ranges::min(flags_in(used_)) == 0;
+  work_ = group_.start({.kind = Operation::Kind::all_reduce,
+                        .tensor = needs_result_ ? used_ : all_used_,
+                        .reduce_op = ReduceOp::max,
+                        .label = "used parameters"});
+}
+
+void UsedParameters::set_missing_grads() {
+  if (needs_result_) std::exchange(work_, {}).wait();
+  const std::span<uint8_t> used = flags_in(used_);
+  for (size_t i = 0; i < used.size(); ++i) {
+    if (used[i] != 0 && !parameters_[i].grad().defined()) parameters_[i].set_grad(gradients_[i]);
+    used[i] = 0;
+  }
+}
+
+}  // namespace lockstep::dist::internal
