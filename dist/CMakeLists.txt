@@ -7,13 +7,13 @@ lockstep_add_module(
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
           transport/all_reduce_plan.cpp
           gpu/placement.cpp gpu/staged_group.cpp
-          rendezvous/file_store.cpp rendezvous/roll_call.cpp rendezvous/settings.cpp
+          rendezvous/file_store.cpp rendezvous/join.cpp rendezvous/settings.cpp
           rendezvous/socket.cpp rendezvous/store_protocol.cpp rendezvous/store_server.cpp
           rendezvous/tcp_store.cpp rendezvous/token.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp
           transport/shared_queue.cpp transport/shared_region.cpp transport/shared_transport.cpp
           transport/tree_reduce.cpp
-          watch/diagnosis.cpp watch/links.cpp watch/report.cpp watch/watch.cpp
+          heartbeat/diagnosis.cpp heartbeat/heartbeat.cpp heartbeat/links.cpp heartbeat/monitor.cpp
   LIBRARIES OpenSSL::Crypto Threads::Threads)
 
 if(LOCKSTEP_HAS_OWN_GLOO)

@@ -8,22 +8,22 @@
 
 #include "gpu/placement.h"
 #include "gpu/staged_group.h"
+#include "heartbeat/monitor.h"
 #include "nccl/nccl_group.h"
-#include "rendezvous/roll_call.h"
+#include "rendezvous/join.h"
 #include "rendezvous/socket.h"
 #include "transport/gloo_transport.h"
 #include "transport/shared_transport.h"
 #include "transport/transport_group.h"
-#include "watch/watch.h"
 
 namespace lockstep::dist {
 
 using internal::Deadline;
+using internal::HeartbeatMonitor;
+using internal::HostInfo;
 using internal::Identity;
-using internal::Introduction;
 using internal::Seconds;
 using internal::Store;
-using internal::Watch;
 using lockstep::internal::reject;
 
 namespace {
@@ -51,7 +51,7 @@ void print_line(const std::string& line) {
 }
 
 /// Speaks up after two seconds, and then every ten.
-internal::WaitNotice occasional_notice(const Watch::Listener& say, int rank,
+internal::WaitNotice occasional_notice(const HeartbeatMonitor::Listener& say, int rank,
                                        const Deadline& deadline) {
   const auto next = std::make_shared<Seconds>(2);
   return [say, &deadline, rank, next](const std::string& awaited) {
@@ -61,11 +61,10 @@ internal::WaitNotice occasional_notice(const Watch::Listener& say, int rank,
   };
 }
 
-Membership membership_of(const Identity& identity, const std::vector<Introduction>& ranks) {
+Membership membership_of(const Identity& identity, const std::vector<HostInfo>& ranks) {
   const auto count_local = [&](int below) {
     return static_cast<int>(std::ranges::count(ranks.begin(), ranks.begin() + below,
-                                               ranks[identity.rank].machine,
-                                               &Introduction::machine));
+                                               ranks[identity.rank].machine, &HostInfo::machine));
   };
   return {.rank = identity.rank,
           .size = identity.world_size,
@@ -83,14 +82,14 @@ std::optional<internal::GlooEndpoint> named_endpoint() {
   return internal::GlooEndpoint{address, interface};
 }
 
-auto first_on_another_network(const std::vector<Introduction>& ranks) {
+auto first_on_another_network(const std::vector<HostInfo>& ranks) {
   return std::ranges::find_if(
-      ranks, [&](const Introduction& rank) { return rank.network != ranks.front().network; });
+      ranks, [&](const HostInfo& rank) { return rank.network != ranks.front().network; });
 }
 
 /// An address at which all the other ranks can reach this one. It is never taken from the host
 /// name, which often resolves to 127.0.1.1.
-internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Introduction>& ranks) {
+internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<HostInfo>& ranks) {
   const auto remote = first_on_another_network(ranks);
   if (remote == ranks.end()) return {.address = "127.0.0.1"};
 
@@ -107,14 +106,14 @@ internal::GlooEndpoint choose_endpoint(const Store& store, const std::vector<Int
 std::unique_ptr<internal::Transport> connect(const Membership& membership,
                                              const internal::GlooEndpoint& endpoint,
                                              bool tries_shared_memory, Store& store,
-                                             const Deadline& deadline, Watch& watch) {
+                                             const Deadline& deadline, HeartbeatMonitor& monitor) {
   try {
-    auto network = internal::connect_gloo(membership, endpoint, store, deadline, watch.failure());
+    auto network = internal::connect_gloo(membership, endpoint, store, deadline, monitor.failure());
     if (membership.local_size < membership.size) return network;
     return internal::try_shared_memory(std::move(network), membership, tries_shared_memory,
-                                       deadline, watch.failure());
+                                       deadline, monitor.failure());
   } catch (const Error& symptom) {
-    throw Error(watch.explain(symptom.what(), "the start", deadline));
+    throw Error(monitor.explain(symptom.what(), "the start", deadline));
   }
 }
 
@@ -122,7 +121,7 @@ std::unique_ptr<internal::Transport> connect(const Membership& membership,
 
 std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   const Identity identity = internal::resolve_identity(options);
-  const internal::MeetingPlace place = internal::parse_url(options.url, identity.world_size);
+  const internal::RendezvousAddress place = internal::parse_url(options.url, identity.world_size);
   if (!(options.timeout.count() > 0)) {
     reject("the timeout must be more than 0 seconds, but is {}", options.timeout.count());
   }
@@ -136,7 +135,7 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   const Deadline deadline(std::min(options.timeout, longest_timeout));
   const std::optional<internal::GlooEndpoint> named = named_endpoint();
   const bool may_share_memory = internal::is_shared_memory_allowed();
-  const Watch::Listener say = options.on_waiting ? options.on_waiting : print_line;
+  const HeartbeatMonitor::Listener say = options.on_waiting ? options.on_waiting : print_line;
   const auto notice = occasional_notice(say, identity.rank, deadline);
   const auto* address = std::get_if<internal::HostAndPort>(&place);
   const std::unique_ptr<Store> store =
@@ -144,21 +143,21 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
           ? internal::open_tcp_store(*address, identity.rank == 0, identity.token, deadline, notice)
           : internal::open_file_store(std::get<std::filesystem::path>(place), deadline);
 
-  const std::vector<Introduction> ranks = internal::call_roll(*store, identity, deadline, notice);
+  const std::vector<HostInfo> ranks = internal::join_rendezvous(*store, identity, deadline, notice);
   Membership membership = membership_of(identity, ranks);
   cpu::share_cores_with(membership.local_size);
 
   const internal::GlooEndpoint endpoint = named ? *named : choose_endpoint(*store, ranks);
-  const auto watch = std::make_shared<Watch>(
+  const auto monitor = std::make_shared<HeartbeatMonitor>(
       identity.rank,
       internal::link_to_rank_zero(identity, endpoint.address, *store, deadline, notice),
-      Watch::Options{deadline.limit(), say, options.on_failure});
+      HeartbeatMonitor::Options{deadline.limit(), say, options.on_failure});
   const bool tries_shared_memory =
       may_share_memory && first_on_another_network(ranks) == ranks.end();
-  auto transport = connect(membership, endpoint, tries_shared_memory, *store, deadline, *watch);
+  auto transport = connect(membership, endpoint, tries_shared_memory, *store, deadline, *monitor);
   membership.shares_memory = transport->shares_memory();
-  auto [group, supervisor] =
-      internal::make_transport_group(membership, std::move(transport), watch, deadline.limit());
+  auto [group, control_plane] =
+      internal::make_transport_group(membership, std::move(transport), monitor, deadline.limit());
   // The store closes on return, so wait until nobody needs it.
   group->barrier().wait();
 
@@ -166,7 +165,7 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   internal::choose_backend(membership, options, *group);
   group = internal::make_staged_group(membership, std::move(group));
   if (membership.backend == Backend::gloo) return std::move(group);
-  return internal::make_nccl_group(std::move(group), supervisor, deadline.limit());
+  return internal::make_nccl_group(std::move(group), control_plane, deadline.limit());
 }
 
 }  // namespace lockstep::dist

@@ -5,8 +5,8 @@
 /// The one order in which the terms of (virtual) ranks are added: neighbours in pairs, then those
 /// sums in pairs, and so on. For five it is ((0 + 1) + (2 + 3)) + 4.
 ///
-/// A process runs a range of neighbouring virtual ranks. It may add up whole subtrees by itself, but
-/// nothing else: if it has 1, 2 and 3, it hands in two terms, 1 and (2 + 3).
+/// A process runs a range of neighbouring virtual ranks. It may add up whole subtrees by itself,
+/// but nothing else: if it has 1, 2 and 3, it hands in two terms, 1 and (2 + 3).
 namespace lockstep::dist::internal {
 
 /// The virtual ranks from `begin` to before `end`.

@@ -14,7 +14,7 @@ if(LOCKSTEP_SANITIZE MATCHES fuzzer-no-link)
   target_link_libraries(fuzzer PRIVATE fuzzer_entry fuzz_targets -fsanitize=fuzzer)
   # Linking to dist would build autograd and nn too, for the sake of three files.
   target_sources(fuzz_targets PRIVATE ${dist_sources}/rendezvous/store_protocol.cpp
-                 ${dist_sources}/rendezvous/token.cpp ${dist_sources}/watch/report.cpp)
+                 ${dist_sources}/rendezvous/token.cpp ${dist_sources}/heartbeat/heartbeat.cpp)
   target_link_libraries(fuzz_targets PRIVATE OpenSSL::Crypto)
 else()
   target_link_libraries(fuzz_targets PRIVATE lockstep::dist)

@@ -12,10 +12,10 @@
 #include "formats/idx.h"
 #include "formats/numpy.h"
 #include "fuzz/picture_targets.h"
+#include "heartbeat/heartbeat.h"
 #include "rendezvous/frames.h"
 #include "rendezvous/store_protocol.h"
 #include "rendezvous/token.h"
-#include "watch/report.h"
 
 namespace lockstep::testing {
 namespace {
@@ -160,8 +160,8 @@ void parse_rendezvous(std::string_view bytes) {
   bytes.remove_prefix(bytes.empty() ? 0 : 1);
   try {
     if (choice % 3 < 2) return serve(bytes, choice % 3 == 1, choice / 3);
-    const std::string encoded = wire::encode(wire::parse_report(bytes));
-    ensure(wire::encode(wire::parse_report(encoded)) == encoded, "it survives a round trip");
+    const std::string encoded = wire::encode(wire::parse_heartbeat(bytes));
+    ensure(wire::encode(wire::parse_heartbeat(encoded)) == encoded, "it survives a round trip");
   } catch (const Error& refusal) {  // No user can mend a peer, so these throw the plain kind.
     throw InputError(refusal.what());
   }

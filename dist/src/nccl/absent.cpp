@@ -8,7 +8,8 @@ std::string why_no_nccl() {
 }
 
 std::unique_ptr<ProcessGroup> make_nccl_group(std::unique_ptr<ProcessGroup> /*host*/,
-                                              Supervisor& /*supervisor*/, Seconds /*timeout*/) {
+                                              ControlPlane& /*control_plane*/,
+                                              Seconds /*timeout*/) {
   throw InputError(why_no_nccl());
 }
 

@@ -72,8 +72,8 @@ ncclUniqueId shared_id(ProcessGroup& host) {
 
 }  // namespace
 
-Communicator::Communicator(ProcessGroup& host, Supervisor& supervisor, Seconds timeout)
-    : membership_(host.membership()), supervisor_(supervisor), timeout_(timeout) {
+Communicator::Communicator(ProcessGroup& host, ControlPlane& control_plane, Seconds timeout)
+    : membership_(host.membership()), control_plane_(control_plane), timeout_(timeout) {
   cuda::compute_stream(host.device()).use();
   const ncclResult_t status = start(shared_id(host));
   Lock lock(mutex_);
@@ -88,7 +88,7 @@ Communicator::~Communicator() {
   } else {
     try {
       latest_launch_.wait();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the Watch has told on_failure.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the monitor has told on_failure.
     }
   }
   {
@@ -109,8 +109,8 @@ Work Communicator::launch_if_agreed(const Operation& operation,
                                     std::shared_ptr<const cuda::Event> done,
                                     std::function<void()> launch) {
   latest_launch_ =
-      supervisor_.check(operation, [this, gate = gate_, name = to_string(operation),
-                                    done = std::move(done), launch = std::move(launch)] {
+      control_plane_.check(operation, [this, gate = gate_, name = to_string(operation),
+                                       done = std::move(done), launch = std::move(launch)] {
         const std::scoped_lock lock(gate->mutex);
         lockstep::internal::require(gate->is_open, "the process group was closed");
         run_watched(name, launch);
@@ -198,10 +198,10 @@ void Communicator::run_watchdog(const std::stop_token& stop) {
 /// Why to give up waiting, or nothing.
 std::string Communicator::trouble(const std::string& operation, ncclResult_t status,
                                   const Deadline& deadline) const {
-  Watch& watch = supervisor_.watch();
-  if (is_error(status)) return watch.explain(describe(status), operation, deadline);
-  if (!deadline.has_passed()) return watch.verdict();
-  return watch.explain(
+  HeartbeatMonitor& monitor = control_plane_.monitor();
+  if (is_error(status)) return monitor.explain(describe(status), operation, deadline);
+  if (!deadline.has_passed()) return monitor.group_error();
+  return monitor.explain(
       fmt::format("timed out after {:g} s waiting for the other ranks' GPUs", timeout_.count()),
       operation, deadline);
 }

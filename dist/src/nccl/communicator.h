@@ -23,12 +23,13 @@ namespace lockstep::dist::internal {
 ///
 /// NCCL's kernels wait for their peers for ever, and so would all that is queued behind them, and
 /// any call to CUDA. So a watchdog thread, which makes no such call, follows each collective from
-/// its launch on. It aborts the communicator if NCCL reports an error, the Watch finds a fault or
-/// the deadline passes. From then on every call here, and every wait for the GPU, throws the cause.
+/// its launch on. It aborts the communicator if NCCL reports an error, the HeartbeatMonitor finds a
+/// fault or the deadline passes. From then on every call here, and every wait for the GPU, throws
+/// the cause.
 class Communicator {
  public:
   /// A collective over `host`.
-  Communicator(ProcessGroup& host, Supervisor& supervisor, Seconds timeout);
+  Communicator(ProcessGroup& host, ControlPlane& control_plane, Seconds timeout);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   /// Lets the collectives under way finish, unless an exception is ending the run.
@@ -66,7 +67,7 @@ class Communicator {
   void abort(Lock& lock, const std::string& cause);
 
   Membership membership_;
-  Supervisor& supervisor_;
+  ControlPlane& control_plane_;
   Seconds timeout_;
   std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
   Work latest_launch_;

@@ -50,11 +50,11 @@ class InFlight {
 
 class NcclGroup final : public ProcessGroup {
  public:
-  NcclGroup(std::unique_ptr<ProcessGroup> host, Supervisor& supervisor, Seconds timeout)
+  NcclGroup(std::unique_ptr<ProcessGroup> host, ControlPlane& control_plane, Seconds timeout)
       : ProcessGroup(host->membership()),
         host_(std::move(host)),
         stream_(device(), cuda::Stream::Priority::high),
-        communicator_(*host_, supervisor, timeout) {}
+        communicator_(*host_, control_plane, timeout) {}
 
   Work start(const Operation& operation) override {
     communicator_.throw_if_failed();
@@ -168,8 +168,8 @@ std::string why_no_nccl() {
 }
 
 std::unique_ptr<ProcessGroup> make_nccl_group(std::unique_ptr<ProcessGroup> host,
-                                              Supervisor& supervisor, Seconds timeout) {
-  return std::make_unique<NcclGroup>(std::move(host), supervisor, timeout);
+                                              ControlPlane& control_plane, Seconds timeout) {
+  return std::make_unique<NcclGroup>(std::move(host), control_plane, timeout);
 }
 
 }  // namespace lockstep::dist::internal

@@ -13,9 +13,9 @@ namespace lockstep::dist::internal {
 std::string why_no_nccl();
 
 /// A collective. The result runs collectives on its GPU's tensors over NCCL, and leaves all else to
-/// `host`. `supervisor` is that group's: it checks the calls and names a rank at fault, which NCCL
-/// cannot.
+/// `host`. `control_plane` is that group's: it checks the calls and names a rank at fault, which
+/// NCCL cannot.
 std::unique_ptr<ProcessGroup> make_nccl_group(std::unique_ptr<ProcessGroup> host,
-                                              Supervisor& supervisor, Seconds timeout);
+                                              ControlPlane& control_plane, Seconds timeout);
 
 }  // namespace lockstep::dist::internal

@@ -23,12 +23,12 @@ using lockstep::internal::reject;
 namespace {
 
 // Locks on single bytes of the file. The kernel drops a process's locks when it dies.
-constexpr off_t turn_byte = 0;      // Held by whoever is reading or writing.
+constexpr off_t access_byte = 0;    // Held by whoever is reading or writing.
 constexpr off_t presence_byte = 1;  // Shared by all who have the store open.
 // Every later byte stands for the entry that starts there, and is held by its writer.
 
 /// Once it is in the file, entries stay when their writers go.
-const char* const roll_closed_key = "roll closed";
+const char* const complete_key = "roll closed";
 
 /// The file is the greeting, and then a record of key and value for each entry.
 class FileStore final : public Store {
@@ -42,12 +42,12 @@ class FileStore final : public Store {
 
   ~FileStore() override {
     const Deadline brief(Seconds(1));
-    while (!set_lock(turn_byte, F_WRLCK) && !brief.has_passed()) pause_between_polls(brief);
+    while (!set_lock(access_byte, F_WRLCK) && !brief.has_passed()) pause_between_polls(brief);
     if (set_lock(presence_byte, F_WRLCK)) unlink(path_.c_str());
   }
 
   bool insert(const std::string& key, const std::string& value) override {
-    const Turn turn(*this);
+    const FileLock lock(*this);
     read_new_entries();
     if (is_valid(key)) return false;
     if (!set_lock(read_up_to_, F_WRLCK)) reject_file("cannot lock");
@@ -58,14 +58,14 @@ class FileStore final : public Store {
 
   std::optional<std::string> find(const std::string& key) override {
     if (!is_valid(key)) {
-      const Turn turn(*this);
+      const FileLock lock(*this);
       read_new_entries();
       if (!is_valid(key)) return std::nullopt;
     }
     return entries_[key].value;
   }
 
-  void close_roll() override { insert(roll_closed_key, ""); }
+  void mark_complete() override { insert(complete_key, ""); }
 
  private:
   struct Entry {
@@ -73,18 +73,18 @@ class FileStore final : public Store {
     off_t position = 0;
   };
 
-  class Turn {
+  class FileLock {
    public:
-    explicit Turn(FileStore& store) : store_(store) {
-      while (!store.set_lock(turn_byte, F_WRLCK)) {
+    explicit FileLock(FileStore& store) : store_(store) {
+      while (!store.set_lock(access_byte, F_WRLCK)) {
         if (errno != EAGAIN && errno != EACCES) store.reject_file("cannot lock");
         if (store.deadline_.has_passed()) fail("timed out locking {}", store.path_.string());
         pause_between_polls(store.deadline_);
       }
     }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() { store_.set_lock(turn_byte, F_UNLCK); }
+    FileLock(const FileLock&) = delete;
+    FileLock& operator=(const FileLock&) = delete;
+    ~FileLock() { store_.set_lock(access_byte, F_UNLCK); }
 
    private:
     FileStore& store_;
@@ -94,13 +94,13 @@ class FileStore final : public Store {
   bool try_to_join() {
     file_ = FileDescriptor(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
     if (!file_.is_open()) reject_file("cannot open");
-    const Turn turn(*this);
+    const FileLock lock(*this);
     struct stat status{};
     if (fstat(file_.get(), &status) != 0) reject_file("cannot read");
     if (status.st_nlink == 0 && !deadline_.has_passed()) return false;
 
     const bool is_alone = set_lock(presence_byte, F_WRLCK);
-    std::string start(max_stranger_frame_bytes, '\0');
+    std::string start(max_untrusted_frame_bytes, '\0');
     if (S_ISREG(status.st_mode) && status.st_size == 0) {
       append(store_greeting);
     } else if (pread(file_.get(), start.data(), start.size(), 0) < 0 ||
@@ -125,7 +125,7 @@ class FileStore final : public Store {
   bool is_valid(const std::string& key) const {
     const auto entry = entries_.find(key);
     if (entry == entries_.end()) return false;
-    if (own_keys_.contains(key) || entries_.contains(roll_closed_key)) return true;
+    if (own_keys_.contains(key) || entries_.contains(complete_key)) return true;
     struct flock lock{.l_type = F_RDLCK,
                       .l_whence = SEEK_SET,
                       .l_start = entry->second.position,

@@ -17,7 +17,7 @@ namespace lockstep::dist::internal {
 
 constexpr uint32_t max_frame_bytes = 1 << 20;
 /// From a connection that has yet to prove that it is one of ours.
-constexpr uint32_t max_stranger_frame_bytes = 256;
+constexpr uint32_t max_untrusted_frame_bytes = 256;
 
 /// What a store's file and its connections start with. The number is the version of everything
 /// that ranks say to each other, collectives included.

@@ -14,7 +14,7 @@
 namespace lockstep::dist::internal {
 
 /// Beyond this many connections that have not proved themselves, the oldest one is dropped.
-constexpr int most_strangers = 256;
+constexpr int most_untrusted_clients = 256;
 
 /// One round of a server that no client can hold up. It waits a moment for news, calls
 /// serve(client) for each client that has some, and drops those for which that returns false or
@@ -38,15 +38,16 @@ Socket serve_once(const Socket& listener, std::list<Client>& clients, const Serv
   }
   if (sockets.front().revents == 0) return {};
 
-  Socket newcomer = accept_from(listener);
-  const bool lacks_descriptors = !newcomer.is_open() && (errno == EMFILE || errno == ENFILE);
-  const auto is_stranger = [](const Client& client) { return !client.is_trusted(); };
-  if (std::ranges::count_if(clients, is_stranger) >= (lacks_descriptors ? 1 : most_strangers)) {
-    clients.erase(std::ranges::find_if(clients, is_stranger));
+  Socket accepted = accept_from(listener);
+  const bool lacks_descriptors = !accepted.is_open() && (errno == EMFILE || errno == ENFILE);
+  const auto is_untrusted = [](const Client& client) { return !client.is_trusted(); };
+  if (std::ranges::count_if(clients, is_untrusted) >=
+      (lacks_descriptors ? 1 : most_untrusted_clients)) {
+    clients.erase(std::ranges::find_if(clients, is_untrusted));
   } else if (lacks_descriptors) {
     poll(nullptr, 0, 100);
   }
-  return newcomer;
+  return accepted;
 }
 
 }  // namespace lockstep::dist::internal

@@ -143,7 +143,7 @@ Identity resolve_identity(const InitOptions& options) {
   return identity;
 }
 
-MeetingPlace parse_url(const std::string& url, int world_size) {
+RendezvousAddress parse_url(const std::string& url, int world_size) {
   if (url == "env://") return address_from_environment(world_size);
   if (constexpr std::string_view scheme = "file://"; url.starts_with(scheme) && url != scheme) {
     return std::filesystem::path(url.substr(scheme.size()));

@@ -22,9 +22,9 @@ struct Identity {
 /// Fills in what the options leave open from a launcher's variables, and checks the result.
 Identity resolve_identity(const InitOptions& options);
 
-using MeetingPlace = std::variant<HostAndPort, std::filesystem::path>;
+using RendezvousAddress = std::variant<HostAndPort, std::filesystem::path>;
 
-MeetingPlace parse_url(const std::string& url, int world_size);
+RendezvousAddress parse_url(const std::string& url, int world_size);
 
 /// Empty if the variable is not set.
 std::string environment_variable(const char* name);

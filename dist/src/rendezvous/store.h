@@ -25,7 +25,7 @@ class Store {
   virtual std::optional<std::string> find(const std::string& key) = 0;
 
   /// Says that all ranks have come. One that leaves now must not look as if it never had.
-  virtual void close_roll() {}
+  virtual void mark_complete() {}
 
   /// This machine's address on its connection to the store, if there is a connection.
   virtual std::string own_address() const { return {}; }

@@ -38,7 +38,7 @@ std::string StoreSession::receive(std::string_view bytes) {
   inbox_ += bytes;
   std::string replies;
   while (const auto request =
-             pop_frame(inbox_, is_trusted() ? max_frame_bytes : max_stranger_frame_bytes)) {
+             pop_frame(inbox_, is_trusted() ? max_frame_bytes : max_untrusted_frame_bytes)) {
     require(replies.size() <= max_frame_bytes, "the client does not wait for its replies");
     replies += make_frame(answer(*request));
   }

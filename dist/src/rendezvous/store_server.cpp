@@ -40,8 +40,8 @@ void StoreServer::serve(const std::stop_token& stop) const {
   Table table;
   std::list<Client> clients;
   while (!stop.stop_requested()) {
-    Socket newcomer = serve_once(listener_, clients, answer);
-    if (newcomer.is_open()) clients.emplace_back(std::move(newcomer), table, token_);
+    Socket accepted = serve_once(listener_, clients, answer);
+    if (accepted.is_open()) clients.emplace_back(std::move(accepted), table, token_);
   }
 }
 

@@ -51,7 +51,7 @@ class TcpStore final : public Store {
 
   void shake_hands(const std::string& token) {
     const std::string greeting = ask(store_greeting);
-    if (!version_in_greeting(greeting)) reject_stranger();
+    if (!version_in_greeting(greeting)) reject_foreign_server();
     require_our_version(greeting, "rank 0 at " + name_);
     const auto [challenge, address] = unpack<2>(greeting.substr(store_greeting.size()));
     server_address_ = address;
@@ -65,7 +65,7 @@ class TcpStore final : public Store {
   }
 
   std::string ask(std::string_view request) {
-    // A moment's grace, so that the roll call gets to say who is missing when its time is up.
+    // A moment's grace, so that join_rendezvous gets to say who is missing when its time is up.
     const Deadline patience(deadline_.remaining() + Seconds(1));
     std::string inbox;
     for (bool open = send_all(socket_, make_frame(request), patience); open;) {
@@ -81,7 +81,7 @@ class TcpStore final : public Store {
       try {
         if (auto reply = pop_frame(inbox)) return *reply;
       } catch (const Error&) {
-        reject_stranger();
+        reject_foreign_server();
       }
     }
     if (server_address_.empty()) {
@@ -91,7 +91,7 @@ class TcpStore final : public Store {
     throw StoreLost("lost the connection to rank 0 at " + name_ + " before all ranks had met");
   }
 
-  [[noreturn]] void reject_stranger() const {
+  [[noreturn]] void reject_foreign_server() const {
     lockstep::internal::reject(
         "another program, not rank 0, listens at {}; choose a different port", name_);
   }

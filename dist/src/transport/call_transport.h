@@ -11,7 +11,7 @@ namespace lockstep::dist::internal {
 ///
 /// Its channel is a hash of the call's number and description. So ranks that disagree never get
 /// each other's data, and those that agree pay no extra message. The former just wait, and the
-/// Watch finds out why.
+/// HeartbeatMonitor finds out why.
 class CallTransport final : public Transport {
  public:
   CallTransport(Transport& transport, int64_t number, std::string_view operation)

@@ -99,8 +99,8 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
   }
 }
 
-void meet_everyone(Channel channel, const Membership& membership, Transport& transport,
-                   const Deadline& deadline) {
+void run_barrier(Channel channel, const Membership& membership, Transport& transport,
+                 const Deadline& deadline) {
   Collectives(membership, transport, channel, deadline).barrier();
 }
 

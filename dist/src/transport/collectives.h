@@ -12,7 +12,7 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
                     const Deadline& deadline);
 
 /// Returns when every other rank has called it too, on the same channel.
-void meet_everyone(Channel channel, const Membership& membership, Transport& transport,
-                   const Deadline& deadline);
+void run_barrier(Channel channel, const Membership& membership, Transport& transport,
+                 const Deadline& deadline);
 
 }  // namespace lockstep::dist::internal

@@ -30,15 +30,16 @@ void Doorbell::ring() {
   if (is_asleep_) syscall(SYS_futex, &rings_, FUTEX_WAKE, 1, nullptr, nullptr, 0);
 }
 
-void Doorbell::wait(uint32_t heard, const Deadline& deadline) {
-  const auto bedtime = std::chrono::steady_clock::now() + time_before_sleep;
-  while (rings_ == heard && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
-  if (rings_ != heard) return;
+void Doorbell::wait(uint32_t last_seen, const Deadline& deadline) {
+  const auto spin_end = std::chrono::steady_clock::now() + time_before_sleep;
+  while (rings_ == last_seen && std::chrono::steady_clock::now() < spin_end)
+    std::this_thread::yield();
+  if (rings_ != last_seen) return;
 
   const std::chrono::nanoseconds left = deadline.remaining();
   const timespec timeout{.tv_sec = left / 1s, .tv_nsec = (left % 1s).count()};
   is_asleep_ = true;
-  syscall(SYS_futex, &rings_, FUTEX_WAIT, heard, &timeout, nullptr, 0);
+  syscall(SYS_futex, &rings_, FUTEX_WAIT, last_seen, &timeout, nullptr, 0);
   is_asleep_ = false;
 }
 

@@ -17,8 +17,8 @@ class alignas(cache_line) Doorbell {
  public:
   uint32_t rings() const { return rings_; }
   void ring();
-  /// Returns when rings() is no longer `heard`, at the deadline, or for no reason.
-  void wait(uint32_t heard, const Deadline& deadline);
+  /// Returns when rings() is no longer `last_seen`, at the deadline, or for no reason.
+  void wait(uint32_t last_seen, const Deadline& deadline);
 
  private:
   std::atomic<uint32_t> rings_;

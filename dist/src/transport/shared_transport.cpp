@@ -36,7 +36,7 @@ struct RegionLayout {
 };
 
 /// A message in a queue is its channel, and then its bytes.
-struct Parcel {
+struct QueuedMessage {
   Channel channel;
   std::span<std::byte> bytes_left;
   Channel label = channel;  ///< As it travels: a receiver overwrites it with the sender's.
@@ -44,30 +44,31 @@ struct Parcel {
 };
 
 /// The messages to one peer, or from it, in their order.
-struct Lane {
+struct PeerQueue {
   /// Returns whether any bytes moved.
   bool advance() {
-    if (parcels.empty()) return false;
-    Parcel& parcel = *parcels.front();
+    if (messages.empty()) return false;
+    QueuedMessage& queued = *messages.front();
     const auto carry = [&](std::span<std::byte> bytes) {
       return is_outgoing ? queue.write_some(bytes) : queue.read_some(bytes);
     };
     const size_t of_label =
-        carry(std::as_writable_bytes(std::span(&parcel.label, 1)).subspan(parcel.label_bytes_done));
-    parcel.label_bytes_done += of_label;
-    // With another label, the peer is in another collective. Both wait, and the Watch says why.
+        carry(std::as_writable_bytes(std::span(&queued.label, 1)).subspan(queued.label_bytes_done));
+    queued.label_bytes_done += of_label;
+    // With another label, the peer is in another collective. Both wait, and the HeartbeatMonitor
+    // says why.
     const bool is_ours =
-        parcel.label_bytes_done == sizeof(Channel) && parcel.label == parcel.channel;
-    const size_t of_bytes = is_ours ? carry(parcel.bytes_left) : 0;
-    parcel.bytes_left = parcel.bytes_left.subspan(of_bytes);
-    if (parcel.bytes_left.empty()) parcels.pop_front();
+        queued.label_bytes_done == sizeof(Channel) && queued.label == queued.channel;
+    const size_t of_bytes = is_ours ? carry(queued.bytes_left) : 0;
+    queued.bytes_left = queued.bytes_left.subspan(of_bytes);
+    if (queued.bytes_left.empty()) messages.pop_front();
     return of_label + of_bytes > 0;
   }
 
   int peer;
   bool is_outgoing;
   ByteQueue queue;
-  std::deque<Parcel*> parcels{};
+  std::deque<QueuedMessage*> messages{};
 };
 
 /// It has no thread. Collectives all run on one, which moves every message while it waits for any.
@@ -81,19 +82,19 @@ class SharedTransport final : public Transport {
       return ByteQueue(region_->data() + layout.queue_offset(from, to), layout.capacity());
     };
     for (int peer = 0; peer < membership.size; ++peer) {
-      lanes_.push_back({peer, true, queue(rank_, peer)});
-      lanes_.push_back({peer, false, queue(peer, rank_)});
+      peer_queues_.push_back({peer, true, queue(rank_, peer)});
+      peer_queues_.push_back({peer, false, queue(peer, rank_)});
     }
   }
 
   std::unique_ptr<Transfer> send(Channel channel, const Message& message) override {
     if (!is_for_collectives(channel)) return network_->send(channel, message);
-    return std::make_unique<SharedTransfer>(*this, lane_to(message.peer), channel, message);
+    return std::make_unique<SharedTransfer>(*this, queue_to(message.peer), channel, message);
   }
 
   std::unique_ptr<Transfer> receive(Channel channel, const Message& message) override {
     if (!is_for_collectives(channel)) return network_->receive(channel, message);
-    return std::make_unique<SharedTransfer>(*this, lane_from(message.peer), channel, message);
+    return std::make_unique<SharedTransfer>(*this, queue_from(message.peer), channel, message);
   }
 
   bool shares_memory() const override { return true; }
@@ -107,52 +108,53 @@ class SharedTransport final : public Transport {
  private:
   class SharedTransfer final : public Transfer {
    public:
-    SharedTransfer(SharedTransport& transport, Lane& lane, Channel channel, const Message& message)
-        : transport_(transport), lane_(lane), parcel_{channel, message.bytes} {
-      lane_.parcels.push_back(&parcel_);
+    SharedTransfer(SharedTransport& transport, PeerQueue& peer_queue, Channel channel,
+                   const Message& message)
+        : transport_(transport), peer_queue_(peer_queue), queued_{channel, message.bytes} {
+      peer_queue_.messages.push_back(&queued_);
     }
     SharedTransfer(const SharedTransfer&) = delete;
     SharedTransfer& operator=(const SharedTransfer&) = delete;
-    ~SharedTransfer() override { std::erase(lane_.parcels, &parcel_); }
+    ~SharedTransfer() override { std::erase(peer_queue_.messages, &queued_); }
 
     void wait(const Deadline& deadline) override {
-      while (!parcel_.bytes_left.empty()) transport_.advance_or_sleep(lane_.peer, deadline);
+      while (!queued_.bytes_left.empty()) transport_.advance_or_sleep(peer_queue_.peer, deadline);
     }
 
    private:
     SharedTransport& transport_;
-    Lane& lane_;
-    Parcel parcel_;
+    PeerQueue& peer_queue_;
+    QueuedMessage queued_;
   };
 
   static bool is_for_collectives(Channel channel) {
-    return channel != Channel::point_to_point && channel != Channel::farewell;
+    return channel != Channel::point_to_point && channel != Channel::shutdown;
   }
 
-  Lane& lane_to(size_t peer) { return lanes_[2 * peer]; }
-  Lane& lane_from(size_t peer) { return lanes_[2 * peer + 1]; }
+  PeerQueue& queue_to(size_t peer) { return peer_queues_[2 * peer]; }
+  PeerQueue& queue_from(size_t peer) { return peer_queues_[2 * peer + 1]; }
   Doorbell& doorbell(int rank) { return reinterpret_cast<Doorbell*>(region_->data())[rank]; }
 
   void advance_or_sleep(int awaited, const Deadline& deadline) {
-    const uint32_t heard = doorbell(rank_).rings();
+    const uint32_t last_seen = doorbell(rank_).rings();
     if (is_aborted_) fail("the process group was closed");
     bool has_moved = false;
-    for (Lane& lane : lanes_) {
-      if (!lane.advance()) continue;
-      doorbell(lane.peer).ring();
+    for (PeerQueue& peer_queue : peer_queues_) {
+      if (!peer_queue.advance()) continue;
+      doorbell(peer_queue.peer).ring();
       has_moved = true;
     }
     if (has_moved) return;
     if (deadline.has_passed()) {
       fail("timed out after {:g} s waiting for rank {}", deadline.limit().count(), awaited);
     }
-    doorbell(rank_).wait(heard, deadline);
+    doorbell(rank_).wait(last_seen, deadline);
   }
 
   std::unique_ptr<Transport> network_;
   std::unique_ptr<SharedRegion> region_;
   int rank_;
-  std::vector<Lane> lanes_;
+  std::vector<PeerQueue> peer_queues_;
   std::atomic<bool> is_aborted_ = false;
 };
 

@@ -11,7 +11,7 @@ namespace lockstep::dist::internal {
 
 /// Messages to a peer arrive in order within a channel. Any other number is a channel too, for
 /// one collective. Collectives may wait for each other, but the last two channels wait for none.
-enum class Channel : uint64_t { collective, point_to_point, farewell };
+enum class Channel : uint64_t { collective, point_to_point, shutdown };
 
 struct Message {
   int peer;

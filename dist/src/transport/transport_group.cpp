@@ -24,21 +24,21 @@ namespace {
 using Kind = Operation::Kind;
 using lockstep::internal::moment_on_host;
 
-/// Runs `action`. A failure is only a symptom, so the watch is asked for its cause.
+/// Runs `action`. A failure is only a symptom, so the monitor is asked for its cause.
 template <typename Action>
-auto explaining_failure(const std::weak_ptr<Watch>& watch, const std::string& call,
+auto explaining_failure(const std::weak_ptr<HeartbeatMonitor>& monitor, const std::string& call,
                         const Deadline& deadline, const Action& action) {
   try {
     return action();
   } catch (const std::exception& symptom) {
-    const std::shared_ptr<Watch> alive = watch.lock();
+    const std::shared_ptr<HeartbeatMonitor> alive = monitor.lock();
     if (!alive) throw;
     throw Error(alive->explain(symptom.what(), call, deadline));
   }
 }
 
 /// Whether no rank can finish it before all have begun. The check of a call rests on that.
-bool hears_from_everyone(const Operation& operation) {
+bool acts_as_barrier(const Operation& operation) {
   if (operation.kind == Kind::barrier) return true;
   return operation.kind != Kind::broadcast && operation.tensor.numel() > 0;
 }
@@ -49,21 +49,21 @@ void mark_result_written(const Operation& operation, int rank) {
   if (result.defined()) lockstep::internal::TensorAccess::mutable_bytes(result);
 }
 
-class TransportGroup final : public ProcessGroup, public Supervisor {
+class TransportGroup final : public ProcessGroup, public ControlPlane {
  public:
   TransportGroup(const Membership& membership, std::unique_ptr<Transport> transport,
-                 std::shared_ptr<Watch> watch, Seconds timeout)
+                 std::shared_ptr<HeartbeatMonitor> monitor, Seconds timeout)
       : ProcessGroup(membership),
         transport_(std::move(transport)),
-        watch_(std::move(watch)),
-        abort_on_failure_(watch_->failure(), [this] { transport_->abort(); }),
+        monitor_(std::move(monitor)),
+        abort_on_failure_(monitor_->failure(), [this] { transport_->abort(); }),
         timeout_(timeout),
         worker_([this](const std::stop_token& stop) { run_queue(stop); }) {}
   TransportGroup(const TransportGroup&) = delete;
   TransportGroup& operator=(const TransportGroup&) = delete;
 
   ~TransportGroup() override {
-    watch_->leave();
+    monitor_->leave();
     if (unfinished_ == 0 && !broken_) linger();
     transport_->abort();
   }
@@ -84,7 +84,7 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
     });
   }
 
-  Watch& watch() override { return *watch_; }
+  HeartbeatMonitor& monitor() override { return *monitor_; }
 
  private:
   static Work work_of(std::future<void> done) {
@@ -95,15 +95,15 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
   Work post(const Operation& operation) {
     const Message message{operation.peer, bytes_of(operation.tensor)};
     const std::string call = to_string(operation);
-    auto transfer = explaining_failure(watch_, call, Deadline(timeout_), [&] {
+    auto transfer = explaining_failure(monitor_, call, Deadline(timeout_), [&] {
       return operation.kind == Kind::send ? transport_->send(Channel::point_to_point, message)
                                           : transport_->receive(Channel::point_to_point, message);
     });
     return work_of(std::async(
         std::launch::deferred, [held = operation.tensor, call, transfer = std::move(transfer),
-                                watch = std::weak_ptr(watch_), timeout = timeout_] {
+                                monitor = std::weak_ptr(monitor_), timeout = timeout_] {
           const Deadline deadline(timeout);
-          explaining_failure(watch, call, deadline, [&] { transfer->wait(deadline); });
+          explaining_failure(monitor, call, deadline, [&] { transfer->wait(deadline); });
         }));
   }
 
@@ -136,14 +136,14 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
       try {
         if (operation.on_begin) operation.on_begin(moment_on_host());
         const Deadline deadline(timeout_);
-        CallTransport transport(*transport_, watch_->begin_collective(call), call);
-        explaining_failure(watch_, call, deadline, [&] {
+        CallTransport transport(*transport_, monitor_->begin_collective(call), call);
+        explaining_failure(monitor_, call, deadline, [&] {
           run_collective(operation, membership(), transport, deadline);
-          if (!hears_from_everyone(operation)) {
-            meet_everyone(Channel::collective, membership(), transport, deadline);
+          if (!acts_as_barrier(operation)) {
+            run_barrier(Channel::collective, membership(), transport, deadline);
           }
         });
-        watch_->end_collective();
+        monitor_->end_collective();
         if (operation.on_end) operation.on_end(moment_on_host());
       } catch (...) {
         failure_ = std::current_exception();
@@ -158,14 +158,14 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
   /// So stay until the peers are done too, but not for long: they may have other things to do.
   void linger() noexcept {
     try {
-      meet_everyone(Channel::farewell, membership(), *transport_,
-                    Deadline(std::min(timeout_, Seconds(2))));
+      run_barrier(Channel::shutdown, membership(), *transport_,
+                  Deadline(std::min(timeout_, Seconds(2))));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peer has left already.
     }
   }
 
   std::unique_ptr<Transport> transport_;
-  std::shared_ptr<Watch> watch_;
+  std::shared_ptr<HeartbeatMonitor> monitor_;
   std::stop_callback<std::function<void()>> abort_on_failure_;
   Seconds timeout_;
   std::mutex mutex_;
@@ -179,13 +179,12 @@ class TransportGroup final : public ProcessGroup, public Supervisor {
 
 }  // namespace
 
-SupervisedGroup make_transport_group(const Membership& membership,
-                                     std::unique_ptr<Transport> transport,
-                                     std::shared_ptr<Watch> watch, Seconds timeout) {
-  auto group =
-      std::make_unique<TransportGroup>(membership, std::move(transport), std::move(watch), timeout);
-  Supervisor& supervisor = *group;
-  return {std::move(group), supervisor};
+HostGroup make_transport_group(const Membership& membership, std::unique_ptr<Transport> transport,
+                               std::shared_ptr<HeartbeatMonitor> monitor, Seconds timeout) {
+  auto group = std::make_unique<TransportGroup>(membership, std::move(transport),
+                                                std::move(monitor), timeout);
+  ControlPlane& control_plane = *group;
+  return {std::move(group), control_plane};
 }
 
 }  // namespace lockstep::dist::internal

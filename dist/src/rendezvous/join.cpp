@@ -1,4 +1,4 @@
-#include "rendezvous/roll_call.h"
+#include "rendezvous/join.h"
 
 #include <array>
 #include <fstream>
@@ -29,14 +29,14 @@ std::string this_machine() {
   return host.data();
 }
 
-std::string introduce_self(const Store& store) {
+std::string own_host_info(const Store& store) {
   const std::string machine = this_machine();
   std::error_code unknown;
   const std::string network = std::filesystem::read_symlink("/proc/self/ns/net", unknown);
   return pack({machine, machine + network, store.server_address()});
 }
 
-Introduction parse_introduction(std::string_view bytes) {
+HostInfo parse_host_info(std::string_view bytes) {
   const auto [machine, network, server_address] = unpack<3>(bytes);
   return {machine, network, server_address};
 }
@@ -83,16 +83,16 @@ void keep_waiting(const std::vector<int>& missing, const Deadline& deadline,
 }
 
 /// Keeps in `never_seen` the ranks that have not been here at any time.
-std::vector<Introduction> wait_for_all(Store& store, const Identity& identity,
-                                       std::vector<int>& never_seen, const Deadline& deadline,
-                                       const WaitNotice& notice) {
+std::vector<HostInfo> wait_for_all(Store& store, const Identity& identity,
+                                   std::vector<int>& never_seen, const Deadline& deadline,
+                                   const WaitNotice& notice) {
   // Everyone is asked for in every round, because a rank that was here may have been stopped.
   for (;; accept_terms(store, identity)) {
-    std::vector<Introduction> present;
+    std::vector<HostInfo> present;
     std::vector<int> missing;
     for (int rank = 0; rank < identity.world_size; ++rank) {
       if (const auto bytes = store.find(key_of(rank))) {
-        present.push_back(parse_introduction(*bytes));
+        present.push_back(parse_host_info(*bytes));
         std::erase(never_seen, rank);
       } else {
         missing.push_back(rank);
@@ -112,19 +112,19 @@ std::vector<Introduction> wait_for_all(Store& store, const Identity& identity,
 
 }  // namespace
 
-std::vector<Introduction> call_roll(Store& store, const Identity& identity,
-                                    const Deadline& deadline, const WaitNotice& notice) {
+std::vector<HostInfo> join_rendezvous(Store& store, const Identity& identity,
+                                      const Deadline& deadline, const WaitNotice& notice) {
   for (; !accept_terms(store, identity); pause_between_polls(deadline)) {
     keep_waiting({0}, deadline, notice);
   }
-  if (!store.insert(key_of(identity.rank), introduce_self(store))) {
+  if (!store.insert(key_of(identity.rank), own_host_info(store))) {
     reject("another process has joined as rank {} already; give each its own rank", identity.rank);
   }
   std::vector<int> never_seen(identity.world_size);
   std::iota(never_seen.begin(), never_seen.end(), 0);
   try {
-    std::vector<Introduction> ranks = wait_for_all(store, identity, never_seen, deadline, notice);
-    store.close_roll();
+    std::vector<HostInfo> ranks = wait_for_all(store, identity, never_seen, deadline, notice);
+    store.mark_complete();
     return ranks;
   } catch (const StoreLost& error) {
     if (never_seen.empty()) throw;

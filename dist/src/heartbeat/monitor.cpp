@@ -1,4 +1,4 @@
-#include "watch/watch.h"
+#include "heartbeat/monitor.h"
 
 #include <algorithm>
 #include <exception>
@@ -13,14 +13,14 @@
 namespace lockstep::dist::internal {
 namespace {
 
-using Phase = Report::Phase;
+using Phase = Heartbeat::Phase;
 
 constexpr Seconds longest_wait_without_warning{10};
 constexpr int beats_between_warnings = 60 * beats_per_second;
 
 }  // namespace
 
-Watch::Watch(int rank, std::vector<Link> links, Options options)
+HeartbeatMonitor::HeartbeatMonitor(int rank, std::vector<Link> links, Options options)
     : options_(std::move(options)),
       links_(std::move(links)),
       doorbell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
@@ -31,79 +31,79 @@ Watch::Watch(int rank, std::vector<Link> links, Options options)
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-Watch::~Watch() {
+HeartbeatMonitor::~HeartbeatMonitor() {
   leave();
 }
 
-int64_t Watch::begin_collective(const std::string& operation) {
+int64_t HeartbeatMonitor::begin_collective(const std::string& operation) {
   const std::scoped_lock lock(mutex_);
   own().operation = operation;
   return ++own().started;
 }
 
-void Watch::end_collective() {
+void HeartbeatMonitor::end_collective() {
   const std::scoped_lock lock(mutex_);
   own().finished = own().started;
 }
 
-void Watch::leave() {
+void HeartbeatMonitor::leave() {
   const std::scoped_lock lock(mutex_);
   if (own().phase != Phase::running) return;
   own().phase = std::uncaught_exceptions() > 0 ? Phase::failed : Phase::left;
-  has_verdict_.notify_all();
+  has_group_error_.notify_all();
 }
 
-std::string Watch::verdict() const {
+std::string HeartbeatMonitor::group_error() const {
   const std::scoped_lock lock(mutex_);
-  return ranks_[own_index_].report.verdict;
+  return ranks_[own_index_].heartbeat.group_error;
 }
 
-std::string Watch::explain(const std::string& symptom, const std::string& operation,
-                           const Deadline& deadline) {
+std::string HeartbeatMonitor::explain(const std::string& symptom, const std::string& operation,
+                                      const Deadline& deadline) {
   std::unique_lock lock(mutex_);
-  Report& self = own();
-  const std::string complaint = fmt::format("{} during {}", symptom, operation);
-  const auto is_settled = [&] { return !self.verdict.empty() || self.phase != Phase::running; };
+  Heartbeat& self = own();
+  const std::string local_error = fmt::format("{} during {}", symptom, operation);
+  const auto is_settled = [&] { return !self.group_error.empty() || self.phase != Phase::running; };
   if (!is_settled() && !deadline.has_passed()) {
-    self.complaint = complaint;
-    has_verdict_.wait_for(lock, deadline.remaining(), is_settled);
+    self.local_error = local_error;
+    has_group_error_.wait_for(lock, deadline.remaining(), is_settled);
   }
   if (!is_settled()) {
-    // After a very short wait, the holdup may be from before it.
-    self.verdict = self.holdup.empty() || deadline.limit() < 4 * beat
-                       ? fmt::format("{}, on rank {}", complaint, ranks_[own_index_].rank)
-                       : fmt::format("timed out after {:g} s waiting for {} during {}",
-                                     deadline.limit().count(), self.holdup, operation);
+    // After a very short wait, the stragglers may be from before it.
+    self.group_error = self.stragglers.empty() || deadline.limit() < 4 * beat
+                           ? fmt::format("{}, on rank {}", local_error, ranks_[own_index_].rank)
+                           : fmt::format("timed out after {:g} s waiting for {} during {}",
+                                         deadline.limit().count(), self.stragglers, operation);
     wake();
   }
-  return self.verdict.empty() ? complaint : self.verdict;
+  return self.group_error.empty() ? local_error : self.group_error;
 }
 
-void Watch::run(const std::stop_token& stop) {
+void HeartbeatMonitor::run(const std::stop_token& stop) {
   const std::stop_callback wake_to_stop(stop, [this] { wake(); });
   Deadline next_beat(beat);
   for (bool is_last = false; !is_last;) {
-    wait_for_news(next_beat);
+    poll_links(next_beat);
     const bool is_beat = next_beat.has_passed();
     if (is_beat) next_beat = Deadline(beat);
 
     std::unique_lock lock(mutex_);
     is_last = stop.stop_requested();
-    read_reports();
-    judge(is_beat);
+    read_heartbeats();
+    diagnose(is_beat);
     const std::string warning = is_beat ? warning_on_beat() : "";
-    const Report report = own();
-    is_last = is_last || !report.verdict.empty();
-    if (is_beat || is_last) send_report(is_last);
+    const Heartbeat heartbeat = own();
+    is_last = is_last || !heartbeat.group_error.empty();
+    if (is_beat || is_last) send_heartbeat(is_last);
     lock.unlock();
 
     if (!warning.empty()) options_.on_warning(warning);
-    if (!report.verdict.empty()) announce(report);
+    if (!heartbeat.group_error.empty()) notify_failure(heartbeat);
   }
-  hang_up();
+  disconnect();
 }
 
-void Watch::wait_for_news(const Deadline& deadline) {
+void HeartbeatMonitor::poll_links(const Deadline& deadline) {
   std::vector<pollfd> sockets = {{doorbell_.get(), POLLIN, 0}};
   for (const Link& link : links_) sockets.push_back({link.socket.get(), POLLIN, 0});
   poll(sockets.data(), sockets.size(), static_cast<int>(deadline.remaining().count()));
@@ -114,67 +114,70 @@ void Watch::wait_for_news(const Deadline& deadline) {
 }
 
 /// It stays rung, as both reasons to ring it end the thread.
-void Watch::wake() const {
+void HeartbeatMonitor::wake() const {
   eventfd_write(doorbell_.get(), 1);
 }
 
-void Watch::read_reports() {
+void HeartbeatMonitor::read_heartbeats() {
   for (Link& link : links_) {
-    Sighting& peer = peer_of(link);
+    RankStatus& peer = peer_of(link);
     try {
       while (const auto bytes = pop_frame(link.inbox)) {
-        peer.report = parse_report(*bytes);
+        peer.heartbeat = parse_heartbeat(*bytes);
         peer.silent_beats = 0;
       }
     } catch (const Error&) {
       link = {link.peer};
     }
-    peer.has_hung_up = !link.socket.is_open();
-    if (own().verdict.empty()) own().verdict = peer.report.verdict;
+    peer.is_disconnected = !link.socket.is_open();
+    if (own().group_error.empty()) own().group_error = peer.heartbeat.group_error;
   }
 }
 
-void Watch::judge(bool is_beat) {
-  const bool is_judge = own_index_ == 0 || ranks_[0].has_hung_up;
-  if (!is_judge || !own().verdict.empty()) return;
+void HeartbeatMonitor::diagnose(bool is_beat) {
+  const bool diagnoses = own_index_ == 0 || ranks_[0].is_disconnected;
+  if (!diagnoses || !own().group_error.empty()) return;
   const std::optional<Fault> fault = find_fault(ranks_);
   if (is_beat) fault_beats_ = fault ? fault_beats_ + 1 : 0;
-  if (fault && fault_beats_ >= fault->beats_to_wait) own().verdict = fault->cause;
+  if (fault && fault_beats_ >= fault->beats_to_wait) own().group_error = fault->cause;
 }
 
-std::string Watch::warning_on_beat() {
+std::string HeartbeatMonitor::warning_on_beat() {
   for (const Link& link : links_) ++peer_of(link).silent_beats;
   const bool trusts_rank_zero = own_index_ != 0 && ranks_[0].silent_beats <= beats_per_second;
-  const std::string holdup = trusts_rank_zero ? ranks_[0].report.holdup : find_holdup(ranks_);
-  holdup_beats_ = !holdup.empty() && holdup == own().holdup ? holdup_beats_ + 1 : 0;
-  own().holdup = holdup;
+  const std::string stragglers =
+      trusts_rank_zero ? ranks_[0].heartbeat.stragglers : find_stragglers(ranks_);
+  straggler_beats_ =
+      !stragglers.empty() && stragglers == own().stragglers ? straggler_beats_ + 1 : 0;
+  own().stragglers = stragglers;
 
   const Seconds patience = std::clamp(options_.timeout / 4, beat, longest_wait_without_warning);
-  if (holdup_beats_ % beats_between_warnings != static_cast<int>(patience / beat)) return {};
-  return fmt::format("warning: the group is held up by {}; the timeout is {:g} s", holdup,
+  if (straggler_beats_ % beats_between_warnings != static_cast<int>(patience / beat)) return {};
+  return fmt::format("warning: the group is held up by {}; the timeout is {:g} s", stragglers,
                      options_.timeout.count());
 }
 
 /// A frozen peer reads nothing, so mere signs of life do not pile up for it.
-void Watch::send_report(bool is_news) {
+void HeartbeatMonitor::send_heartbeat(bool is_final) {
   const std::string frame = make_frame(encode(own()));
   for (Link& link : links_) {
-    if (is_news || link.outbox.empty()) link.outbox += frame;
+    if (is_final || link.outbox.empty()) link.outbox += frame;
     send_some(link.socket, link.outbox);
   }
 }
 
-void Watch::announce(const Report& report) {
-  has_verdict_.notify_all();
+void HeartbeatMonitor::notify_failure(const Heartbeat& heartbeat) {
+  has_group_error_.notify_all();
   failure_.request_stop();
-  if (report.phase == Phase::running && options_.on_failure) options_.on_failure(report.verdict);
+  if (heartbeat.phase == Phase::running && options_.on_failure)
+    options_.on_failure(heartbeat.group_error);
   // No call on the group is left to throw it.
-  if (report.phase == Phase::left) options_.on_warning("warning: " + report.verdict);
+  if (heartbeat.phase == Phase::left) options_.on_warning("warning: " + heartbeat.group_error);
 }
 
-/// Closing a socket with unread bytes resets it, which could drop our last report. So the peer,
+/// Closing a socket with unread bytes resets it, which could drop our last heartbeat. So the peer,
 /// which closes its end when it has read all, gets a moment to do that.
-void Watch::hang_up() {
+void HeartbeatMonitor::disconnect() {
   for (const Link& link : links_) shutdown(link.socket.get(), SHUT_WR);
   const Deadline moment(beat);
   for (Link& link : links_) {

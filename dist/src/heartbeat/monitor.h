@@ -7,18 +7,18 @@
 #include <thread>
 #include <vector>
 
-#include "watch/diagnosis.h"
-#include "watch/links.h"
+#include "heartbeat/diagnosis.h"
+#include "heartbeat/links.h"
 
 namespace lockstep::dist::internal {
 
 /// Finds out who is at fault when a group gets stuck, and tells every rank.
 ///
 /// A rank that waits in a collective sees only symptoms: a neighbour is slow, or has hung up,
-/// perhaps because of somebody else. So on each rank a thread exchanges Reports with rank 0, over a
-/// connection of its own. Rank 0 sees them all and gives the verdict. When rank 0 is itself silent
-/// or gone, each of the others can see that.
-class Watch {
+/// perhaps because of somebody else. So on each rank a thread exchanges Heartbeats with rank 0,
+/// over a connection of its own. Rank 0 sees them all and names the cause. When rank 0 is itself
+/// silent or gone, each of the others can see that.
+class HeartbeatMonitor {
  public:
   using Listener = std::function<void(const std::string&)>;
 
@@ -28,10 +28,10 @@ class Watch {
     Listener on_failure;
   };
 
-  Watch(int rank, std::vector<Link> links, Options options);
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-  ~Watch();
+  HeartbeatMonitor(int rank, std::vector<Link> links, Options options);
+  HeartbeatMonitor(const HeartbeatMonitor&) = delete;
+  HeartbeatMonitor& operator=(const HeartbeatMonitor&) = delete;
+  ~HeartbeatMonitor();
 
   /// Returns the collective's number.
   int64_t begin_collective(const std::string& operation);
@@ -41,41 +41,41 @@ class Watch {
   void leave();
 
   /// Why the group has failed. Empty as long as it has not.
-  std::string verdict() const;
-  /// Stopped when there is a verdict.
+  std::string group_error() const;
+  /// Stopped when the group has failed.
   std::stop_token failure() const { return failure_.get_token(); }
 
-  /// Fails the group because a wait ended with `symptom`, and returns the verdict. That may take a
+  /// Fails the group because a wait ended with `symptom`, and returns the cause. That may take a
   /// second, or until the wait's deadline if rank 0 is silent.
   std::string explain(const std::string& symptom, const std::string& operation,
                       const Deadline& deadline);
 
  private:
   void run(const std::stop_token& stop);
-  void wait_for_news(const Deadline& deadline);
+  void poll_links(const Deadline& deadline);
   void wake() const;
-  void announce(const Report& report);
-  void hang_up();
+  void notify_failure(const Heartbeat& heartbeat);
+  void disconnect();
 
   // These need the mutex.
-  void read_reports();
-  void judge(bool is_beat);
+  void read_heartbeats();
+  void diagnose(bool is_beat);
   std::string warning_on_beat();
-  void send_report(bool is_news);
-  Report& own() { return ranks_[own_index_].report; }
-  Sighting& peer_of(const Link& link) { return ranks_[link.peer]; }
+  void send_heartbeat(bool is_final);
+  Heartbeat& own() { return ranks_[own_index_].heartbeat; }
+  RankStatus& peer_of(const Link& link) { return ranks_[link.peer]; }
 
   Options options_;
-  std::vector<Link> links_;  ///< For the watch's thread alone.
+  std::vector<Link> links_;  ///< For the monitor's thread alone.
   lockstep::internal::FileDescriptor doorbell_;
   std::stop_source failure_;
 
   mutable std::mutex mutex_;
-  std::condition_variable has_verdict_;
-  std::vector<Sighting> ranks_;  ///< On rank 0 all, and elsewhere rank 0 and then this one.
+  std::condition_variable has_group_error_;
+  std::vector<RankStatus> ranks_;  ///< On rank 0 all, and elsewhere rank 0 and then this one.
   size_t own_index_;
   int fault_beats_ = 0;
-  int holdup_beats_ = 0;
+  int straggler_beats_ = 0;
 
   std::jthread thread_;  // Last, so that it stops before the rest is destroyed.
 };

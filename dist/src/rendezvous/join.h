@@ -9,14 +9,14 @@
 namespace lockstep::dist::internal {
 
 /// What a rank tells the others about itself.
-struct Introduction {
+struct HostInfo {
   std::string machine;         ///< Equal for ranks that share their cores.
   std::string network;         ///< Equal for ranks that share their loopback interface.
   std::string server_address;  ///< See Store::server_address().
 };
 
-/// Signs this rank in, and waits until all have signed. Returns their introductions, by rank.
-std::vector<Introduction> call_roll(Store& store, const Identity& identity,
-                                    const Deadline& deadline, const WaitNotice& notice);
+/// Adds this rank to the store, and waits until all are there. Returns their hosts, by rank.
+std::vector<HostInfo> join_rendezvous(Store& store, const Identity& identity,
+                                      const Deadline& deadline, const WaitNotice& notice);
 
 }  // namespace lockstep::dist::internal

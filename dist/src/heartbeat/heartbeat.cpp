@@ -1,0 +1,27 @@
+#include "heartbeat/heartbeat.h"
+
+#include "rendezvous/frames.h"
+
+namespace lockstep::dist::internal {
+
+std::string encode(const Heartbeat& heartbeat) {
+  return pack({std::to_string(static_cast<int>(heartbeat.phase)), std::to_string(heartbeat.started),
+               std::to_string(heartbeat.finished), heartbeat.operation, heartbeat.local_error,
+               heartbeat.stragglers, heartbeat.group_error});
+}
+
+Heartbeat parse_heartbeat(std::string_view bytes) {
+  const auto [phase, started, finished, operation, local_error, stragglers, group_error] =
+      unpack<7>(bytes);
+  lockstep::internal::require(parse_count(phase) <= static_cast<int>(Heartbeat::Phase::failed),
+                              "a rank reports an unknown phase");
+  return {.phase = static_cast<Heartbeat::Phase>(parse_count(phase)),
+          .started = parse_count(started),
+          .finished = parse_count(finished),
+          .operation = operation,
+          .local_error = local_error,
+          .stragglers = stragglers,
+          .group_error = group_error};
+}
+
+}  // namespace lockstep::dist::internal
