@@ -46,7 +46,7 @@ std::vector<Bucket> make_buckets(const nn::Module& model) {
     const int64_t size = parameter.shape().numel();
     if (buckets.back().filled + size > bucket_size) buckets.emplace_back();
     Bucket& bucket = buckets.back();
-    // Backward will write straight into the bucket, so nothing needs copying.
+    // Backward copies each gradient into the bucket, and the optimiser reads it there.
     parameter.keep_grad_in(
         bucket.flat.as_strided(parameter.shape(), parameter.value().strides(), bucket.filled));
     bucket.filled += size;

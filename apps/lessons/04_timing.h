@@ -84,6 +84,7 @@ inline void time_backward(std::string_view name, nn::Module& model, dist::Tracer
                           const std::function<void(const Variable& loss)>& backward) {
   Rng rng = Rng(1).fork(group.rank());
   const Tensor inputs = rand({batch_size, width}, rng);
+  group.take_spans();  // Drops what the end of an earlier DDP left behind.
   std::vector<Timing> timings;
   for (int step = 0; step < steps; ++step) {
     for (Variable& parameter : model.parameters()) parameter.zero_grad();

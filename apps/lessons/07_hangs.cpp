@@ -27,7 +27,7 @@ class Diary final : public dist::ProcessGroup {
   dist::Work start(const dist::Operation& operation) override {
     if (operation.kind == dist::Operation::Kind::barrier) {
       calls.emplace_back("barrier");
-    } else {
+    } else if (operation.tensor.dtype() == DType::float32) {  // Not DDP's flags of used parameters.
       calls.emplace_back(operation.tensor.numel() == 1 ? "loss" : "gradients");
     }
     return group_.start(operation);

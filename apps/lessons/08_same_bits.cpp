@@ -27,7 +27,7 @@ void add_three_numbers() {
   fmt::print("  a + (b + c) = {}\n", (a + (b + c)).item());
 }
 
-/// Cuts each global batch into `shards`, of which a rank plays one or several. Returns all weights.
+/// Cuts each global batch into `shards`, of which a rank runs one or several. Returns all weights.
 Tensor train(dist::ProcessGroup& group, int shards) {
   Rng rng(0);
   nn::Sequential model(nn::Linear({.in = features, .out = 32}, rng), nn::Relu(),

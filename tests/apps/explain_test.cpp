@@ -43,9 +43,9 @@ TEST(Explain, ListsTheBucketsAndTheFirstStepsCollectives) {
   const Results run =
       Workspace().train(2, "--explain --max-steps 2 --sync bucketed --bucket-mb 0.1");
   EXPECT_THAT(run.out, AllOf(HasSubstr("fc3.bias, fc3.weight, fc2.bias, fc2.weight, fc1.bias\n"),
-                             HasSubstr("bucket 1: 192004 bytes (187.5 KiB), fc1.weight\n"),
+                             HasSubstr("bucket 1: 192000 bytes (187.5 KiB), fc1.weight\n"),
                              ContainsRegex("2 +[0-9.]+ +[0-9.]+  after backward  bucket 1: "
-                                           "all_reduce\\(float32\\[48001\\], average\\)")));
+                                           "all_reduce\\(float32\\[48000\\], average\\)")));
   EXPECT_THAT(
       Workspace().train(2, "--explain --max-steps 1 -b 2 -a resnet20 --sync-bn", "train_cifar").out,
       AllOf(ContainsRegex("in forward +all_gather"), ContainsRegex("in backward +all_gather")));

@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "lockstep/autograd/function.h"
 #include "lockstep/dist/sync_batch_norm.h"
 #include "lockstep/nn/layers.h"
 
@@ -62,10 +63,14 @@ class Spy : public ProcessGroup {
 
   Work start(const Operation& operation) override {
     if (operation.kind == Operation::Kind::all_reduce) ++all_reduces;
-    return inner_.start(operation);
+    return Work([this, label = operation.label, work = inner_.start(operation)] {
+      awaited += label + ";";
+      work.wait();
+    });
   }
 
   int all_reduces = 0;
+  std::string awaited;  ///< The labels.
 
  private:
   ProcessGroup& inner_;
@@ -117,10 +122,115 @@ TEST(Ddp, OnlyOverlapCommunicatesDuringBackward) {
       loss_of(ddp(input * 1)).backward();
       return std::vector{at_first_layer, spy.all_reduces};
     };
-    EXPECT_THAT(counts({SyncMode::naive}), ElementsAre(0, 6));
-    EXPECT_THAT(counts({SyncMode::bucketed}), ElementsAre(0, 1));
-    EXPECT_THAT(counts({SyncMode::bucketed, 0.001}), ElementsAre(0, 3));
-    EXPECT_THAT(counts({SyncMode::overlap, 0.001}), ElementsAre(3, 3));
+    // After the buckets come the flags of the used parameters.
+    EXPECT_THAT(counts({SyncMode::naive}), ElementsAre(0, 6 + 1));
+    EXPECT_THAT(counts({SyncMode::bucketed}), ElementsAre(0, 1 + 1));
+    EXPECT_THAT(counts({SyncMode::bucketed, 0.001}), ElementsAre(0, 3 + 1));
+    EXPECT_THAT(counts({SyncMode::overlap, 0.001}), ElementsAre(3, 3 + 1));
+  });
+}
+
+TEST(Ddp, BucketsLeaveDuringBackwardThoughAParameterIsUnused) {
+  // The ranks below `users` use "c", which goes first. Nobody uses "b".
+  for (const int users : {0, 1, 2}) {
+    on_ranks(3, [&](ProcessGroup& group) {
+      Spy spy(group);
+      Switch model;
+      const std::vector<Variable> factors = model.parameters();
+      DistributedDataParallel ddp(model, spy, {.bucket_mb = 0});
+      std::vector<int> sent;
+      const auto probe = [&](const Variable& x) {
+        return autograd::record("probe", x.value(), {x}, {}, [&](const autograd::Context& context) {
+          sent.push_back(spy.all_reduces);
+          return autograd::Gradients{context.grad()};
+        });
+      };
+      const Variable hidden = probe(probe(Variable::parameter(Tensor::full({}, 6))) * factors[0]);
+      ddp.track(group.rank() < users ? hidden * factors[2] : hidden).backward();
+
+      EXPECT_THAT(sent, ElementsAre(2, 3));
+      EXPECT_EQ(factors[0].grad().item(), 6);
+      EXPECT_FALSE(factors[1].grad().defined());
+      EXPECT_EQ(factors[2].grad().defined() ? factors[2].grad().item() : -1,
+                users > 0 ? 2 * users : -1);
+    });
+  }
+}
+
+TEST(Ddp, AParameterUsedAfterTheTrackedResultHoldsNothingUp) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Spy spy(group);
+    Switch model;
+    DistributedDataParallel ddp(model, spy, {.bucket_mb = 0});
+    int at_input = -1;
+    Variable input = Variable::parameter(Tensor::full({}, 1 + group.rank()));
+    const HookHandle hook = input.on_grad_ready([&] { at_input = spy.all_reduces; });
+    (ddp(input * 1) * model.parameters()[2]).backward();
+    EXPECT_EQ(at_input, 3);
+    EXPECT_EQ(model.parameters()[2].grad().item(), 1.5);
+  });
+}
+
+TEST(Ddp, OnlyARankWithAnUnusedParameterWaitsForTheFlags) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Spy spy(group);
+    Switch model;
+    const std::vector<Variable> factors = model.parameters();
+    DistributedDataParallel ddp(model, spy);
+    for (int step = 0; step < 20; ++step) {
+      for (Variable& parameter : model.parameters()) parameter.zero_grad();
+      spy.awaited.clear();
+      const bool uses_all = group.rank() == step % 2;
+      ddp.track(uses_all ? factors[0] + factors[1] + factors[2] : factors[0]).backward();
+      EXPECT_EQ(spy.awaited, uses_all ? "bucket 0;" : "bucket 0;used parameters;");
+      EXPECT_EQ(factors[1].grad().item(), 0.5);
+    }
+  });
+}
+
+TEST(Ddp, AnUndefinedGradientCountsAsUnused) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Switch model;
+    const std::vector<Variable> factors = model.parameters();
+    DistributedDataParallel ddp(model, group, {.bucket_mb = 0});
+    const Variable cut = autograd::record("cut", Tensor::ones({}), {factors[2]}, {},
+                                          [](const auto&) { return autograd::Gradients(1); });
+    ddp.track(cut + factors[0]).backward();
+    EXPECT_EQ(factors[0].grad().item(), 1);
+    EXPECT_FALSE(factors[2].grad().defined());
+  });
+}
+
+TEST(Ddp, AGradientFromANestedPassIsAveragedOrRefusedButNeverLost) {
+  on_ranks(1, [](ProcessGroup& group) {
+    const auto inner_grad = [&](const DdpOptions& options) {
+      Switch model;
+      const std::vector<Variable> factors = model.parameters();
+      DistributedDataParallel ddp(model, group, options);
+      const Variable inner = factors[2] * 4;
+      const auto nested = [&](const autograd::Context& context) {
+        inner.backward();
+        return autograd::Gradients{context.grad()};
+      };
+      ddp.track(autograd::record("nested", Tensor::ones({}), {factors[0]}, {}, nested)).backward();
+      return factors[2].grad().item();
+    };
+    EXPECT_EQ(inner_grad({}), 4);
+    EXPECT_EQ(inner_grad({SyncMode::bucketed, 0}), 4);
+    EXPECT_REFUSED(inner_grad({SyncMode::overlap, 0}), "reached c after its bucket had left");
+  });
+}
+
+TEST(Ddp, AnEmptyParameterMayHaveABucketToItself) {
+  struct WithEmpty : Switch {
+    Variable empty = add_parameter("empty", Tensor::ones({0}));
+  };
+  on_ranks(2, [](ProcessGroup& group) {
+    WithEmpty model;
+    DistributedDataParallel ddp(model, group, {SyncMode::naive});
+    ASSERT_EQ(ddp.buckets().front().bytes, 0);
+    ddp(Tensor::full({}, group.rank())).backward();
+    EXPECT_EQ(model.parameters()[0].grad().item(), 0.5);
   });
 }
 

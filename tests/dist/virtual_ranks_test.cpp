@@ -32,7 +32,7 @@ nn::Sequential network() {
 struct Learner : nn::Module {
   Variable forward(const Variable& input) override { return body(input); }
 
-  void take_turn(DistributedDataParallel& ddp, int shard, const Rng& step_rng) {
+  void run_virtual_rank(DistributedDataParallel& ddp, int shard, const Rng& step_rng) {
     Rng rng = step_rng.fork(shard);
     reseed(rng);
     const auto loss = [&] {
@@ -59,7 +59,8 @@ std::string trained(int ranks, const DdpOptions& options) {
     nn::Sgd sgd(learner.parameters(), {.lr = 0.1, .momentum = 0.9, .weight_decay = 0.01});
     for (int step = 0; step < 3; ++step) {
       sgd.zero_grad();
-      for (const int shard : ddp.own_virtual_ranks()) learner.take_turn(ddp, shard, Rng(step));
+      for (const int shard : ddp.own_virtual_ranks())
+        learner.run_virtual_rank(ddp, shard, Rng(step));
       sgd.step();
     }
     check_replicas(learner, group);
@@ -83,7 +84,7 @@ TEST(VirtualRanks, SendOnlySubtreesAndOnlyDuringTheLastBackward) {
   struct SubtreeSpy : ProcessGroup {
     explicit SubtreeSpy(ProcessGroup& real) : ProcessGroup(real.membership()), inner(real) {}
     Work start(const Operation& operation) override {
-      if (operation.kind == Operation::Kind::all_reduce)
+      if (operation.label.starts_with("bucket"))
         terms.push_back(operation.earlier_terms.size() + 1);
       return inner.start(operation);
     }
