@@ -30,19 +30,10 @@ add_library(
   doctor/doctor.cpp
   doctor/findings.cpp
   doctor/op_cases.cpp
-  launch/blame.cpp
-  launch/console.cpp
-  launch/job.cpp
-  launch/launch.cpp
-  launch/placement.cpp
-  launch/posix.cpp
-  launch/process.cpp
-  launch/relay.cpp
-  launch/signals.cpp
   predict/classifier.cpp
   predict/predict.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
-target_link_libraries(lockstep_cli_objects PRIVATE lockstep_report lockstep_train lockstep_internal
+target_link_libraries(lockstep_cli_objects PRIVATE lockstep_tools lockstep_train lockstep_internal
                                                    CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG)
 # These are slow to optimise, and run once.
 set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp

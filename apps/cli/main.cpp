@@ -17,7 +17,7 @@
 #include "doctor/collective_rank.h"
 #include "doctor/doctor.h"
 #include "launch/launch.h"
-#include "outcome.h"
+#include "launch/outcome.h"
 #include "predict/predict.h"
 #include "report/write.h"
 
@@ -56,8 +56,8 @@ Arguments trailing_command(const CLI::App& parser, const Arguments& all) {
   return {start, all.end()};
 }
 
-void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
-  const auto options = std::make_shared<LaunchOptions>();
+void add_launch(CLI::App& app, const Arguments& arguments, train::Outcome& outcome) {
+  const auto options = std::make_shared<train::LaunchOptions>();
   CLI::App* parser = app.add_subcommand("launch", "Run a program as N ranks on this machine");
   parser->prefix_command()->footer(
       "The program and its arguments follow the flags:\n"
@@ -67,14 +67,14 @@ void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
                    "The number of ranks on this machine")
       ->required()
       ->option_text("N")
-      ->check(CLI::Range(1, max_ranks));
+      ->check(CLI::Range(1, train::max_ranks));
   const auto add_number = [&](const char* flag, auto& value, const char* text, int min, int max,
                               const char* help) {
     return parser->add_option(flag, value, help)->option_text(text)->check(CLI::Range(min, max));
   };
-  add_number("--nnodes", options->nodes, "M", 1, max_nodes,
+  add_number("--nnodes", options->nodes, "M", 1, train::max_nodes,
              "The number of machines, each with a launcher and N ranks (default 1)");
-  add_number("--node-rank", options->node_rank, "I", 0, max_nodes - 1,
+  add_number("--node-rank", options->node_rank, "I", 0, train::max_nodes - 1,
              "This machine's number, from 0 to M - 1");
   // Given the optional itself, CLI11 2.7 would take an empty address for none.
   const auto set_address = [options](const std::string& host) { options->master_address = host; };
@@ -91,11 +91,11 @@ void add_launch(CLI::App& app, const Arguments& arguments, Outcome& outcome) {
              "How long ranks may take to stop on a signal (default 60)");
   parser->callback([&arguments, &outcome, parser, options] {
     options->command = trailing_command(*parser, arguments);
-    outcome = launch(*options);
+    outcome = train::launch(*options);
   });
 }
 
-void add_data(CLI::App& app, Outcome& outcome) {
+void add_data(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<DataOptions>();
   CLI::App* parser = app.add_subcommand("data", "Check folders of pictures before training");
   parser->add_option("DATA,--data", options->root, "The folder above train and val")->required();
@@ -108,7 +108,7 @@ void add_data(CLI::App& app, Outcome& outcome) {
   parser->callback([&outcome, options] { outcome = check_data(*options); });
 }
 
-void add_doctor(CLI::App& app, Outcome& outcome) {
+void add_doctor(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<DoctorOptions>();
   CLI::App* parser = app.add_subcommand("doctor", "Check this machine's CPU, GPUs and libraries");
   parser->add_flag("--skip-operations", options->skip_operations, "Compare no operation");
@@ -124,7 +124,7 @@ void add_doctor(CLI::App& app, Outcome& outcome) {
   rank->callback([trial] { run_trial_rank(*trial); });
 }
 
-void add_predict(CLI::App& app, Outcome& outcome) {
+void add_predict(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<PredictOptions>();
   CLI::App* parser = app.add_subcommand("predict", "Print the likeliest classes of pictures");
   parser->add_option("MODEL", options->model, "Weights, a checkpoint, or the folder of a run")
@@ -152,13 +152,14 @@ void add_report(CLI::App& app) {
       ->add_option("-o,--output", *output, "By default DIR/report.html; for several, ./report.html")
       ->option_text("FILE");
   parser->callback([folders, output] {
-    const std::string page = report::write_report({folders->begin(), folders->end()}, *output);
+    const std::string page =
+        train::report::write_report({folders->begin(), folders->end()}, *output);
     std::cout << "the report is in " + internal::escape_controls(page) + "\n";
   });
 }
 
-Outcome run(const Arguments& arguments) {
-  Outcome outcome;
+train::Outcome run(const Arguments& arguments) {
+  train::Outcome outcome;
   CLI::App app("Tools for data-parallel training with Lockstep", "lockstep");
   app.set_version_flag("--version", "lockstep " + version(), "Print the version and exit");
   app.require_subcommand(0, 1);
@@ -192,13 +193,13 @@ Outcome run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   namespace cli = lockstep::cli;
-  cli::Outcome outcome;
+  lockstep::train::Outcome outcome;
   try {
     outcome = cli::run({argv + 1, argv + argc});
   } catch (const lockstep::InputError& error) {
-    outcome = {.status = cli::status_bad_input, .cause = error.what()};
+    outcome = {.status = lockstep::train::status_bad_input, .cause = error.what()};
   } catch (const std::exception& error) {
-    outcome = {.status = cli::status_failed, .cause = error.what()};
+    outcome = {.status = lockstep::train::status_failed, .cause = error.what()};
   }
   if (outcome.status != 0) std::cerr << "lockstep: " + outcome.cause + "\n";
   return outcome.status;

@@ -4,7 +4,7 @@
 
 #include "lockstep/internal/check.h"
 
-#include "train/text_file.h"
+#include "text/text_file.h"
 
 namespace lockstep::train {
 

@@ -9,12 +9,12 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 
+#include "launch/signal_name.h"
 #include "report/report.h"
 #include "train/command_line.h"
 #include "train/gpu_processes.h"
 #include "train/run_files.h"
 #include "train/shell.h"
-#include "train/signal_name.h"
 #include "train/training.h"
 #include "train/validate.h"
 

@@ -8,8 +8,8 @@
 
 #include <unistd.h>
 
-#include "train/nohup.h"
-#include "train/signal_name.h"
+#include "launch/nohup.h"
+#include "launch/signal_name.h"
 
 namespace lockstep::train {
 namespace {
@@ -32,7 +32,7 @@ void say(std::initializer_list<std::string_view> parts) {
 void handle_stop_signals(void (*handler)(int)) {
   for (const int number : stop_signals) {
     if (number == SIGHUP && keep_ignoring_hang_up()) continue;
-    struct sigaction action{};
+    struct sigaction action {};
     action.sa_handler = handler;
     action.sa_flags = SA_RESTART;
     sigaction(number, &action, nullptr);

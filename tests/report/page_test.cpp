@@ -8,7 +8,7 @@
 #include "support/errors.h"
 #include "support/temp_folder.h"
 
-namespace lockstep::report {
+namespace lockstep::train::report {
 namespace {
 
 using ::testing::AllOf;
@@ -252,4 +252,4 @@ TEST(Comparison, DrawsTimelinesOnOneScale) {
 }
 
 }  // namespace
-}  // namespace lockstep::report
+}  // namespace lockstep::train::report

@@ -71,12 +71,12 @@ Request peak_for(const Request& request) {
 /// Gathers results, and shows each as it comes.
 class Collector {
  public:
-  Outcome measure(const Request& request) {
+  train::Outcome measure(const Request& request) {
     double peak = 0;
     if (request.kind == Kind::step || request.kind == Kind::ops) {
       const Request probe = peak_for(request);
       if (!peaks_.contains(probe.threads)) {
-        if (Outcome outcome = collect(probe, 0); outcome.status != 0) return outcome;
+        if (train::Outcome outcome = collect(probe, 0); outcome.status != 0) return outcome;
         peaks_[probe.threads] = results_.back().figures.at("flop_per_second");
       }
       const int gpus = request.device == "cpu" ? 1 : std::min(request.ranks, cuda::device_count());
@@ -89,9 +89,9 @@ class Collector {
   bool counts_flop() const { return !peaks_.empty(); }
 
  private:
-  Outcome collect(const Request& request, double peak) {
+  train::Outcome collect(const Request& request, double peak) {
     Results fresh;
-    Outcome outcome = measure_on_ranks(request, fresh);
+    train::Outcome outcome = measure_on_ranks(request, fresh);
     for (Result& result : fresh) {
       if (peak > 0 && result.figures.contains("flop_per_second"))
         result.figures["share_of_peak"] = result.figures.at("flop_per_second") / peak;
@@ -108,7 +108,7 @@ class Collector {
 
 }  // namespace
 
-Outcome run(std::vector<Request> requests, const std::optional<std::string>& output) {
+train::Outcome run(std::vector<Request> requests, const std::optional<std::string>& output) {
   occupy_standard_descriptors();
   for (Request& request : requests) request = settle(request);
   const bool on_cpu = requests.front().device == "cpu";
@@ -122,7 +122,7 @@ Outcome run(std::vector<Request> requests, const std::optional<std::string>& out
   std::fflush(stdout);
   Collector collector;
   for (const Request& request : requests) {
-    if (Outcome outcome = collector.measure(request); outcome.status != 0) return outcome;
+    if (train::Outcome outcome = collector.measure(request); outcome.status != 0) return outcome;
   }
   internal::write_file_atomically(path, encode_report({environment, collector.results()}));
   if (collector.counts_flop()) {

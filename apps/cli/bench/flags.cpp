@@ -107,7 +107,7 @@ void add_loading(CLI::App& parser, Request& request) {
 }
 
 void add_ranks(CLI::App& parser, Request& request, int least) {
-  add_number(parser, "-n,--ranks", request.ranks, least, max_ranks,
+  add_number(parser, "-n,--ranks", request.ranks, least, train::max_ranks,
              fmt::format("Processes to start on this machine [{}]", least));
   add_choice(parser, "--dist-backend", request.dist_backend, {"auto", "gloo", "nccl"},
              "auto is nccl if each rank has a GPU of its own");
@@ -161,7 +161,7 @@ void add_compare(CLI::App& parser, CompareOptions& options) {
              "The percentage up to which a change counts as noise [5]");
 }
 
-Outcome dispatch(const CLI::App& parser, const Options& options) {
+train::Outcome dispatch(const CLI::App& parser, const Options& options) {
   if (parser.get_subcommands().empty()) return run(default_suite(options.request), options.output);
   const CLI::App& chosen = *parser.get_subcommands().front();
   if (!parser.parse_order().empty()) {
@@ -187,7 +187,7 @@ void add_rank(CLI::App& app) {
 
 }  // namespace
 
-void add_subcommands(CLI::App& app, Outcome& outcome) {
+void add_subcommands(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<Options>();
   CLI::App* parser = app.add_subcommand("bench", "Measure speed and memory, on made-up data");
   parser->require_subcommand(0, 1);

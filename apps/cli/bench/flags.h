@@ -1,6 +1,6 @@
 #pragma once
 
-#include "outcome.h"
+#include "launch/outcome.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
 class App;
@@ -9,6 +9,6 @@ class App;
 namespace lockstep::cli::bench {
 
 /// Adds `bench` with its subcommands, and the hidden one that its ranks are started with.
-void add_subcommands(CLI::App& app, Outcome& outcome);
+void add_subcommands(CLI::App& app, train::Outcome& outcome);
 
 }  // namespace lockstep::cli::bench

@@ -48,13 +48,15 @@ Values where_it_ran(const Request& request, const dist::Membership& self) {
 
 }  // namespace
 
-Outcome measure_on_ranks(const Request& request, Results& results) {
+train::Outcome measure_on_ranks(const Request& request, Results& results) {
   // The ranks inherit this file, which has no name and so cannot be left behind.
-  const FileDescriptor answer(checked(memfd_create("results", 0), "make a file for the results"));
+  const internal::FileDescriptor answer(
+      train::checked(memfd_create("results", 0), "make a file for the results"));
   const std::string descriptor = std::to_string(answer.get());
-  Outcome outcome = launch({.ranks = request.ranks,
-                            .command = {std::filesystem::read_symlink("/proc/self/exe"),
-                                        rank_subcommand, encode_request(request), descriptor}});
+  train::Outcome outcome =
+      train::launch({.ranks = request.ranks,
+                     .command = {std::filesystem::read_symlink("/proc/self/exe"), rank_subcommand,
+                                 encode_request(request), descriptor}});
   if (outcome.status == 0) results = read_report("/proc/self/fd/" + descriptor).results;
   return outcome;
 }

@@ -32,9 +32,9 @@ class Problems {
     if (count_++ == 0) first_ = problem;
   }
 
-  Outcome outcome() const {
+  train::Outcome outcome() const {
     if (count_ == 0) return {};
-    return {.status = status_bad_input,
+    return {.status = train::status_bad_input,
             .cause = count_ == 1 ? first_ : fmt::format("{} problems, first: {}", count_, first_)};
   }
 
@@ -147,7 +147,7 @@ void read_every_picture(const CountedSplit& split, int workers, Problems& proble
 
 }  // namespace
 
-Outcome check_data(const DataOptions& options) {
+train::Outcome check_data(const DataOptions& options) {
   const fs::path train = data::find_split(options.root, data::Split::train);
   const Names classes = data::class_folders(train);
   Problems problems;

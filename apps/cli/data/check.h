@@ -4,7 +4,7 @@
 
 #include "lockstep/data/picture_file.h"
 
-#include "outcome.h"
+#include "launch/outcome.h"
 
 namespace lockstep::cli {
 
@@ -17,6 +17,6 @@ struct DataOptions {
 };
 
 /// Reads every picture of a data set as training would, and reports all that would stop a run.
-Outcome check_data(const DataOptions& options);
+train::Outcome check_data(const DataOptions& options);
 
 }  // namespace lockstep::cli

@@ -49,9 +49,9 @@ class ScratchFolder {
   std::string path_;
 };
 
-FileDescriptor open_log(const std::string& path) {
-  return FileDescriptor(
-      checked(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "open a log"));
+internal::FileDescriptor open_log(const std::string& path) {
+  return internal::FileDescriptor(train::checked(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "open a log"));
 }
 
 std::string last_line_of(const std::string& path) {
@@ -62,12 +62,12 @@ std::string last_line_of(const std::string& path) {
   return last.starts_with(prefix) ? last.substr(prefix.size()) : last;
 }
 
-Variables variables_of(int rank, const Trial& trial) {
-  Variables variables = {{"RANK", std::to_string(rank)},
-                         {"LOCAL_RANK", std::to_string(rank)},
-                         {"WORLD_SIZE", std::to_string(trial.ranks)},
-                         {"GLOO_SOCKET_IFNAME", ""},
-                         {"NCCL_SOCKET_IFNAME", "lo"}};
+train::Variables variables_of(int rank, const Trial& trial) {
+  train::Variables variables = {{"RANK", std::to_string(rank)},
+                                {"LOCAL_RANK", std::to_string(rank)},
+                                {"WORLD_SIZE", std::to_string(trial.ranks)},
+                                {"GLOO_SOCKET_IFNAME", ""},
+                                {"NCCL_SOCKET_IFNAME", "lo"}};
   if (trial.as_separate_hosts) {
     variables.insert({{"NCCL_HOSTID", fmt::format("lockstep-{}", rank)},
                       {"NCCL_NET", "Socket"},
@@ -85,7 +85,7 @@ void run_ranks(const Trial& trial) {
   std::vector<std::string> command = {fs::read_symlink("/proc/self/exe"), "doctor-rank",
                                       folder.path()};
   command.insert(command.end(), trial.flags.begin(), trial.flags.end());
-  std::list<Process> ranks;
+  std::list<train::Process> ranks;
   for (int rank = 0; rank < trial.ranks; ++rank) {
     ranks.emplace_back(command, variables_of(rank, trial), open_log("/dev/null"),
                        open_log(folder.log_of(rank)));
@@ -97,8 +97,8 @@ void run_ranks(const Trial& trial) {
     internal::require(std::chrono::steady_clock::now() < deadline, "no end after {} s",
                       time_limit.count());
     is_running = false;
-    for (int rank = 0; const Process& process : ranks) {
-      const std::optional<Exit> exit = process.exit();
+    for (int rank = 0; const train::Process& process : ranks) {
+      const std::optional<train::Exit> exit = process.exit();
       if (exit && exit->status != 0) {
         internal::fail("rank {} ended with status {}: {}", rank, exit->status,
                        last_line_of(folder.log_of(rank)));

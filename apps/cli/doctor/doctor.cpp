@@ -78,7 +78,7 @@ bool check_gpus(int gpus, const DoctorOptions& options, Findings& findings) {
 
 }  // namespace
 
-Outcome doctor(const DoctorOptions& options) {
+train::Outcome doctor(const DoctorOptions& options) {
   fmt::print("Lockstep {}\n", version());
   Findings findings;
   describe_cpu();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "outcome.h"
+#include "launch/outcome.h"
 
 namespace lockstep::cli {
 
@@ -11,6 +11,6 @@ struct DoctorOptions {
 
 /// Lists what the machine has, checks that it computes correctly, and says how to mend what does
 /// not. Having no GPU is not a failure.
-Outcome doctor(const DoctorOptions& options);
+train::Outcome doctor(const DoctorOptions& options);
 
 }  // namespace lockstep::cli

@@ -45,7 +45,7 @@ void Findings::advise(const std::string& advice) {
   if (std::ranges::count(advice_, advice) == 0) advice_.push_back(advice);
 }
 
-Outcome Findings::conclude() const {
+train::Outcome Findings::conclude() const {
   if (!advice_.empty()) heading("What to do");
   for (const std::string& advice : advice_) fmt::print("  - {}\n", advice);
   std::fflush(stdout);
@@ -53,8 +53,8 @@ Outcome Findings::conclude() const {
     heading("No check failed.");
     return {};
   }
-  if (failures_.size() == 1) return {status_failed, "a check failed: " + failures_.front()};
-  return {status_failed,
+  if (failures_.size() == 1) return {train::status_failed, "a check failed: " + failures_.front()};
+  return {train::status_failed,
           fmt::format("{} checks failed, the first being {}", failures_.size(), failures_.front())};
 }
 

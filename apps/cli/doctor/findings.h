@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "outcome.h"
+#include "launch/outcome.h"
 
 namespace lockstep::cli {
 
@@ -18,7 +18,7 @@ class Findings {
   void fail(const std::string& subject, const std::string& text, const std::string& advice);
 
   /// Prints the advice, each piece once.
-  Outcome conclude() const;
+  train::Outcome conclude() const;
 
  private:
   void advise(const std::string& advice);

@@ -11,8 +11,8 @@
 #include "lockstep/tensor/ops.h"
 
 #include "predict/classifier.h"
+#include "text/text_file.h"
 #include "train/json.h"
-#include "train/text_file.h"
 
 namespace lockstep::cli {
 namespace {
@@ -74,7 +74,7 @@ std::string as_table(const std::string& path, const std::vector<Guess>& guesses)
 
 }  // namespace
 
-Outcome predict(const PredictOptions& options) {
+train::Outcome predict(const PredictOptions& options) {
   Classifier classifier(options.model);
   const std::vector<std::string> names =
       options.classes_file.empty()
@@ -82,7 +82,7 @@ Outcome predict(const PredictOptions& options) {
           : read_class_names(options.classes_file, classifier.classes().size());
   const data::PictureOptions reading{.exif_orientation = options.exif_orientation ||
                                                          classifier.was_trained_on_turned_photos()};
-  Outcome outcome;
+  train::Outcome outcome;
   for (const std::string& path : options.pictures) {
     try {
       const Tensor picture = data::read_picture(path, reading);
@@ -92,7 +92,7 @@ Outcome predict(const PredictOptions& options) {
                 << std::flush;
     } catch (const data::BadPicture& error) {
       if (outcome.status != 0) std::cerr << "lockstep: " + outcome.cause + "\n";
-      outcome = {.status = status_bad_input, .cause = error.what()};
+      outcome = {.status = train::status_bad_input, .cause = error.what()};
     }
   }
   return outcome;

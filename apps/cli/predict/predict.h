@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "outcome.h"
+#include "launch/outcome.h"
 
 namespace lockstep::cli {
 
@@ -18,6 +18,6 @@ struct PredictOptions {
 };
 
 /// Prints each picture's likeliest classes. A bad picture does not hold up the others.
-Outcome predict(const PredictOptions& options);
+train::Outcome predict(const PredictOptions& options);
 
 }  // namespace lockstep::cli

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launch/blame.h"
+#include "launch/outcome.h"
+#include "launch/output.h"
+#include "launch/process.h"
+#include "launch/relay.h"
+#include "launch/signals.h"
+
+namespace lockstep::train {
+
+/// Ranks that live and die together. One thread watches their output, their exits and our signals.
+class Job {
+ public:
+  /// `stop_timeout` is how long ranks that are asked to stop may take to save their work.
+  Job(const SignalQueue& signals, std::chrono::seconds stop_timeout)
+      : signals_(signals), stop_timeout_(stop_timeout) {}
+
+  /// Prints a line of the launcher's own.
+  void say(const std::string& text);
+  /// Lets time pass before any rank starts. Returns the reason not to start them, if one comes.
+  std::optional<Outcome> pause(std::chrono::seconds time);
+
+  void start_rank(int number, const std::vector<std::string>& command, const Variables& variables);
+
+  /// Waits until all ranks succeed, one fails or a signal comes, and then takes down what is left.
+  Outcome run();
+  /// After run(): whether the job failed in a way that another attempt might not.
+  bool deserves_restart() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Timeout = std::optional<std::chrono::milliseconds>;
+
+  struct Rank {
+    Rank(int index, const std::vector<std::string>& command, const Variables& variables,
+         Output& output);
+
+    int number;
+    Relay out;
+    Relay err;
+    Process process;
+    bool ended = false;
+  };
+
+  Outcome await_outcome();
+  Outcome await_stop(const Outcome& request);
+  void take_down();
+  void flush_output();
+
+  /// Handles events until `done` holds or the time is up.
+  void serve_until(const std::function<bool()>& done, Timeout timeout = std::nullopt);
+  void serve_once(int timeout_ms);
+  void handle(int signal);
+  void note_stop_signal(int signal);
+  void collect_exits();
+  void signal_all(int signal) const;
+
+  std::vector<Relay*> relays();
+  bool all_ended() const;
+  /// Whether the descendants that share a rank's output have ended too.
+  bool all_silent() const;
+  /// A reason to stop that is no rank's doing.
+  std::optional<Outcome> interruption() const;
+
+  const SignalQueue& signals_;
+  std::chrono::seconds stop_timeout_;
+  Output output_;
+  std::deque<Rank> ranks_;
+  std::vector<Failure> failures_;
+  std::optional<int> stop_signal_;  ///< The first one.
+  Clock::time_point stop_signal_time_;
+  bool must_kill_ = false;   ///< The ranks get no more time.
+  bool has_failed_ = false;  ///< By a rank's own doing, before any request to stop.
+};
+
+}  // namespace lockstep::train

@@ -1,0 +1,59 @@
+#include "launch/output.h"
+
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstring>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+namespace lockstep::train {
+namespace {
+
+Outcome write_failure(int fd, int error) {
+  return {.status = error == EPIPE ? status_of_signal(SIGPIPE) : status_failed,
+          .cause = fmt::format("cannot write to standard {}: {}",
+                               fd == STDOUT_FILENO ? "output" : "error", std::strerror(error))};
+}
+
+}  // namespace
+
+void Output::print_line(int fd, const std::string& text) {
+  if (status_fd_ && isatty(fd) != 0) clear_status();
+  enqueue(fd, text + '\n');
+}
+
+void Output::show_status(int fd, const std::string& text) {
+  // Erasing after the text, not before it, keeps a progress bar from flickering.
+  enqueue(fd, fmt::format("{}{}\r", text, text.ends_with(erase_line) ? "" : erase_line));
+  status_fd_ = fd;
+}
+
+void Output::clear_status() {
+  if (status_fd_) enqueue(*status_fd_, erase_line);
+  status_fd_.reset();
+}
+
+void Output::erase_echo() {
+  if (isatty(STDERR_FILENO) != 0) enqueue(STDERR_FILENO, fmt::format("\r{}", erase_line));
+}
+
+void Output::write_some() {
+  Text& text = queue_.front();
+  const auto part = std::string_view(text.bytes).substr(text.written, PIPE_BUF);
+  if (const ssize_t count = write(text.fd, part.data(), part.size()); count >= 0) {
+    text.written += static_cast<size_t>(count);
+    if (text.written == text.bytes.size()) queue_.pop_front();
+  } else if (errno != EAGAIN && errno != EINTR) {
+    if (!failure_) failure_ = write_failure(text.fd, errno);
+    queue_.pop_front();
+  }
+}
+
+void Output::enqueue(int fd, std::string_view bytes) {
+  if (queue_.empty() || queue_.back().fd != fd) queue_.emplace_back().fd = fd;
+  queue_.back().bytes += bytes;
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <csignal>
+#include <optional>
+#include <string>
+
+#include "launch/posix.h"
+
+namespace lockstep::train {
+
+/// While one lives, the signals that concern a launcher queue up on a descriptor that poll() can
+/// watch, and SIGPIPE is ignored.
+class SignalQueue {
+ public:
+  SignalQueue();
+  SignalQueue(const SignalQueue&) = delete;
+  SignalQueue& operator=(const SignalQueue&) = delete;
+  ~SignalQueue();
+
+  int descriptor() const { return queue_.get(); }
+  /// Does not wait.
+  std::optional<int> next() const;
+
+ private:
+  FileDescriptor queue_;
+  sigset_t earlier_mask_{};
+};
+
+/// Undoes a SignalQueue in a child, so that a forwarded signal has its usual effect.
+void restore_default_signals();
+
+/// Whether it is one of those with which a person or a scheduler ends a job.
+constexpr bool asks_to_stop(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
+/// Such as "signal 9 (SIGKILL)".
+std::string describe_signal(int signal);
+
+}  // namespace lockstep::train

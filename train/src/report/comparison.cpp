@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "report/html.h"
+#include "report/sections.h"
+
+namespace lockstep::train::report {
+namespace {
+
+constexpr size_t most_differences = 200;
+
+Cells headings_for(const Runs& runs, std::string first) {
+  Cells headings = {std::move(first)};
+  for (size_t i = 0; i < runs.size(); ++i) headings.push_back(run_badge(i));
+  return headings;
+}
+
+Cells names_of_results() {
+  return {"Top-1 accuracy", "Validation loss", "Training loss", "Images per second",
+          "Steps",          "Ranks",           "Virtual ranks", "Weights hash"};
+}
+
+Cells results_of(const Run& run) {
+  const Record& outcome = run.outcome;
+  const auto if_known = [](int64_t ranks) { return ranks > 0 ? grouped(ranks) : "–"; };
+  return {as_percentage(outcome.validation.top1),
+          rounded(outcome.validation.loss),
+          rounded(outcome.loss),
+          rounded(outcome.images_per_second) +
+              (run.simulated_link.empty() ? "" : "<br><small>simulated link</small>"),
+          grouped(outcome.step),
+          if_known(run.world_size),
+          if_known(run.virtual_ranks),
+          run.is_finished()
+              ? fmt::format("<code>{}</code>", Text(run.weights_sha256.bytes().substr(0, 8)))
+              : "unfinished"};
+}
+
+std::string verdict_on_hashes(const Runs& runs) {
+  std::map<std::string, Cells> runs_by_hash;
+  size_t finished = 0;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (!runs[i].is_finished()) continue;
+    runs_by_hash[runs[i].weights_sha256.bytes()].push_back(run_badge(i));
+    ++finished;
+  }
+  if (finished < 2) return "The weights cannot be compared until two of the runs have finished.";
+  if (runs_by_hash.size() == finished) return "<b>The weights differ</b>: no two hashes are equal.";
+  if (runs_by_hash.size() == 1 && finished == runs.size()) {
+    return "<b>The weights are the same, bit for bit</b>: all hashes are equal.";
+  }
+  Cells groups;
+  for (const auto& [hash, badges] : runs_by_hash) {
+    if (badges.size() > 1) groups.push_back(fmt::to_string(fmt::join(badges, " = ")));
+  }
+  return fmt::format("<b>Some have the same weights, bit for bit</b>: {}",
+                     fmt::join(groups, " and "));
+}
+
+/// A run that has none of these settings on record differs from no other.
+std::string differences_in(const Runs& runs, Settings Run::*kind, const std::string& title) {
+  std::set<std::string> keys;
+  for (const Run& run : runs) {
+    for (const auto& [key, value] : run.*kind) keys.insert(key);
+  }
+  keys.erase("save_dir");
+
+  std::vector<Cells> rows;
+  for (const std::string& key : keys) {
+    Cells row = {isolated(Text(key))};
+    std::set<std::string> values;
+    for (const Run& run : runs) {
+      const Settings& settings = run.*kind;
+      const Text value = settings.contains(key) ? settings.at(key) : Text("–");
+      if (!settings.empty()) values.insert(value.bytes());
+      row.push_back(settings.empty() ? "unknown"
+                                     : isolated(value, key.ends_with("sha256") ? 12 : 60));
+    }
+    if (values.size() > 1) rows.push_back(row);
+  }
+  const size_t count = rows.size();
+  rows.resize(std::min(count, most_differences));
+  if (rows.empty()) return "";
+  return table("settings", headings_for(runs, title), rows) +
+         note_on_first(rows.size(), count, "difference");
+}
+
+}  // namespace
+
+std::string run_badge(size_t index) {
+  return badge(std::string(1, static_cast<char>('A' + index)), distinct_colours.at(index));
+}
+
+std::string run_title(const Runs& runs, size_t index) {
+  return run_badge(index) + " " + isolated(runs[index].name);
+}
+
+std::string compared_results(const Runs& runs) {
+  std::string key;
+  std::vector<Cells> rows;
+  for (const std::string& name : names_of_results()) rows.push_back({name});
+  for (size_t i = 0; i < runs.size(); ++i) {
+    const Run& run = runs[i];
+    const std::string link = run.simulated_link.empty() ? "" : " · " + isolated(run.simulated_link);
+    key += paragraph(
+        fmt::format("{} <small>{}{}</small>", run_title(runs, i), isolated(run.app), link));
+    for (size_t row = 0; const std::string& cell : results_of(run)) rows[row++].push_back(cell);
+  }
+  return "<div class=\"key\">" + key + "</div>\n" +
+         section("Results", verdict_on_hashes(runs),
+                 table("results numbers", headings_for(runs, ""), rows));
+}
+
+std::string compared_settings(const Runs& runs) {
+  const std::string tables = differences_in(runs, &Run::config, "Setting") +
+                             differences_in(runs, &Run::environment, "Machine, build, data");
+  return section("What differs",
+                 tables.empty() ? "Nothing that is on record differs, but for the folder." : "",
+                 tables);
+}
+
+std::string compared_commands(const Runs& runs) {
+  std::string html;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    html += fmt::format("<h3>{}</h3>\n{}", run_title(runs, i), recipe(runs[i]));
+  }
+  return section("Run them again", "", html);
+}
+
+}  // namespace lockstep::train::report

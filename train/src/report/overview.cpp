@@ -1,0 +1,109 @@
+#include <cmath>
+
+#include "report/html.h"
+#include "report/sections.h"
+
+namespace lockstep::train::report {
+namespace {
+
+constexpr size_t most_settings = 200;
+constexpr size_t most_caveats = 20;
+
+std::string headline_figure(std::string_view name, std::string_view value,
+                            std::string_view remark = "") {
+  return fmt::format("<div>{}<b>{}</b><small>{}</small></div>\n", name, value, remark);
+}
+
+std::string headline_figures(const Run& run) {
+  const Record& outcome = run.outcome;
+  const Scores& scores = outcome.validation;
+  std::string html;
+  if (scores.samples > 0) {
+    html +=
+        headline_figure("Top-1 accuracy", as_percentage(scores.top1),
+                        fmt::format("{} of {}", grouped(scores.correct), grouped(scores.samples)));
+    html += headline_figure("Validation loss", rounded(scores.loss),
+                            run.has_useful_top5() ? "top-5 " + as_percentage(scores.top5) : "");
+  }
+  if (!std::isnan(outcome.loss)) {
+    html += headline_figure("Training loss", rounded(outcome.loss),
+                            run.is_finished() ? "in the last epoch" : "the latest");
+  }
+  if (!std::isnan(outcome.images_per_second)) {
+    html += headline_figure("Images per second", rounded(outcome.images_per_second),
+                            run.simulated_link.empty() ? "on all ranks" : "over a simulated link");
+  }
+  if (!run.is_evaluation()) {
+    html +=
+        headline_figure(run.is_finished() ? "Steps" : "Last logged step", grouped(outcome.step));
+  }
+  if (run.world_size > 0) {
+    const bool plays_more = run.virtual_ranks > run.world_size;
+    html += headline_figure("Ranks", grouped(run.world_size),
+                            plays_more ? "as " + counted(run.virtual_ranks, "virtual rank") : "");
+  }
+  return fmt::format("<div class=\"figures\">\n{}</div>\n", html);
+}
+
+std::string subtitle(const Run& run) {
+  std::string line;
+  for (const Text& word : {run.app, run.setting("arch"), run.setting("dataset")}) {
+    if (!word.empty()) line += (line.empty() ? "" : " · ") + isolated(word);
+  }
+  if (run.setting("dummy") == Text("true")) line += " · made-up data";
+  if (run.is_evaluation()) line += " · evaluation only";
+  return paragraph(line);
+}
+
+std::string folded_settings(std::string_view title, const Settings& settings) {
+  std::vector<Cells> rows;
+  for (const auto& [key, value] : settings) {
+    if (rows.size() < most_settings) rows.push_back({isolated(Text(key)), isolated(value, 200)});
+  }
+  if (rows.empty()) return "";
+  return folded(title, table("settings", {"Name", "Value"}, rows) +
+                           note_on_first(rows.size(), settings.size(), "setting"));
+}
+
+}  // namespace
+
+std::string overview(const Run& run) {
+  std::string html = subtitle(run);
+  if (!run.is_finished()) {
+    html += warning(
+        "This run is unfinished: it is still going on, was stopped, or has failed. The figures are "
+        "the "
+        "latest that it logged.");
+  }
+  if (!run.simulated_link.empty()) {
+    html += warning(fmt::format("Times were measured over a {}, not over a real network.",
+                                run.simulated_link.shortened()));
+  }
+  return html + headline_figures(run);
+}
+
+std::string recipe(const Run& run) {
+  std::string html = run.command.empty()
+                         ? note("The command is unknown, as the folder has no details.json.")
+                         : fmt::format("<pre>{}</pre>\n", run.command.shortened(20'000));
+  html += run.is_finished()
+              ? fmt::format("<p class=\"note\">SHA-256 of the weights</p><pre>{}</pre>\n",
+                            run.weights_sha256.shortened(64))
+              : note("There is no hash of the weights until the run ends.");
+  for (size_t i = 0; i < std::min(run.caveats.size(), most_caveats); ++i) {
+    html += warning("It would give other weights. " + isolated(run.caveats[i], 1000));
+  }
+  return html + note_on_first(most_caveats, run.caveats.size(), "caveat");
+}
+
+std::string reproduction(const Run& run) {
+  const std::string lesson = fmt::format(
+      "With the same data, the same build and the same kind of processor, this command gives {}.",
+      run.is_evaluation() ? "the same scores" : "weights with the same hash");
+  const bool is_promised = !run.command.empty() && run.caveats.empty() && run.is_finished();
+  return section("Run it again", is_promised ? lesson : "",
+                 recipe(run) + folded_settings("All settings", run.config) +
+                     folded_settings("Machine, build and data", run.environment));
+}
+
+}  // namespace lockstep::train::report

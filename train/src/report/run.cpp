@@ -1,0 +1,273 @@
+#include "report/run.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include <unistd.h>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
+#include "lockstep/internal/files.h"
+
+#include "report/json_values.h"
+
+namespace lockstep::train::report {
+
+namespace fs = std::filesystem;
+using internal::reject;
+
+namespace {
+
+constexpr int64_t newest_format = 1;
+
+std::string shown(const fs::path& path) {
+  return internal::escape_controls(path.string());
+}
+
+bool is_there(const fs::path& path) {
+  return access(path.c_str(), F_OK) == 0;
+}
+
+Settings settings_in(const Json& object) {
+  expect(object.is_object() || object.is_null(), "an object", object);
+  Settings settings;
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_primitive() && !value.is_null()) settings[key] = text_in(value);
+  }
+  return settings;
+}
+
+// The parts of a run.
+
+Scores scores_in(const Json& json) {
+  const int64_t samples = count_in(member(json, "samples"));
+  if (samples == 0) return {};
+  const auto share = [&](const char* key) {
+    return static_cast<double>(count_in(member(json, key))) / static_cast<double>(samples);
+  };
+  return {.samples = samples,
+          .correct = count_in(member(json, "correct_top1")),
+          .top1 = share("correct_top1"),
+          .top5 = share("correct_top5"),
+          .loss = real_in(member(json, "loss"))};
+}
+
+Record record_in(const Json& json) {
+  return {.epoch = count_in(member(json, "epoch")),
+          .step = count_in(member(json, "step")),
+          .loss = real_in(member(json, "loss")),
+          .images_per_second = real_in(member(json, "images_per_second")),
+          .lr = real_in(member(json, "lr")),
+          .validation = scores_in(member(json, "validation")),
+          .is_simulated = !member(json, "simulated_link").is_null()};
+}
+
+std::array<double, time_parts.size()> time_parts_in(const Json& json) {
+  std::array<double, time_parts.size()> seconds{};
+  // What is left over for "other" can be a rounding error below zero.
+  std::ranges::transform(time_parts, seconds.begin(), [&](const char* part) {
+    return std::fmax(real_in(member(json, part)), 0);
+  });
+  return seconds;
+}
+
+Sharding sharding_in(const Json& json) {
+  const auto indices = [](const Json& values) { return list_of(values, count_in); };
+  const auto rank = [](const Json& value) { return value == -1 ? -1 : count_in(value); };
+  return {.epoch = count_in(member(json, "epoch")),
+          .samples = count_in(member(json, "samples")),
+          .samples_per_rank = count_in(member(json, "samples_per_rank")),
+          .batch_size = count_in(member(json, "batch_size")),
+          .left_out = count_in(member(json, "left_out")),
+          .repeated = indices(member(json, "repeated")),
+          .first_samples = list_of(member(json, "first_samples"), indices),
+          .rank_of_sample = list_of(member(json, "rank_of_sample"), rank)};
+}
+
+Bucket bucket_in(const Json& json) {
+  return {count_in(member(json, "bytes")), list_of(member(json, "parameters"), text_in)};
+}
+
+ConfusionCell cell_in(const Json& json) {
+  expect(json.is_array() && json.size() == 3, "[label, predicted, count]", json);
+  return {count_in(json[0]), count_in(json[1]), count_in(json[2])};
+}
+
+// The files.
+
+/// What the summary and the details both say.
+void add_identity(Run& run, const Json& json) {
+  run.app = text_in(member(json, "app"));
+  run.world_size = count_in(member(json, "world_size"));
+  run.virtual_ranks = std::max(run.world_size, count_in(member(json, "virtual_ranks")));
+  run.config = settings_in(member(json, "config"));
+  if (run.world_size > 1 &&
+      (run.config.contains("simulated_latency_ms") || run.config.contains("simulated_mbps"))) {
+    run.simulated_link = Text("simulated link");  // The details say more.
+  }
+}
+
+void add_summary(Run& run, const Json& json) {
+  run.weights_sha256 = text_in(member(json, "weights_sha256"));
+  if (run.weights_sha256.empty()) throw Damage("it has no weights_sha256");
+  add_identity(run, json);
+  run.outcome = record_in(member(json, "train"));
+  run.outcome.step = count_in(member(json, "steps"));
+  run.outcome.validation = scores_in(member(json, "validation"));
+  const Json& environment = member(json, "environment");
+  run.environment = settings_in(environment);
+  for (const char* split : {"train", "validation"}) {
+    for (const auto& [key, value] : settings_in(member(member(environment, "data"), split))) {
+      run.environment[fmt::format("{} data, {}", split, key)] = value;
+    }
+  }
+}
+
+void add_details(Run& run, const Json& json) {
+  if (member(json, "app").is_null()) throw Damage("it names no app");
+  add_identity(run, json);
+  run.command = text_in(member(json, "command"));
+  run.caveats = list_of(member(json, "caveats"), text_in);
+  run.classes = list_of(member(json, "classes"), text_in);
+  run.simulated_link = text_in(member(json, "simulated_link"));
+  run.buckets = list_of(member(json, "buckets"), bucket_in);
+  run.confusion = list_of(member(json, "confusion"), cell_in);
+  if (!member(json, "sharding").is_null()) run.sharding = sharding_in(member(json, "sharding"));
+}
+
+void add_trace(Run& run, const Json& json) {
+  run.link_of_trace = text_in(member(member(json, "otherData"), "remark"));
+  const Json& events = member(json, "traceEvents");
+  expect_list(events);
+  for (const Json& event : events) {
+    if (text_in(member(event, "ph")) != Text("X")) continue;
+    const double begin = time_in(member(event, "ts")) / 1e6;
+    const Json& args = member(event, "args");
+    run.trace[count_in(member(args, "step"))].push_back(
+        {.rank = count_in(member(event, "pid")),
+         .category = text_in(member(event, "cat")).bytes(),
+         .name = text_in(member(event, "name")),
+         .begin = begin,
+         .end = begin + time_in(member(event, "dur")) / 1e6,
+         .bytes = count_in(member(args, "bytes"))});
+  }
+}
+
+void add_metrics_line(Run& run, const Json& json) {
+  const Text kind = text_in(member(json, "kind"));
+  if (kind == Text("step")) run.steps.push_back(record_in(json));
+  if (kind != Text("epoch")) return;
+  run.epochs.push_back(record_in(json));
+  if (const Json& time = member(json, "time"); !time.empty()) {
+    run.time = {run.epochs.back().epoch, list_of(time, time_parts_in)};
+  }
+}
+
+void read_json(Run& run, const fs::path& path, void (*add)(Run&, const Json&)) {
+  if (!is_there(path)) return;
+  try {
+    const Json json = parsed(internal::read_whole_file(path));
+    if (const int64_t format = count_in(member(json, "format")); format > newest_format) {
+      reject("{} has format {}, but this version of Lockstep reads up to format {}", shown(path),
+             format, newest_format);
+    }
+    add(run, json);
+  } catch (const Damage& damage) {
+    reject("{} is damaged: {}", shown(path), damage.what());
+  }
+}
+
+void read_metrics(Run& run, const fs::path& path) {
+  if (!is_there(path)) return;
+  const std::string text = internal::read_whole_file(path);
+  std::string_view rest = text;
+  for (int64_t number = 1; !rest.empty(); ++number) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    try {
+      add_metrics_line(run, parsed(line));
+    } catch (const Damage& damage) {
+      // The run may be writing its last line, or a crash has cut it short.
+      if (!rest.empty()) reject("{} is damaged in line {}: {}", shown(path), number, damage.what());
+    }
+  }
+}
+
+bool has_changed_link(const Run& run) {
+  const auto differs = [&](const Record& record) {
+    return record.is_simulated == run.simulated_link.empty();
+  };
+  return std::ranges::any_of(run.steps, differs) || std::ranges::any_of(run.epochs, differs);
+}
+
+Record latest_record(const Run& run) {
+  Record latest = run.epochs.empty() ? Record() : run.epochs.back();
+  if (run.steps.empty() || run.steps.back().step <= latest.step) return latest;
+  const Scores validation = latest.validation;
+  latest = run.steps.back();
+  latest.validation = validation;
+  return latest;
+}
+
+/// True if the run was resumed after its summary was written, and has not ended again.
+bool has_gone_past_summary(const Run& run) {
+  const Record latest = latest_record(run);
+  if (latest.step <= run.outcome.step) return false;
+  // The metrics count the steps that --start-epoch leaves out, and the summary does not. But it
+  // repeats the loss of their last line.
+  const Text start_epoch = run.setting("start_epoch");
+  return start_epoch.empty() || start_epoch == Text("0") || latest.loss != run.outcome.loss;
+}
+
+[[noreturn]] void reject_as_no_run(const fs::path& folder) {
+  std::error_code error;
+  fs::path example;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    if (holds_run(entry)) example = std::max(example, entry.path());
+  }
+  if (error) reject("cannot read the folder {}: {}", shown(folder), error.message());
+  if (!example.empty()) {
+    reject("{} is not a run, but holds runs; name one or more of them, such as {}", shown(folder),
+           shown(example));
+  }
+  reject("{} is not a run: it has no summary.json, details.json or metrics.jsonl", shown(folder));
+}
+
+}  // namespace
+
+Text Run::setting(const std::string& key) const {
+  const auto found = config.find(key);
+  return found == config.end() ? Text() : found->second;
+}
+
+bool holds_run(const fs::path& folder) {
+  return is_there(folder / "summary.json") || is_there(folder / "details.json") ||
+         is_there(folder / "metrics.jsonl");
+}
+
+Run read_run(const fs::path& folder) {
+  if (!holds_run(folder)) reject_as_no_run(folder);
+  const bool has_own_name = folder.filename() != "." && folder.filename() != "..";
+  const fs::path name =
+      has_own_name ? (folder / "").parent_path() : fs::canonical(folder).filename();
+  Run run{.name = Text(name)};
+
+  read_json(run, folder / "summary.json", add_summary);
+  const Settings config_of_summary = run.config;
+  read_json(run, folder / "details.json", add_details);
+  if (!run.is_evaluation()) {  // Or else they are those of an earlier run in the same folder.
+    read_metrics(run, folder / "metrics.jsonl");
+    read_json(run, folder / "trace.json", add_trace);
+  }
+  if (has_changed_link(run)) run.simulated_link = Text("simulated link in a part of the run");
+  if (!run.is_finished() || run.config != config_of_summary || has_gone_past_summary(run)) {
+    run.weights_sha256 = {};
+    run.environment = {};
+    run.outcome = latest_record(run);
+  }
+  return run;
+}
+
+}  // namespace lockstep::train::report

@@ -1,0 +1,115 @@
+#include "report/text.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+namespace lockstep::train::report {
+namespace {
+
+struct Letter {
+  uint32_t code;
+  std::string_view bytes;
+};
+
+/// Removes the first character from `text`, or the first byte if that starts none.
+Letter take_letter(std::string_view& text) {
+  constexpr Letter replacement{0xfffd, "\xef\xbf\xbd"};
+  constexpr std::array<uint32_t, 5> least_code_by_length = {0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<uint8_t>(text.front());
+  const size_t ones = std::countl_one(lead);
+  const std::string_view bytes = text.substr(0, std::max<size_t>(ones, 1));
+  bool is_valid = ones == 0 || (ones >= 2 && ones <= 4 && bytes.size() == ones);
+  uint32_t code = lead & (0x7fU >> ones);
+  for (const char byte : bytes.substr(1)) {
+    is_valid = is_valid && (byte & 0xc0) == 0x80;
+    code = code << 6 | (byte & 0x3f);
+  }
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  is_valid = is_valid && code >= least_code_by_length[ones] && code <= 0x10ffff && !is_surrogate;
+  text.remove_prefix(is_valid ? bytes.size() : 1);
+  return is_valid ? Letter{code, bytes} : replacement;
+}
+
+/// Controls, marks of direction, line separators, and what XML forbids.
+bool is_invisible(uint32_t code) {
+  const auto within = [code](uint32_t first, uint32_t last) {
+    return first <= code && code <= last;
+  };
+  return code < 0x20 || within(0x7f, 0x9f) || code == 0x61c || code == 0x200b ||
+         within(0x200e, 0x200f) || within(0x2028, 0x202e) || within(0x2060, 0x206f) ||
+         code == 0xfeff || within(0xfffe, 0xffff);
+}
+
+std::string with_three_digits(double number, std::string_view unit) {
+  const int whole_digits = 1 + static_cast<int>(number >= 10) + static_cast<int>(number >= 100);
+  return fmt::format("{:.{}f} {}", number, 3 - whole_digits, unit);
+}
+
+}  // namespace
+
+Text Text::shortened(size_t most_letters) const {
+  std::vector<size_t> starts;
+  for (std::string_view rest = bytes_; !rest.empty(); take_letter(rest)) {
+    starts.push_back(bytes_.size() - rest.size());
+  }
+  if (starts.size() <= most_letters) return *this;
+  const size_t kept = most_letters / 2;
+  return Text(bytes_.substr(0, starts[kept]) + "…" + bytes_.substr(starts[starts.size() - kept]));
+}
+
+std::string Text::escaped() const {
+  std::string markup;
+  for (std::string_view rest = bytes_; !rest.empty();) {
+    const auto [code, bytes] = take_letter(rest);
+    if (is_invisible(code)) {
+      markup += code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
+    } else if (bytes.find_first_of("<>&\"'") == 0) {
+      markup += fmt::format("&#{};", code);
+    } else {
+      markup += bytes;
+    }
+  }
+  return markup;
+}
+
+std::string as_valid_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) text += take_letter(bytes).bytes;
+  return text;
+}
+
+std::string grouped(int64_t number) {
+  return fmt::to_string(fmt::group_digits(number));
+}
+
+std::string counted(int64_t number, std::string_view noun) {
+  const char* plural = noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : plural);
+}
+
+std::string rounded(double number) {
+  if (std::isnan(number)) return "–";
+  if (number >= 999.5 && number < 1e9) return grouped(std::llround(number));
+  return fmt::format("{:#.4g}", number);
+}
+
+std::string as_percentage(double share) {
+  return std::isnan(share) ? "–" : fmt::format("{:.2f}%", 100 * share);
+}
+
+std::string as_size(int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  const double kib = static_cast<double>(bytes) / 1024;
+  return kib < 1024 ? with_three_digits(kib, "KiB") : with_three_digits(kib / 1024, "MiB");
+}
+
+std::string as_duration(double seconds) {
+  if (std::isnan(seconds)) return "–";
+  if (seconds < 1e-3) return fmt::format("{:.0f} µs", seconds * 1e6);
+  return seconds < 1 ? with_three_digits(seconds * 1e3, "ms") : with_three_digits(seconds, "s");
+}
+
+}  // namespace lockstep::train::report

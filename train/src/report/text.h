@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace lockstep::train::report {
+
+/// Text from a run's files, which may hold anything. fmt writes it escaped, and every plain
+/// std::string in a page is markup of our own.
+class Text {
+ public:
+  Text() = default;
+  explicit Text(std::string bytes) : bytes_(std::move(bytes)) {}
+
+  bool empty() const { return bytes_.empty(); }
+  const std::string& bytes() const { return bytes_; }
+  bool operator==(const Text&) const = default;
+
+  /// Keeps both ends, since paths and class names often differ at one only.
+  Text shortened(size_t most_letters = 60) const;
+
+  /// Safe in an element and in a quoted attribute, of HTML and of XML. Characters that are
+  /// invisible or turn the text around are spelled out.
+  std::string escaped() const;
+
+ private:
+  std::string bytes_;
+};
+
+/// Puts U+FFFD for each byte that is not part of a character.
+std::string as_valid_utf8(std::string_view bytes);
+
+/// "60,000"
+std::string grouped(int64_t number);
+/// "1 rank", "4,096 ranks", "3 classes"
+std::string counted(int64_t number, std::string_view noun);
+/// Four significant digits, or a dash for NaN.
+std::string rounded(double number);
+/// "91.25%"
+std::string as_percentage(double share);
+/// "25.0 MiB"
+std::string as_size(int64_t bytes);
+/// "12.3 ms"
+std::string as_duration(double seconds);
+
+}  // namespace lockstep::train::report
+
+template <>
+struct fmt::formatter<lockstep::train::report::Text> : fmt::formatter<fmt::string_view> {
+  auto format(const lockstep::train::report::Text& text, fmt::format_context& context) const {
+    return fmt::formatter<fmt::string_view>::format(text.escaped(), context);
+  }
+};

@@ -1,0 +1,57 @@
+#include "report/write.h"
+
+#include <unistd.h>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
+#include "lockstep/internal/files.h"
+
+#include "report/report.h"
+#include "report/run.h"
+
+namespace lockstep::train::report {
+
+namespace fs = std::filesystem;
+using internal::reject;
+
+namespace {
+
+fs::path default_output(const std::vector<fs::path>& run_folders) {
+  constexpr const char* name = "report.html";
+  if (run_folders.size() == 1) return run_folders.front() / name;
+  if (holds_run(".")) {
+    reject("./{} is the place of this folder's own report; give the comparison a file with -o",
+           name);
+  }
+  return name;
+}
+
+/// The file that `output` leads to, if a page may take its place.
+fs::path replaceable_file(const fs::path& output) {
+  const auto refuse = [&](const std::string& cause) {
+    reject("cannot write {}: {}", internal::escape_controls(output.string()), cause);
+  };
+  std::error_code error;
+  const fs::file_status status = fs::status(output, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    refuse(fs::is_directory(status) ? "it is a folder" : "it is not a plain file");
+  }
+  fs::path file = fs::weakly_canonical(fs::absolute(output), error);
+  if (error) refuse(error.message());
+  if (fs::exists(status) && file.extension() != ".html" && holds_run(file.parent_path())) {
+    refuse("it is one of a run's files");
+  }
+  if (access((file.parent_path() / ".").c_str(), W_OK) != 0) refuse(internal::last_system_error());
+  return file;
+}
+
+}  // namespace
+
+fs::path write_report(const std::vector<fs::path>& run_folders, fs::path output) {
+  const std::string html = html_for(run_folders);
+  if (output.empty()) output = default_output(run_folders);
+  internal::write_file_atomically(replaceable_file(output), html);
+  return output;
+}
+
+}  // namespace lockstep::train::report
