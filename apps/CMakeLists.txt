@@ -7,8 +7,8 @@ add_custom_target(
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_source} -P
           ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake VERBATIM)
 
-set(launch blame.cpp job.cpp launch.cpp nohup.cpp output.cpp placement.cpp posix.cpp process.cpp
-           relay.cpp signal_name.cpp signals.cpp)
+set(launch blame.cpp job.cpp launch.cpp nohup.cpp output.cpp per_gpu.cpp placement.cpp posix.cpp
+           process.cpp relay.cpp signal_name.cpp signals.cpp)
 set(drawing axis.cpp buckets.cpp comparison.cpp confusion.cpp curves.cpp html.cpp lanes.cpp
             line_chart.cpp overview.cpp report.cpp sharding.cpp text.cpp time_split.cpp timeline.cpp
             write.cpp)
@@ -27,7 +27,7 @@ set_property(SOURCE ${root}/report/run.cpp PROPERTY COMPILE_OPTIONS -O1)
 
 set(sources
     agreement.cpp bad_pictures.cpp checkpoint.cpp command_line.cpp config_file.cpp console.cpp
-    datasets.cpp details.cpp device.cpp dummy_data.cpp flags.cpp gpu_processes.cpp
+    datasets.cpp details.cpp device.cpp dummy_data.cpp flags.cpp
     image_sizes.cpp loss_log.cpp model_card.cpp networks.cpp observer.cpp plan.cpp
     provenance.cpp rank.cpp recipe.cpp reporter.cpp reproduction.cpp resume.cpp run.cpp run_files.cpp
     run_folder.cpp shard.cpp sharding.cpp simulated_link.cpp stop_signal.cpp

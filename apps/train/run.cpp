@@ -9,10 +9,10 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 
+#include "launch/per_gpu.h"
 #include "launch/signal_name.h"
 #include "report/report.h"
 #include "train/command_line.h"
-#include "train/gpu_processes.h"
 #include "train/run_files.h"
 #include "train/shell.h"
 #include "train/training.h"
@@ -20,11 +20,6 @@
 
 namespace lockstep::train {
 namespace {
-
-struct Ending {
-  int status = 0;
-  std::string cause{};
-};
 
 /// Writes the model, or for an evaluation the predictions, and last the summary.
 void save_results(Rank& rank, const RunRecord& record, const Details& details) {
@@ -67,7 +62,7 @@ void write_report(Rank& rank) {
   }
 }
 
-Ending evaluate(Rank& rank) {
+Outcome evaluate(Rank& rank) {
   rank.open_folder_and_introduce();
   const Details details{.reproduction = reproduction_of(rank)};
   Observer(rank).explain_plan(details);
@@ -81,7 +76,7 @@ Ending evaluate(Rank& rank) {
   return {};
 }
 
-Ending train(Rank& rank, dist::DistributedDataParallel& model) {
+Outcome train(Rank& rank, dist::DistributedDataParallel& model) {
   if (rank.config.sync_bn) dist::convert_sync_batch_norm(rank.model, *rank.group);
   Training training(rank, model);
   training.run();
@@ -97,9 +92,9 @@ Ending train(Rank& rank, dist::DistributedDataParallel& model) {
 }
 
 /// A run that diverges or is stopped gets a report too, of what it did until then.
-Ending run_and_report(Rank& rank) {
+Outcome run_and_report(Rank& rank) {
   dist::DistributedDataParallel model(rank.model, *rank.group, ddp_options(rank.config));
-  Ending ending;
+  Outcome ending;
   try {
     ending = rank.config.evaluate ? evaluate(rank) : train(rank, model);
   } catch (const Error&) {
@@ -111,11 +106,23 @@ Ending run_and_report(Rank& rank) {
   return ending;
 }
 
-Ending run_to_end(const App& app, int argc, char** argv) {
+Outcome run_to_end(const App& app, int argc, char** argv) {
   try {
     std::optional<Config> config = parse_command_line(app, argc, argv);
     if (!config) return {};
-    const GpuProcesses others(*config, argv);
+    if (config->multiprocessing_distributed && config->device != "cpu") {
+      Workload machine{
+          .rank = config->rank, .world_size = config->world_size, .workers = config->workers};
+      if (!config->global_batch_size) machine.batch_size = config->batch_size;
+      const std::variant<Outcome, Workload> result = launch_per_gpu(machine, argv);
+      if (const auto* outcome = std::get_if<Outcome>(&result)) return *outcome;
+      const auto& share = std::get<Workload>(result);
+      config->rank = share.rank;
+      config->world_size = share.world_size;
+      config->local_rank = share.local_rank;
+      config->batch_size = share.batch_size.value_or(config->batch_size);
+      config->workers = share.workers;
+    }
     Rank rank(app, *std::move(config));
     return run_and_report(rank);
   } catch (const InputError& error) {
@@ -136,7 +143,7 @@ int run(const App& app, int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // A reader that has gone away is no reason to lose the run.
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then gets a message, like a full disk.
   exit_on_stop_signals();
-  const Ending ending = run_to_end(app, argc, argv);
+  const Outcome ending = run_to_end(app, argc, argv);
   if (ending.status != 0) std::fputs((ending.cause + "\n").c_str(), stderr);
   return ending.status;
 }

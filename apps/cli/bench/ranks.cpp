@@ -1,7 +1,5 @@
 #include "bench/ranks.h"
 
-#include <filesystem>
-
 #include <sys/mman.h>
 
 #include "lockstep/internal/check.h"
@@ -14,7 +12,7 @@
 #include "bench/peak.h"
 #include "bench/step.h"
 #include "launch/launch.h"
-#include "launch/posix.h"
+#include "launch/process.h"
 #include "train/device.h"
 
 namespace lockstep::cli::bench {
@@ -53,10 +51,9 @@ train::Outcome measure_on_ranks(const Request& request, Results& results) {
   const internal::FileDescriptor answer(
       train::checked(memfd_create("results", 0), "make a file for the results"));
   const std::string descriptor = std::to_string(answer.get());
-  train::Outcome outcome =
-      train::launch({.ranks = request.ranks,
-                     .command = {std::filesystem::read_symlink("/proc/self/exe"), rank_subcommand,
-                                 encode_request(request), descriptor}});
+  train::Outcome outcome = train::launch(
+      {.ranks = request.ranks,
+       .command = {train::own_program(), rank_subcommand, encode_request(request), descriptor}});
   if (outcome.status == 0) results = read_report("/proc/self/fd/" + descriptor).results;
   return outcome;
 }

@@ -1,18 +1,14 @@
 #include "doctor/collectives.h"
 
-#include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <list>
-#include <thread>
-
-#include <fcntl.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/files.h"
 
-#include "launch/process.h"
+#include "launch/job.h"
 
 namespace lockstep::cli {
 namespace {
@@ -43,24 +39,10 @@ class ScratchFolder {
   }
 
   const std::string& path() const { return path_; }
-  std::string log_of(int rank) const { return fmt::format("{}/{}.log", path_, rank); }
 
  private:
   std::string path_;
 };
-
-internal::FileDescriptor open_log(const std::string& path) {
-  return internal::FileDescriptor(train::checked(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "open a log"));
-}
-
-std::string last_line_of(const std::string& path) {
-  std::ifstream file(path);
-  std::string last;
-  for (std::string line; std::getline(file, line);) last = line;
-  constexpr std::string_view prefix = "lockstep: ";
-  return last.starts_with(prefix) ? last.substr(prefix.size()) : last;
-}
 
 train::Variables variables_of(int rank, const Trial& trial) {
   train::Variables variables = {{"RANK", std::to_string(rank)},
@@ -79,34 +61,29 @@ train::Variables variables_of(int rank, const Trial& trial) {
   return variables;
 }
 
-/// Throws with the last words of the first rank that fails.
+/// Throws with the last words of the rank that is to blame.
 void run_ranks(const Trial& trial) {
-  const ScratchFolder folder;
-  std::vector<std::string> command = {fs::read_symlink("/proc/self/exe"), "doctor-rank",
-                                      folder.path()};
-  command.insert(command.end(), trial.flags.begin(), trial.flags.end());
-  std::list<train::Process> ranks;
-  for (int rank = 0; rank < trial.ranks; ++rank) {
-    ranks.emplace_back(command, variables_of(rank, trial), open_log("/dev/null"),
-                       open_log(folder.log_of(rank)));
-  }
-
-  const auto time_limit = trial.as_separate_hosts ? 20s : 60s;
-  const auto deadline = std::chrono::steady_clock::now() + time_limit;
-  for (bool is_running = true; is_running; std::this_thread::sleep_for(5ms)) {
-    internal::require(std::chrono::steady_clock::now() < deadline, "no end after {} s",
-                      time_limit.count());
-    is_running = false;
-    for (int rank = 0; const train::Process& process : ranks) {
-      const std::optional<train::Exit> exit = process.exit();
-      if (exit && exit->status != 0) {
-        internal::fail("rank {} ended with status {}: {}", rank, exit->status,
-                       last_line_of(folder.log_of(rank)));
-      }
-      is_running = is_running || !exit;
-      ++rank;
+  train::Outcome outcome;
+  std::optional<int> stop_signal;
+  {
+    const ScratchFolder folder;
+    std::vector<std::string> command = {train::own_program(), "doctor-rank", folder.path()};
+    command.insert(command.end(), trial.flags.begin(), trial.flags.end());
+    const train::SignalQueue signals;
+    train::Job job(signals, 0s, train::LaunchMode::silent);
+    for (int rank = 0; rank < trial.ranks; ++rank) {
+      job.start_rank(rank, command, variables_of(rank, trial));
     }
+    outcome = job.run(trial.as_separate_hosts ? 20s : 60s);
+    stop_signal = job.stop_signal();
   }
+  if (stop_signal) std::raise(*stop_signal);  // It was meant for the doctor, and not for one trial.
+  if (outcome.status == 0) return;
+  constexpr std::string_view prefix = "lockstep: ";
+  if (const size_t start = outcome.cause.find(prefix); start != std::string::npos) {
+    outcome.cause.erase(start, prefix.size());
+  }
+  internal::fail("{}", outcome.cause);
 }
 
 void check(const Trial& trial, Findings& findings) {

@@ -1,5 +1,7 @@
 #include <chrono>
+#include <fstream>
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "lockstep/tensor/ops.h"
@@ -183,6 +185,69 @@ TEST(GpuTrainer, MultiprocessingStartsARankForEachGpuOfEachMachine) {
   EXPECT_THAT(machines[1].out(), HasSubstr("rank 3 of 4 (local rank 1): cuda:1"));
   EXPECT_TRUE(Results{workspace / "run"}.model() == model);
   Job(workspace, {flags + "5"}, train_mnist).expect_all_to_end(2, HasSubstr("machine's 2 GPUs"));
+}
+
+/// A machine with two GPUs, on a run that does not end by itself.
+class Multiprocessing : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    workspace.environment = {{"STAND_IN_GPUS", "2"}};
+    job.emplace(workspace, std::vector{flags + "--epochs 100000 --print-freq 1"}, train_mnist);
+    job->wait_until_training();
+    const pid_t parent = (*job)[0].pid();
+    std::ifstream children(fmt::format("/proc/{0}/task/{0}/children", parent));
+    for (pid_t child = 0; children >> child;) ranks.push_back(child);
+    ASSERT_EQ(ranks.size(), 2);
+  }
+
+  /// A zombie has no program.
+  void expect_no_rank_left() const {
+    for (const pid_t rank : ranks) {
+      const std::string program = fmt::format("/proc/{}/exe", rank);
+      for (int i = 0; i < 500 && access(program.c_str(), F_OK) == 0; ++i) {
+        std::this_thread::sleep_for(10ms);
+      }
+      EXPECT_NE(access(program.c_str(), F_OK), 0);
+    }
+  }
+
+  const std::string flags = "--multiprocessing-distributed -b 6 ";
+  Workspace workspace{24, 0};
+  std::optional<Job> job;
+  std::vector<pid_t> ranks;
+};
+
+TEST_F(Multiprocessing, PrintsBareLinesAndSavesOnASignal) {
+  (*job)[0].signal(SIGTERM);
+  job->expect_all_to_end(128 + SIGTERM, HasSubstr("stopped after step"));
+  EXPECT_THAT((*job)[0].out(), HasSubstr("\nepoch 1/100000  step 1/"));
+  EXPECT_THAT((*job)[0].out(), ::testing::Not(HasSubstr("[rank")));
+  expect_no_rank_left();
+}
+
+TEST_F(Multiprocessing, FailsWithOneWhenARankIsKilled) {
+  kill(ranks.back(), SIGKILL);
+  job->expect_all_to_end(1, ::testing::StartsWith("error: rank 1 was killed by signal 9"));
+  expect_no_rank_left();
+}
+
+TEST_F(Multiprocessing, LeavesNoRankBehindWhenItIsKilled) {
+  (*job)[0].signal(SIGKILL);
+  expect_no_rank_left();
+}
+
+TEST(GpuTrainer, MultiprocessingMeetsAtAnyKindOfUrl) {
+  Workspace workspace(24, 0);
+  workspace.environment = {{"STAND_IN_GPUS", "2"}, {"MASTER_PORT", std::to_string(free_port())}};
+  for (const std::string& url :
+       {std::string("env://"), "file://" + (workspace / "store").string()}) {
+    const Finished finished =
+        run(workspace.command("--multiprocessing-distributed --epochs 1 -b 6 --dist-url " + url,
+                              train_mnist),
+            workspace.environment);
+    EXPECT_EQ(finished.status, 0) << finished.err;
+    EXPECT_THAT(finished.out, HasSubstr("global batch 6 = 2 ranks x 3"));
+  }
 }
 
 }  // namespace

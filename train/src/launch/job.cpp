@@ -21,21 +21,17 @@ constexpr auto grace_time = 3s;
 /// A signal this soon after the first is the same request: `timeout` signals us and our group.
 constexpr auto echo_time = 500ms;
 
-std::string label_of(int rank) {
-  return fmt::format("[rank {}] ", rank);
-}
-
 Outcome stopped_by(int signal) {
   return {.status = status_of_signal(signal), .cause = "stopped by " + describe_signal(signal)};
 }
 
 }  // namespace
 
-Job::Rank::Rank(int index, const std::vector<std::string>& command, const Variables& variables,
-                Output& output)
+Job::Rank::Rank(int index, const std::string& label, const std::vector<std::string>& command,
+                const Variables& variables, Output& output)
     : number(index),
-      out(label_of(index), STDOUT_FILENO, output),
-      err(label_of(index), STDERR_FILENO, output),
+      out(label, STDOUT_FILENO, output),
+      err(label, STDERR_FILENO, output),
       process(command, variables, out.take_writer(), err.take_writer()) {}
 
 void Job::say(const std::string& text) {
@@ -50,11 +46,12 @@ std::optional<Outcome> Job::pause(std::chrono::seconds time) {
 
 void Job::start_rank(int number, const std::vector<std::string>& command,
                      const Variables& variables) {
-  ranks_.emplace_back(number, command, variables, output_);
+  const std::string label = mode_ == LaunchMode::labelled ? fmt::format("[rank {}] ", number) : "";
+  ranks_.emplace_back(number, label, command, variables, output_);
 }
 
-Outcome Job::run() {
-  const Outcome outcome = await_outcome();
+Outcome Job::run(Timeout time_limit) {
+  const Outcome outcome = await_outcome(time_limit);
   take_down();
   flush_output();
   return outcome.status == 0 ? interruption().value_or(outcome) : outcome;
@@ -66,11 +63,13 @@ bool Job::deserves_restart() const {
 }
 
 /// Blames before any rank is signalled, so that no death of our own making counts.
-Outcome Job::await_outcome() {
-  serve_until([&] { return interruption() || all_ended() || !failures_.empty(); });
+Outcome Job::await_outcome(Timeout time_limit) {
+  serve_until([&] { return interruption() || all_ended() || !failures_.empty(); }, time_limit);
   if (failures_.empty()) {
-    const std::optional<Outcome> request = interruption();
-    return request && !all_ended() ? await_stop(*request) : Outcome{};
+    if (all_ended()) return {};
+    if (const std::optional<Outcome> request = interruption()) return await_stop(*request);
+    return {.status = status_failed,
+            .cause = fmt::format("no end after {} s", time_limit.value_or(0s) / 1s)};
   }
 
   const auto is_explained = [&] { return !std::ranges::all_of(failures_, is_bystander); };
@@ -93,7 +92,7 @@ Outcome Job::await_stop(const Outcome& request) {
     const auto is_over = [&] { return all_silent() || must_kill_; };
     const auto quiet_time = std::min<std::chrono::milliseconds>(echo_time, stop_timeout_);
     serve_until(is_over, quiet_time);
-    if (!is_over() && stop_signal_) {
+    if (!is_over() && stop_signal_ && mode_ == LaunchMode::labelled) {
       say(fmt::format("waiting up to {} s for the ranks to stop; Ctrl-C again kills them",
                       stop_timeout_.count()));
     }
@@ -181,6 +180,8 @@ void Job::note_stop_signal(int signal) {
   if (!stop_signal_) {
     stop_signal_ = signal;
     stop_signal_time_ = Clock::now();
+  } else if (mode_ == LaunchMode::transparent) {
+    signal_all(signal);
   } else if (signal != SIGHUP && Clock::now() - stop_signal_time_ >= echo_time) {
     must_kill_ = true;  // Closing the terminal is no sign of impatience.
   }

@@ -19,9 +19,12 @@ namespace lockstep::train {
 /// Ranks that live and die together. One thread watches their output, their exits and our signals.
 class Job {
  public:
+  using Timeout = std::optional<std::chrono::milliseconds>;
+
   /// `stop_timeout` is how long ranks that are asked to stop may take to save their work.
-  Job(const SignalQueue& signals, std::chrono::seconds stop_timeout)
-      : signals_(signals), stop_timeout_(stop_timeout) {}
+  Job(const SignalQueue& signals, std::chrono::seconds stop_timeout,
+      LaunchMode mode = LaunchMode::labelled)
+      : signals_(signals), stop_timeout_(stop_timeout), mode_(mode), output_(mode) {}
 
   /// Prints a line of the launcher's own.
   void say(const std::string& text);
@@ -30,18 +33,20 @@ class Job {
 
   void start_rank(int number, const std::vector<std::string>& command, const Variables& variables);
 
-  /// Waits until all ranks succeed, one fails or a signal comes, and then takes down what is left.
-  Outcome run();
+  /// Waits until all ranks succeed, one fails, a signal comes or the time is up, and then takes
+  /// down what is left.
+  Outcome run(Timeout time_limit = std::nullopt);
   /// After run(): whether the job failed in a way that another attempt might not.
   bool deserves_restart() const;
+  /// The first signal that asked us to stop.
+  std::optional<int> stop_signal() const { return stop_signal_; }
 
  private:
   using Clock = std::chrono::steady_clock;
-  using Timeout = std::optional<std::chrono::milliseconds>;
 
   struct Rank {
-    Rank(int index, const std::vector<std::string>& command, const Variables& variables,
-         Output& output);
+    Rank(int index, const std::string& label, const std::vector<std::string>& command,
+         const Variables& variables, Output& output);
 
     int number;
     Relay out;
@@ -50,7 +55,7 @@ class Job {
     bool ended = false;
   };
 
-  Outcome await_outcome();
+  Outcome await_outcome(Timeout time_limit);
   Outcome await_stop(const Outcome& request);
   void take_down();
   void flush_output();
@@ -72,10 +77,11 @@ class Job {
 
   const SignalQueue& signals_;
   std::chrono::seconds stop_timeout_;
+  LaunchMode mode_;
   Output output_;
   std::deque<Rank> ranks_;
   std::vector<Failure> failures_;
-  std::optional<int> stop_signal_;  ///< The first one.
+  std::optional<int> stop_signal_;
   Clock::time_point stop_signal_time_;
   bool must_kill_ = false;   ///< The ranks get no more time.
   bool has_failed_ = false;  ///< By a rank's own doing, before any request to stop.

@@ -13,7 +13,7 @@ constexpr int signal_of_status(int status) {
   return status - 128;
 }
 
-/// How a subcommand ended.
+/// How a program or a job ended.
 struct Outcome {
   int status = 0;
   std::string cause{};  ///< The last line of standard error, unless the status is 0.

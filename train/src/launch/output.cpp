@@ -46,12 +46,13 @@ void Output::write_some() {
     text.written += static_cast<size_t>(count);
     if (text.written == text.bytes.size()) queue_.pop_front();
   } else if (errno != EAGAIN && errno != EINTR) {
-    if (!failure_) failure_ = write_failure(text.fd, errno);
+    if (!failure_ && mode_ != LaunchMode::transparent) failure_ = write_failure(text.fd, errno);
     queue_.pop_front();
   }
 }
 
 void Output::enqueue(int fd, std::string_view bytes) {
+  if (mode_ == LaunchMode::silent) return;
   if (queue_.empty() || queue_.back().fd != fd) queue_.emplace_back().fd = fd;
   queue_.back().bytes += bytes;
 }

@@ -13,10 +13,21 @@ namespace lockstep::train {
 /// The terminal's code for "erase from the cursor to the end of the line".
 constexpr std::string_view erase_line = "\x1b[K";
 
+/// What the user sees of a job.
+enum class LaunchMode {
+  labelled,  ///< Each line says which rank printed it.
+  /// The job passes for a single program: its lines are bare, it outlives its reader, and it is up
+  /// to the ranks what a second signal means.
+  transparent,
+  silent,
+};
+
 /// The launcher's standard output and error. Text waits in one queue, so that lines stay whole when
 /// both go to one place, and so that a slow reader never keeps the launcher from a signal.
 class Output {
  public:
+  explicit Output(LaunchMode mode) : mode_(mode) {}
+
   void print_line(int fd, const std::string& text);
   /// Shows `text` on the terminal `fd`, until the next line or status replaces it.
   void show_status(int fd, const std::string& text);
@@ -40,6 +51,7 @@ class Output {
 
   void enqueue(int fd, std::string_view bytes);
 
+  LaunchMode mode_;
   std::deque<Text> queue_;
   std::optional<int> status_fd_;
   std::optional<Outcome> failure_;

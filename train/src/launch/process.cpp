@@ -53,6 +53,10 @@ void execute(const std::string& program, std::vector<std::string> command,
 
 }  // namespace
 
+std::string own_program() {
+  return std::filesystem::read_symlink("/proc/self/exe");
+}
+
 Process::Process(const std::vector<std::string>& command, const Variables& variables,
                  FileDescriptor out, FileDescriptor err) {
   const std::string program = find_program(command.front());

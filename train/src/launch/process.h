@@ -13,6 +13,9 @@ namespace lockstep::train {
 
 using Variables = std::map<std::string, std::string>;
 
+/// The file that this process runs.
+std::string own_program();
+
 struct Exit {
   int status = 0;  ///< As a shell reports it: 128 + the signal, if there is one.
   int signal = 0;

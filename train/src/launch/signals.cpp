@@ -1,10 +1,12 @@
 #include "launch/signals.h"
 
 #include <array>
+#include <atomic>
+#include <cerrno>
 #include <string_view>
 
+#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "launch/nohup.h"
@@ -15,41 +17,49 @@ namespace {
 
 constexpr std::array always_queued = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGCHLD, SIGWINCH};
 
+std::atomic<int> queue_writer = -1;
+
+// A signalfd would miss the signals that go to a thread which does not block them.
+void queue_signal(int signal) {
+  const int earlier_error = errno;
+  [[maybe_unused]] const ssize_t written = write(queue_writer, &signal, sizeof signal);
+  errno = earlier_error;
+}
+
 }  // namespace
 
-SignalQueue::SignalQueue() {
-  sigset_t queued;
-  sigemptyset(&queued);
-  for (const int signal : always_queued) sigaddset(&queued, signal);
+SignalQueue::SignalQueue() : queue_(open_pipe()) {
+  for (const int end : {queue_.reader.get(), queue_.writer.get()}) {
+    checked(fcntl(end, F_SETFL, O_NONBLOCK), "watch signals");
+  }
+  queue_writer = queue_.writer.get();
+  struct sigaction action {};
+  action.sa_handler = queue_signal;
+  action.sa_flags = SA_RESTART;
+  for (const int signal : always_queued) sigaction(signal, &action, &earlier_actions_[signal]);
   // Under nohup, the job is meant to outlive its terminal.
-  if (!keep_ignoring_hang_up()) sigaddset(&queued, SIGHUP);
-  queue_ =
-      FileDescriptor(checked(signalfd(-1, &queued, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"));
-  sigprocmask(SIG_BLOCK, &queued, &earlier_mask_);
+  if (!keep_ignoring_hang_up()) sigaction(SIGHUP, &action, &earlier_actions_[SIGHUP]);
   std::signal(SIGPIPE, SIG_IGN);
-  // If our parent left it ignored, the kernel would discard the ranks' exit statuses.
-  std::signal(SIGCHLD, SIG_DFL);
+  // Our parent may have left some blocked.
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
 }
 
 SignalQueue::~SignalQueue() {
-  // A signal that came too late to matter must not end the launcher before its last line.
-  while (next()) {
-  }
-  sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);
+  for (const auto& [signal, action] : earlier_actions_) sigaction(signal, &action, nullptr);
+  queue_writer = -1;
 }
 
 std::optional<int> SignalQueue::next() const {
-  signalfd_siginfo info{};
-  if (read(queue_.get(), &info, sizeof info) <= 0) return std::nullopt;
-  return static_cast<int>(info.ssi_signo);
+  int signal = 0;
+  if (read(descriptor(), &signal, sizeof signal) <= 0) return std::nullopt;
+  return signal;
 }
 
 void restore_default_signals() {
   for (const int signal : always_queued) std::signal(signal, SIG_DFL);
   std::signal(SIGPIPE, SIG_DFL);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
 std::string describe_signal(int signal) {

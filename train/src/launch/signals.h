@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -9,7 +10,7 @@
 namespace lockstep::train {
 
 /// While one lives, the signals that concern a launcher queue up on a descriptor that poll() can
-/// watch, and SIGPIPE is ignored.
+/// watch, and SIGPIPE is ignored. It works whatever threads there are, such as a GPU driver's.
 class SignalQueue {
  public:
   SignalQueue();
@@ -17,13 +18,13 @@ class SignalQueue {
   SignalQueue& operator=(const SignalQueue&) = delete;
   ~SignalQueue();
 
-  int descriptor() const { return queue_.get(); }
+  int descriptor() const { return queue_.reader.get(); }
   /// Does not wait.
   std::optional<int> next() const;
 
  private:
-  FileDescriptor queue_;
-  sigset_t earlier_mask_{};
+  Channel queue_;
+  std::map<int, struct sigaction> earlier_actions_;
 };
 
 /// Undoes a SignalQueue in a child, so that a forwarded signal has its usual effect.

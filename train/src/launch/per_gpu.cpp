@@ -1,0 +1,80 @@
+#include "launch/per_gpu.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/cuda.h"
+
+#include "launch/job.h"
+
+namespace lockstep::train {
+namespace {
+
+/// Tells a process which GPU is its own.
+constexpr const char* gpu_variable = "LOCKSTEP_GPU_PROCESS";
+
+/// In the first of the variables that is set.
+int number_in(std::initializer_list<const char*> variables, int fallback) {
+  const auto* found = std::ranges::find_if(
+      variables, [](const char* name) { return std::getenv(name) != nullptr; });
+  if (found == variables.end()) return fallback;
+  const char* variable = *found;
+  const char* text = std::getenv(variable);
+  int number = 0;
+  const auto [end, error] = std::from_chars(text, text + std::strlen(text), number);
+  if (error != std::errc() || *end != '\0' || number < 0)
+    internal::reject("{}: expected a whole number, but got \"{}\"", variable, text);
+  return number;
+}
+
+/// The ranks keep our environment, and so meet wherever --dist-url or MASTER_ADDR says.
+Outcome run_rank_per_gpu(int first_rank, int gpus, char** argv) {
+  std::vector<std::string> command = {own_program()};
+  for (char** argument = argv + 1; *argument != nullptr; ++argument)
+    command.emplace_back(*argument);
+
+  occupy_standard_descriptors();
+  const SignalQueue signals;
+  // The trainer has no --stop-timeout: its ranks may take as long to save as they need.
+  Job job(signals, std::chrono::hours(24), LaunchMode::transparent);
+  for (int gpu = 0; gpu < gpus; ++gpu) {
+    job.start_rank(first_rank + gpu, command, {{gpu_variable, std::to_string(gpu)}});
+  }
+  Outcome outcome = job.run();
+  // To the user the job is one trainer, and that exits with 1 when it loses a rank.
+  if (const int signal = signal_of_status(outcome.status); signal > 0 && !asks_to_stop(signal)) {
+    return {.status = status_failed, .cause = "error: " + outcome.cause};
+  }
+  return outcome;
+}
+
+}  // namespace
+
+std::variant<Outcome, Workload> launch_per_gpu(const Workload& machine, char** argv) {
+  const int gpus = cuda::why_unusable().empty() ? cuda::device_count() : 1;
+  if (gpus == 1) return machine;
+  if (machine.batch_size && *machine.batch_size % gpus != 0) {
+    internal::reject("--batch-size {} does not divide evenly among this machine's {} GPUs",
+                     *machine.batch_size, gpus);
+  }
+  const int node =
+      machine.rank.value_or(number_in({"RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, 0));
+  const int nodes = machine.world_size.value_or(
+      number_in({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_NTASKS"}, 1));
+  if (node >= nodes || nodes > 4096 / gpus)
+    internal::reject("there is no machine {} among {} with {} GPUs each", node, nodes, gpus);
+
+  const int gpu = number_in({gpu_variable}, -1);
+  if (gpu < 0) return run_rank_per_gpu(node * gpus, gpus, argv);
+  Workload share{.rank = node * gpus + gpu,
+                 .world_size = nodes * gpus,
+                 .local_rank = gpu,
+                 .workers = (machine.workers + gpus - 1) / gpus};
+  if (machine.batch_size) share.batch_size = *machine.batch_size / gpus;
+  return share;
+}
+
+}  // namespace lockstep::train
