@@ -17,7 +17,7 @@ list(TRANSFORM launch PREPEND ${root}/launch/)
 list(TRANSFORM drawing PREPEND ${root}/report/)
 find_package(Iconv REQUIRED)
 add_library(lockstep_tools STATIC ${launch} ${drawing} ${root}/report/run.cpp
-                                  ${root}/text/text_file.cpp)
+                                  ${root}/text/format.cpp ${root}/text/text_file.cpp)
 target_include_directories(lockstep_tools PUBLIC ${root})
 target_link_libraries(lockstep_tools PRIVATE lockstep::tensor lockstep_internal
                                              nlohmann_json::nlohmann_json Iconv::Iconv)

@@ -32,13 +32,6 @@ void write_now(std::string_view text) {
   std::fflush(stdout);
 }
 
-std::string as_duration(double seconds) {
-  const int64_t whole = std::llround(seconds);
-  if (whole >= 3600) return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
-  if (whole >= 60) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
-  return fmt::format("{}s", whole);
-}
-
 std::string as_speed(double images_per_second) {
   return fmt::format("{:.{}f} images/s", images_per_second, images_per_second < 100 ? 1 : 0);
 }
@@ -52,10 +45,6 @@ std::string as_scores(const dist::ValidationResult& validation) {
 }
 
 }  // namespace
-
-std::string counted(int64_t count, const std::string& noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 Console::Console(bool speaks) : speaks_(speaks), is_terminal_(speaks && output_is_terminal()) {}
 
@@ -109,7 +98,7 @@ void Console::show(const StepRecord& record) {
 void Console::show(const EpochRecord& record) {
   const std::string epoch = fmt::format("epoch {}/{}  ", record.epoch, epochs_);
   say(fmt::format("{}training    loss {:.4f}  {}  {}", epoch, record.loss,
-                  as_speed(record.images_per_second), as_duration(record.seconds)));
+                  as_speed(record.images_per_second), as_long_duration(record.seconds)));
   if (record.validation) say(epoch + as_scores(*record.validation));
 }
 
@@ -126,7 +115,7 @@ void Console::show_progress(const Progress& progress) {
   const std::string steps = std::to_string(plan_.steps_per_epoch);
   const std::string figures =
       fmt::format("loss {:.3f}  {}  {} left", progress.loss, as_speed(progress.images_per_second),
-                  as_duration(progress.seconds_left));
+                  as_long_duration(progress.seconds_left));
   const std::string tail =
       fmt::format("{:>{}}/{}  {}", progress.step_in_epoch, steps.size(), steps, figures);
   // The bar's length must not follow the figures beside it, or it would jitter.

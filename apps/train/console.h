@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 
+#include "text/format.h"
 #include "train/plan.h"
 #include "train/records.h"
 
@@ -50,8 +51,5 @@ class Console {
   Plan plan_;
   int64_t epochs_ = 0;
 };
-
-/// "1 rank", "2 ranks"
-std::string counted(int64_t count, const std::string& noun);
 
 }  // namespace lockstep::train

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "text/format.h"
 #include "train/agreement.h"
-#include "train/shell.h"
 
 namespace lockstep::train {
 namespace {

@@ -12,9 +12,9 @@
 #include "launch/per_gpu.h"
 #include "launch/signal_name.h"
 #include "report/report.h"
+#include "text/format.h"
 #include "train/command_line.h"
 #include "train/run_files.h"
-#include "train/shell.h"
 #include "train/training.h"
 #include "train/validate.h"
 

@@ -9,10 +9,10 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
 
+#include "text/format.h"
 #include "train/checkpoint.h"
 #include "train/networks.h"
 #include "train/run_folder.h"
-#include "train/shell.h"
 
 namespace lockstep::train {
 

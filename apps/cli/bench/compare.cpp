@@ -7,7 +7,7 @@
 #include "lockstep/internal/escape.h"
 
 #include "bench/json_format.h"
-#include "bench/table.h"
+#include "text/format.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -58,8 +58,8 @@ std::string changed_parts(const Result& before, const Result& after, double thre
     if (later == after.parts.end() ||
         std::abs(later->second - earlier) <= before.seconds.median * threshold / 2)
       continue;
-    lines += fmt::format("    {}: {} -> {}\n", escape_controls(name), time_in_words(earlier),
-                         time_in_words(later->second));
+    lines += fmt::format("    {}: {} -> {}\n", escape_controls(name), train::as_duration(earlier),
+                         train::as_duration(later->second));
   }
   return lines;
 }
@@ -100,8 +100,8 @@ void compare_pair(const Result& before, const Result& after, double threshold, T
     ++tally.within_noise;
     if (details.empty()) return;
   }
-  fmt::print("{}: {} -> {}, {}\n{}", title_of(before), time_in_words(earlier), time_in_words(later),
-             verdict, details);
+  fmt::print("{}: {} -> {}, {}\n{}", title_of(before), train::as_duration(earlier),
+             train::as_duration(later), verdict, details);
 }
 
 void list_unmatched(const Report& report, const Report& other, const std::string& path) {

@@ -10,7 +10,7 @@
 #include "lockstep/tensor/random.h"
 
 #include "bench/timer.h"
-#include "train/console.h"
+#include "text/format.h"
 #include "train/device.h"
 
 namespace lockstep::cli::bench {

@@ -6,23 +6,23 @@
 
 #include <fmt/format.h>
 
+#include "text/format.h"
+
 namespace lockstep::cli::bench {
 namespace {
+
+using train::as_duration;
+using train::three_digits;
 
 struct Cell {
   std::string title;
   std::string text;
 };
 
-std::string three_digits(double value) {
-  if (value >= 99.95) return fmt::format("{:.0f}", value);
-  return fmt::format("{:.{}f}", value, value >= 9.995 ? 1 : 2);
-}
-
 std::vector<Cell> cells_of(const Result& result) {
   const Timing& timing = result.seconds;
   const double spread = (timing.upper_quartile - timing.lower_quartile) / timing.median;
-  std::vector<Cell> cells = {{"median", time_in_words(timing.median)},
+  std::vector<Cell> cells = {{"median", as_duration(timing.median)},
                              {"spread", fmt::format("{:.0f}%", 100 * spread)}};
   const auto add = [&](const char* title, const char* key, const auto& format) {
     const auto found = result.figures.find(key);
@@ -54,7 +54,7 @@ std::vector<Cell> cells_of(const Result& result) {
 }
 
 void print_row(const std::string& label, int label_width, const std::vector<Cell>& cells,
-               std::string Cell::* content) {
+               std::string Cell::*content) {
   std::string line = fmt::format("{:{}}", label, label_width);
   for (const Cell& cell : cells) {
     const size_t width = cell.title == "median" ? 8 : cell.title.size();
@@ -66,17 +66,11 @@ void print_row(const std::string& label, int label_width, const std::vector<Cell
 void print_parts(const Numbers& parts) {
   std::string line;
   for (const char* name : {"data", "forward", "backward", "communication", "optimizer"})
-    line += fmt::format("{} {} {}", line.empty() ? "=" : " +", name, time_in_words(parts.at(name)));
+    line += fmt::format("{} {} {}", line.empty() ? "=" : " +", name, as_duration(parts.at(name)));
   fmt::print("    {}\n", line);
 }
 
 }  // namespace
-
-std::string time_in_words(double seconds) {
-  if (seconds == 0) return "0";
-  if (seconds < 1e-3) return three_digits(seconds * 1e6) + " us";
-  return seconds < 1 ? three_digits(seconds * 1e3) + " ms" : three_digits(seconds) + " s";
-}
 
 void Table::print(const Result& result) {
   const int label_width = result.kind == "op" ? 49 : 32;

@@ -6,9 +6,6 @@
 
 namespace lockstep::cli::bench {
 
-/// Such as "12.3 ms".
-std::string time_in_words(double seconds);
-
 /// Prints results as they come, under a new heading whenever their kind changes.
 class Table {
  public:

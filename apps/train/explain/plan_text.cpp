@@ -12,13 +12,6 @@ namespace {
 
 constexpr int most_listed = 16;
 
-std::string as_size(int64_t bytes) {
-  const auto amount = static_cast<double>(bytes);
-  if (bytes < 1 << 10) return fmt::format("{} bytes", bytes);
-  return bytes < 1 << 20 ? fmt::format("{} bytes ({:.1f} KiB)", bytes, amount / (1 << 10))
-                         : fmt::format("{} bytes ({:.1f} MiB)", bytes, amount / (1 << 20));
-}
-
 std::string padding_in_words(const Sharding& sharding, const std::string& rank) {
   if (sharding.left_out() > 0) {
     return fmt::format("--drop-last leaves out the last {} of that order, so nothing is repeated.",
@@ -102,7 +95,7 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
   section.paragraph(sync_in_words(config));
   int64_t bytes = 0;
   for (size_t number = 0; const dist::BucketInfo& bucket : buckets) {
-    const std::string head = fmt::format("bucket {}: {}", number++, as_size(bucket.bytes));
+    const std::string head = fmt::format("bucket {}: {}", number++, as_exact_size(bucket.bytes));
     bytes += bucket.bytes;
     if (bucket.parameters.size() == 1) {
       section.row(fmt::format("{}, {}", head, bucket.parameters.front()));
@@ -122,7 +115,7 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
   section.paragraph(
       world_size == 1
           ? "One rank has nobody to send them to. Start two with: lockstep launch -n 2 -- ..."
-          : fmt::format("In all, {} are averaged in each step.", as_size(bytes)));
+          : fmt::format("In all, {} are averaged in each step.", as_exact_size(bytes)));
   return section.text();
 }
 

@@ -60,9 +60,10 @@ std::string buckets(const Run& run) {
   std::vector<Cells> later;
   for (size_t i = 0; i < shown; ++i) {
     const Bucket& bucket = run.buckets[i];
-    const std::string size = fmt::format(
-        R"(<span title="{}">{}</span><div class="bar" style="width:{}%"></div>)",
-        counted(bucket.bytes, "byte"), as_size(bucket.bytes), 100 * bucket.bytes / largest);
+    const std::string size =
+        fmt::format(R"(<span title="{}">{}</span><div class="bar" style="width:{}%"></div>)",
+                    counted(bucket.bytes, "byte", Digits::grouped), as_size(bucket.bytes),
+                    100 * bucket.bytes / largest);
     (i < buckets_in_view ? in_view : later)
         .push_back({std::to_string(i), size, parameters_of(bucket, most_parameters / shown)});
   }
@@ -72,10 +73,10 @@ std::string buckets(const Run& run) {
     html += folded(counted(std::ssize(later), "more bucket"), table("buckets", headings, later));
   }
   html += note_on_first(shown, run.buckets.size(), "bucket");
-  html +=
-      note(fmt::format("In all, {} in {}. Each gradient is padded to a multiple of 256 bytes, "
-                       "and has 4 more that say whether it was computed.",
-                       counted(total, "byte"), counted(std::ssize(run.buckets), "bucket")));
+  html += note(fmt::format(
+      "In all, {} in {}. Each gradient is padded to a multiple of 256 bytes, "
+      "and has 4 more that say whether it was computed.",
+      counted(total, "byte", Digits::grouped), counted(std::ssize(run.buckets), "bucket")));
   return section("The buckets", buckets_lesson(run), html);
 }
 

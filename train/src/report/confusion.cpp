@@ -108,10 +108,11 @@ std::string confusion(const Run& run) {
   const int64_t count = class_count(run);
   const std::vector<ConfusionCell> worst = worst_first(run.confusion);
   const std::set<int64_t> shown = classes_to_show(worst, count);
-  const std::string excerpt = std::ssize(shown) == count
-                                  ? ""
-                                  : note(fmt::format("Of {}, the {} most confused are shown.",
-                                                     counted(count, "class"), shown.size()));
+  const std::string excerpt =
+      std::ssize(shown) == count
+          ? ""
+          : note(fmt::format("Of {}, the {} most confused are shown.",
+                             counted(count, "class", Digits::grouped), shown.size()));
   return section(
       "What the model confuses",
       "A row holds the validation samples of one class, sorted by the class that the "

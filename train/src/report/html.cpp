@@ -154,7 +154,7 @@ std::string badge(std::string_view content, Colour colour) {
 std::string note_on_first(size_t shown, size_t all, std::string_view noun) {
   if (shown >= all) return "";
   return note(fmt::format("The first {} of {} are shown.", shown,
-                          counted(static_cast<int64_t>(all), noun)));
+                          counted(static_cast<int64_t>(all), noun, Digits::grouped)));
 }
 
 }  // namespace lockstep::train::report

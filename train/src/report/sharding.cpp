@@ -57,12 +57,12 @@ std::string leftovers(const Sharding& plan) {
     text += fmt::format(
         "To give all ranks equally many, the padding repeats {}: {}. In the map, a repeated sample "
         "has a frame. ",
-        counted(std::ssize(plan.repeated), "sample"),
+        counted(std::ssize(plan.repeated), "sample", Digits::grouped),
         first_indices(plan.repeated, std::ssize(plan.repeated)));
   }
   if (plan.left_out > 0) {
     text += fmt::format("<code>--drop-last</code> leaves out {}. In the map, those have a dash.",
-                        counted(plan.left_out, "sample"));
+                        counted(plan.left_out, "sample", Digits::grouped));
   }
   return text.empty() ? "No sample is repeated, and none is left out." : text;
 }
@@ -78,9 +78,10 @@ std::string sharding(const Run& run) {
       "{}. All ranks shuffle alike and then take turns, so they need no message to agree, and each "
       "epoch deals anew.",
       rank_word, grouped(plan.epoch));
-  const std::string shares = fmt::format(
-      "Of {}, each {} reads {}, in batches of {}. {}", counted(plan.samples, "sample"), rank_word,
-      grouped(plan.samples_per_rank), grouped(plan.batch_size), leftovers(plan));
+  const std::string shares =
+      fmt::format("Of {}, each {} reads {}, in batches of {}. {}",
+                  counted(plan.samples, "sample", Digits::grouped), rank_word,
+                  grouped(plan.samples_per_rank), grouped(plan.batch_size), leftovers(plan));
   return section(
       "Which rank reads which sample", lesson,
       map_of_samples(plan) + paragraph(shares) + reading_order(plan, run.virtual_ranks, rank_word));

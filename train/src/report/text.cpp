@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
+#include <cstdint>
 #include <vector>
 
 namespace lockstep::train::report {
@@ -43,11 +43,6 @@ bool is_invisible(uint32_t code) {
          code == 0xfeff || within(0xfffe, 0xffff);
 }
 
-std::string with_three_digits(double number, std::string_view unit) {
-  const int whole_digits = 1 + static_cast<int>(number >= 10) + static_cast<int>(number >= 100);
-  return fmt::format("{:.{}f} {}", number, 3 - whole_digits, unit);
-}
-
 }  // namespace
 
 Text Text::shortened(size_t most_letters) const {
@@ -79,37 +74,6 @@ std::string as_valid_utf8(std::string_view bytes) {
   std::string text;
   while (!bytes.empty()) text += take_letter(bytes).bytes;
   return text;
-}
-
-std::string grouped(int64_t number) {
-  return fmt::to_string(fmt::group_digits(number));
-}
-
-std::string counted(int64_t number, std::string_view noun) {
-  const char* plural = noun.ends_with('s') ? "es" : "s";
-  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : plural);
-}
-
-std::string rounded(double number) {
-  if (std::isnan(number)) return "–";
-  if (number >= 999.5 && number < 1e9) return grouped(std::llround(number));
-  return fmt::format("{:#.4g}", number);
-}
-
-std::string as_percentage(double share) {
-  return std::isnan(share) ? "–" : fmt::format("{:.2f}%", 100 * share);
-}
-
-std::string as_size(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  const double kib = static_cast<double>(bytes) / 1024;
-  return kib < 1024 ? with_three_digits(kib, "KiB") : with_three_digits(kib / 1024, "MiB");
-}
-
-std::string as_duration(double seconds) {
-  if (std::isnan(seconds)) return "–";
-  if (seconds < 1e-3) return fmt::format("{:.0f} µs", seconds * 1e6);
-  return seconds < 1 ? with_three_digits(seconds * 1e3, "ms") : with_three_digits(seconds, "s");
 }
 
 }  // namespace lockstep::train::report

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <fmt/format.h>
+
+#include "text/format.h"
 
 namespace lockstep::train::report {
 
@@ -33,19 +34,6 @@ class Text {
 
 /// Puts U+FFFD for each byte that is not part of a character.
 std::string as_valid_utf8(std::string_view bytes);
-
-/// "60,000"
-std::string grouped(int64_t number);
-/// "1 rank", "4,096 ranks", "3 classes"
-std::string counted(int64_t number, std::string_view noun);
-/// Four significant digits, or a dash for NaN.
-std::string rounded(double number);
-/// "91.25%"
-std::string as_percentage(double share);
-/// "25.0 MiB"
-std::string as_size(int64_t bytes);
-/// "12.3 ms"
-std::string as_duration(double seconds);
 
 }  // namespace lockstep::train::report
 
