@@ -10,8 +10,8 @@ add_custom_target(
 set(launch blame.cpp job.cpp launch.cpp nohup.cpp output.cpp per_gpu.cpp placement.cpp posix.cpp
            process.cpp relay.cpp signal_name.cpp signals.cpp)
 set(drawing axis.cpp buckets.cpp comparison.cpp confusion.cpp curves.cpp html.cpp lanes.cpp
-            line_chart.cpp overview.cpp report.cpp sharding.cpp text.cpp time_split.cpp timeline.cpp
-            write.cpp)
+            line_chart.cpp metrics.cpp overview.cpp report.cpp sharding.cpp text.cpp time_split.cpp
+            timeline.cpp write.cpp)
 set(root ${PROJECT_SOURCE_DIR}/train/src)
 list(TRANSFORM launch PREPEND ${root}/launch/)
 list(TRANSFORM drawing PREPEND ${root}/report/)

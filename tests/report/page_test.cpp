@@ -214,7 +214,87 @@ TEST(Page, StaysSmallForALargeRunAndSaysWhatItLeavesOut) {
   EXPECT_THAT(part_of(html, "<table class=\"matrix\"", "</table>"), HasSubstr("class 1234"));
 }
 
+/// Gives `run` one epoch, with these scores on 8 samples besides the loss.
+Folder& validated(Folder& run, const std::string& task, const std::string& scores) {
+  const std::string validation = R"("validation":{"samples":8,"loss":0.5)" + scores + "}";
+  return run.with_details(task)
+      .with_summary(R"("steps":3,"train":{"loss":1,"images_per_second":90},)" + validation)
+      .with("metrics.jsonl",
+            R"({"kind":"epoch","epoch":1,"step":3,"loss":1,"images_per_second":90,)" + validation +
+                "}\n");
+}
+
+const std::string loss_alone = R"("sample_noun":"sentences","metrics":[])";
+const std::string two_metrics =
+    R"("sample_noun":"sentences","metrics":[{"name":"exact","label":"exact match","kind":"accuracy"},)"
+    R"({"name":"mae","label":"mae","kind":"mean"}])";
+const std::string top_scores = R"(,"correct_top1":2,"correct_top5":6)";
+
+TEST(Page, HasNoAccuracyForARunThatValidatesByLossAlone) {
+  Folder run;
+  validated(run, loss_alone, "");
+  for (const std::string& html : {run.html(), html_for({run.path(), run.path()})}) {
+    EXPECT_THAT(html, AllOf(HasSubstr("Validation loss"), HasSubstr("<h3>Sentences per second")));
+    for (const char* word : {"ccuracy", "op-1", "op-5", "Images", "confuses"}) {
+      EXPECT_THAT(html, Not(HasSubstr(word)));
+    }
+  }
+}
+
+TEST(Page, GivesEachMetricAFigureAndAChart) {
+  Folder run;
+  EXPECT_THAT(validated(run, two_metrics, R"(,"correct_exact":2,"mae":1.25)").html(),
+              AllOf(HasSubstr("<div>Exact match accuracy<b>25.00%</b><small>2 of 8<"),
+                    HasSubstr("<div>Validation mae<b>1.250</b>"),
+                    HasSubstr("<h3>Exact match accuracy"), HasSubstr("<h3>Validation mae")));
+  EXPECT_THAT(
+      validated(run, two_metrics, R"(,"correct_exact":2,"mae":null)").html(),
+      AllOf(HasSubstr("<div>Validation mae<b>–</b>"), Not(HasSubstr("<h3>Validation mae"))));
+}
+
+TEST(Page, TakesARunThatListsNoMetricsForAClassifierOfImages) {
+  Folder run;
+  const std::string html = validated(run, R"("world_size":0)", top_scores).html();
+  EXPECT_THAT(html,
+              AllOf(HasSubstr("<div>Top-1 accuracy<b>25.00%"), HasSubstr("<small>top-5 75.00%"),
+                    Not(HasSubstr("Top-5 accuracy")), HasSubstr("<div>Images per second")));
+  const std::string listed =
+      R"("sample_noun":"images","metrics":[{"name":"top1","label":"top-1","kind":"accuracy"},)"
+      R"({"name":"top5","label":"top-5","kind":"accuracy"}])";
+  EXPECT_EQ(validated(run, listed, top_scores).html(), html);
+  EXPECT_THAT(validated(run, listed + R"(,"classes":["a","b"])", top_scores).html(),
+              Not(HasSubstr("op-5")));
+}
+
+TEST(Page, KeepsTheWordsOfATaskAsText) {
+  Folder run;
+  validated(run,
+            R"("sample_noun":"<q>","metrics":[{"name":"<q>","kind":"mean"},)"
+            R"({"name":"hit","label":"\"><q>{}","kind":"accuracy"}])",
+            R"(,"<q>":1,"correct_hit":1)");
+  for (const std::string& html : {run.html(), html_for({run.path(), run.path()})}) {
+    EXPECT_THAT(html, AllOf(Not(HasSubstr("<q")), HasSubstr("<h3>Validation &#60;q&#62;"),
+                            HasSubstr("<h3>&#34;&#62;&#60;q&#62;{} accuracy"),
+                            HasSubstr("<h3>&#60;q&#62; per second")));
+  }
+}
+
+TEST(Comparison, HasARowAndAChartForEachMetricOfAnyRun) {
+  Folder task;
+  Folder classifier;
+  validated(task, two_metrics, R"(,"correct_exact":4,"mae":1.25)");
+  validated(classifier, R"("world_size":0)", top_scores);
+  const std::string html = html_for({task.path(), classifier.path()});
+  EXPECT_THAT(html, AllOf(HasSubstr("<th>Exact match accuracy</th><td>50.00%</td><td>–</td>"),
+                          HasSubstr("<th>Validation mae</th><td>1.250</td><td>–</td>"),
+                          HasSubstr("<th>Top-1 accuracy</th><td>–</td><td>25.00%</td>"),
+                          HasSubstr("<th>Samples per second</th><td>90.00</td>"),
+                          HasSubstr("<h3>Validation mae"), HasSubstr("<h3>Validation accuracy")));
+}
+
 TEST(Page, NamesTheFileAtFault) {
+  EXPECT_REFUSED(Folder().with_details(R"("metrics":[{"name":"a","kind":"sum"}])").html(),
+                 "details.json is damaged", "kind");
   EXPECT_REFUSED(Folder().with("summary.json", "{").html(), "summary.json is damaged");
   EXPECT_REFUSED(Folder().with("summary.json", "[]").html(), "summary.json", "an object");
   EXPECT_REFUSED(Folder().with_summary(R"("format":2)").html(), "summary.json has format 2");

@@ -140,7 +140,7 @@ void Job::serve_until(const std::function<bool()>& done, Timeout timeout) {
 }
 
 void Job::serve_once(int timeout_ms) {
-  // While the output is behind, the ranks' output stays in their pipes, which holds them back.
+  // While our reader is behind, the ranks' output stays in their pipes, which holds them back.
   // A pipe that has lost its writers is reported all the same, and read to its end.
   const int16_t events = output_.waiting_for() < 0 ? POLLIN : 0;
   const std::vector<Relay*> sources = relays();

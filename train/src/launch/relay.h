@@ -7,9 +7,9 @@
 
 namespace lockstep::train {
 
-/// Carries one output stream of one rank to the output, a labelled line at a time.
+/// Carries one output stream of one rank to ours, a labelled line at a time.
 ///
-/// Text that ends with a carriage return, such as a progress bar, becomes the output's status on a
+/// Text that ends with a carriage return, such as a progress bar, becomes the status line on a
 /// terminal, and a line like any other in a log.
 class Relay {
  public:

@@ -19,12 +19,12 @@ std::string parameters_of(const Bucket& bucket, size_t limit) {
   }
   if (names.size() > limit) html += fmt::format(" and {} more", names.size() - limit);
   if (names.size() <= parameters_in_view) return html;
-  return folded(fmt::format("{}, from {} to {}", counted(std::ssize(names), "parameter"),
-                            names.front().shortened(), names.back().shortened()),
-                html);
+  return collapsed(fmt::format("{}, from {} to {}", counted(std::ssize(names), "parameter"),
+                               names.front().shortened(), names.back().shortened()),
+                   html);
 }
 
-std::string buckets_lesson(const Run& run) {
+std::string buckets_caption(const Run& run) {
   const Text mode = run.setting("sync");
   if (run.world_size == 1) {
     return "Gradients are packed into buckets, last layer first. A single rank sends nothing; with "
@@ -70,14 +70,14 @@ std::string buckets(const Run& run) {
   const Cells headings = {"Bucket", "Size", "Parameters"};
   std::string html = table("buckets", headings, in_view);
   if (!later.empty()) {
-    html += folded(counted(std::ssize(later), "more bucket"), table("buckets", headings, later));
+    html += collapsed(counted(std::ssize(later), "more bucket"), table("buckets", headings, later));
   }
   html += note_on_first(shown, run.buckets.size(), "bucket");
   html += note(fmt::format(
       "In all, {} in {}. Each gradient is padded to a multiple of 256 bytes, "
       "and has 4 more that say whether it was computed.",
       counted(total, "byte", Digits::grouped), counted(std::ssize(run.buckets), "bucket")));
-  return section("The buckets", buckets_lesson(run), html);
+  return section("The buckets", buckets_caption(run), html);
 }
 
 }  // namespace lockstep::train::report

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "report/html.h"
+#include "report/metrics.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -17,16 +18,25 @@ Cells headings_for(const Runs& runs, std::string first) {
   return headings;
 }
 
-Cells names_of_results() {
-  return {"Top-1 accuracy", "Validation loss", "Training loss", "Images per second",
-          "Steps",          "Ranks",           "Virtual ranks", "Weights hash"};
+/// Those that some run has a result for.
+Metrics compared_metrics(const Runs& runs) {
+  Metrics metrics = main_metrics(runs);
+  std::erase_if(metrics, [&](const Metric& metric) {
+    return std::ranges::none_of(
+        runs, [&](const Run& run) { return run.outcome.validation.of(metric).has_value(); });
+  });
+  return metrics;
+}
+
+Cells names_of_results(const Runs& runs) {
+  return {"Validation loss", "Training loss", throughput_title(runs), "Steps",
+          "Ranks",           "Virtual ranks", "Weights hash"};
 }
 
 Cells results_of(const Run& run) {
   const Record& outcome = run.outcome;
   const auto if_known = [](int64_t ranks) { return ranks > 0 ? grouped(ranks) : "–"; };
-  return {as_percentage(outcome.validation.top1),
-          rounded(outcome.validation.loss),
+  return {rounded(outcome.validation.loss),
           rounded(outcome.loss),
           rounded(outcome.images_per_second) +
               (run.simulated_link.empty() ? "" : "<br><small>simulated link</small>"),
@@ -100,13 +110,19 @@ std::string run_title(const Runs& runs, size_t index) {
 std::string compared_results(const Runs& runs) {
   std::string key;
   std::vector<Cells> rows;
-  for (const std::string& name : names_of_results()) rows.push_back({name});
+  for (const Metric& metric : compared_metrics(runs)) {
+    rows.push_back({title_of(metric)});
+    for (const Run& run : runs) rows.back().push_back(value_of(metric, run.outcome.validation));
+  }
+  const size_t metric_rows = rows.size();
+  for (const std::string& name : names_of_results(runs)) rows.push_back({name});
   for (size_t i = 0; i < runs.size(); ++i) {
     const Run& run = runs[i];
     const std::string link = run.simulated_link.empty() ? "" : " · " + isolated(run.simulated_link);
     key += paragraph(
         fmt::format("{} <small>{}{}</small>", run_title(runs, i), isolated(run.app), link));
-    for (size_t row = 0; const std::string& cell : results_of(run)) rows[row++].push_back(cell);
+    for (size_t row = metric_rows; const std::string& cell : results_of(run))
+      rows[row++].push_back(cell);
   }
   return "<div class=\"key\">" + key + "</div>\n" +
          section("Results", verdict_on_hashes(runs),
@@ -124,7 +140,7 @@ std::string compared_settings(const Runs& runs) {
 std::string compared_commands(const Runs& runs) {
   std::string html;
   for (size_t i = 0; i < runs.size(); ++i) {
-    html += fmt::format("<h3>{}</h3>\n{}", run_title(runs, i), recipe(runs[i]));
+    html += fmt::format("<h3>{}</h3>\n{}", run_title(runs, i), command_and_hash(runs[i]));
   }
   return section("Run them again", "", html);
 }

@@ -1,5 +1,6 @@
 #include "report/html.h"
 #include "report/line_chart.h"
+#include "report/metrics.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -16,10 +17,19 @@ Points by_step(const Run& run, double Record::*figure) {
   return points;
 }
 
-Points scores_by(int64_t Record::*x, const Run& run, double Scores::*figure, double scale = 1) {
+Points validation_loss_by(int64_t Record::*x, const Run& run) {
   Points points;
   for (const Record& record : run.epochs) {
-    points.push_back({static_cast<double>(record.*x), record.validation.*figure * scale});
+    points.push_back({static_cast<double>(record.*x), record.validation.loss});
+  }
+  return points;
+}
+
+Points by_epoch(const Run& run, const Metric& metric) {
+  Points points;
+  for (const Record& record : run.epochs) {
+    const double value = record.validation.of(metric).value_or(unknown);
+    points.push_back({static_cast<double>(record.epoch), metric.is_accuracy ? 100 * value : value});
   }
   return points;
 }
@@ -29,11 +39,7 @@ Points training_loss(const Run& run) {
 }
 
 Points validation_loss(const Run& run) {
-  return scores_by(&Record::epoch, run, &Scores::loss);
-}
-
-Points top1(const Run& run) {
-  return scores_by(&Record::epoch, run, &Scores::top1, 100);
+  return validation_loss_by(&Record::epoch, run);
 }
 
 Points learning_rate(const Run& run) {
@@ -44,26 +50,40 @@ Points throughput(const Run& run) {
   return by_step(run, &Record::images_per_second);
 }
 
-std::string accuracy_chart(std::string lesson, std::vector<Series> series) {
-  return draw(LineChart{.title = "Validation accuracy",
-                        .lesson = std::move(lesson),
+std::string metric_chart(const Metric& metric, std::string caption, std::vector<Series> series) {
+  return draw(LineChart{.title = is_top1(metric) ? "Validation accuracy" : title_of(metric),
+                        .caption = std::move(caption),
                         .x_label = "epoch",
                         .series = std::move(series),
-                        .scale = Scale::percent});
+                        .scale = metric.is_accuracy ? Scale::percent : Scale::from_zero});
+}
+
+std::string metric_chart(const Metric& metric, const Run& run) {
+  std::vector<Series> series = {{metric.label.shortened().escaped(), by_epoch(run, metric), 0}};
+  std::string caption =
+      metric.is_accuracy
+          ? "The share of unseen samples that the model gets right, each counted once."
+          : "The mean over the unseen samples, each counted once.";
+  if (const Metric* top5 = useful_top5(run); top5 && is_top1(metric)) {
+    series.push_back({top5->label.shortened().escaped(), by_epoch(run, *top5), 1});
+    caption += " Top-5 allows it five guesses.";
+  }
+  return metric_chart(metric, caption, series);
 }
 
 std::string learning_rate_chart(std::vector<Series> series) {
   return draw(LineChart{.title = "Learning rate",
-                        .lesson = "How far a step moves the weights along the averaged gradient. "
-                                  "The loss often drops when the rate does.",
+                        .caption = "How far a step moves the weights along the averaged gradient. "
+                                   "The loss often drops when the rate does.",
                         .x_label = "step",
                         .series = std::move(series)});
 }
 
-std::string throughput_chart(std::vector<Series> series, std::string remark) {
-  return draw(LineChart{.title = "Images per second",
-                        .lesson = "All ranks together, without validation. They move in lockstep, "
-                                  "so a dip on one rank is a dip for all.",
+std::string throughput_chart(std::span<const Run> runs, std::vector<Series> series,
+                             std::string remark) {
+  return draw(LineChart{.title = throughput_title(runs),
+                        .caption = "All ranks together, without validation. They move in lockstep, "
+                                   "so a dip on one rank is a dip for all.",
                         .x_label = "step",
                         .series = std::move(series),
                         .remark = std::move(remark)});
@@ -83,31 +103,25 @@ std::string curves_section(const std::string& charts, bool has_logged_steps) {
 }  // namespace
 
 std::string curves(const Run& run) {
-  const std::string loss = draw(LineChart{
+  std::string charts = draw(LineChart{
       .title = "Loss",
-      .lesson = "The training loss is the mean over all ranks, and should fall. If the validation "
-                "loss rises meanwhile, the model is learning its samples by heart.",
+      .caption = "The training loss is the mean over all ranks, and should fall. If the validation "
+                 "loss rises meanwhile, the model is learning its samples by heart.",
       .x_label = "step",
       .series = {{"training", training_loss(run), 0},
-                 {"validation", scores_by(&Record::step, run, &Scores::loss), 1}},
+                 {"validation", validation_loss_by(&Record::step, run), 1}},
       .scale = Scale::loss});
 
-  std::vector<Series> accuracies = {{"top-1", top1(run), 0}};
-  std::string lesson = "The share of unseen samples that the model gets right, each counted once.";
-  if (run.has_useful_top5()) {
-    accuracies.push_back({"top-5", scores_by(&Record::epoch, run, &Scores::top5, 100), 1});
-    lesson += " Top-5 allows it five guesses.";
-  }
+  for (const Metric& metric : main_metrics({&run, 1})) charts += metric_chart(metric, run);
+  charts += learning_rate_chart({{"learning rate", learning_rate(run), 0}});
   const std::string link =
       run.simulated_link.empty() ? "" : fmt::format("Over a {}.", run.simulated_link.shortened());
-  return curves_section(loss + accuracy_chart(lesson, accuracies) +
-                            learning_rate_chart({{"learning rate", learning_rate(run), 0}}) +
-                            throughput_chart({{"all ranks", throughput(run), 0}}, warning(link)),
-                        !run.steps.empty());
+  charts += throughput_chart({&run, 1}, {{"all ranks", throughput(run), 0}}, warning(link));
+  return curves_section(charts, !run.steps.empty());
 }
 
 std::string compared_curves(const Runs& runs) {
-  const auto of_each_run = [&](Points (*points_of)(const Run&)) {
+  const auto of_each_run = [&](const auto& points_of) {
     std::vector<Series> series(runs.size());
     for (size_t i = 0; i < runs.size(); ++i) series[i] = {run_badge(i), points_of(runs[i]), i};
     return series;
@@ -120,23 +134,27 @@ std::string compared_curves(const Runs& runs) {
   }
   std::string charts = draw(LineChart{
       .title = "Training loss",
-      .lesson = "Runs with the same bits lie exactly on each other. A run with a larger global "
-                "batch takes fewer steps for an epoch.",
+      .caption = "Runs with the same bits lie exactly on each other. A run with a larger global "
+                 "batch takes fewer steps for an epoch.",
       .x_label = "step",
       .series = of_each_run(training_loss),
       .scale = Scale::loss});
   charts += draw(LineChart{.title = "Validation loss",
-                           .lesson = "The loss on unseen samples. Where it turns upwards, a model "
-                                     "has begun to learn its training samples by heart.",
+                           .caption = "The loss on unseen samples. Where it turns upwards, a model "
+                                      "has begun to learn its training samples by heart.",
                            .x_label = "epoch",
                            .series = of_each_run(validation_loss),
                            .scale = Scale::loss});
-  charts += accuracy_chart(
-      "Top-1, after each epoch. Another seed alone moves it, so do not trust a small gap.",
-      of_each_run(top1));
+  for (const Metric& metric : main_metrics(runs)) {
+    const std::string caption = fmt::format(
+        "{}, after each epoch. Another seed alone moves it, so do not trust a small gap.",
+        metric.is_accuracy ? metric.label.shortened().capitalised() : Text("The mean"));
+    charts += metric_chart(metric, caption,
+                           of_each_run([&](const Run& run) { return by_epoch(run, metric); }));
+  }
   charts += learning_rate_chart(of_each_run(learning_rate));
   charts +=
-      throughput_chart(of_each_run(throughput),
+      throughput_chart(runs, of_each_run(throughput),
                        simulated.empty() ? "" : warning("Over a simulated link:" + simulated));
   return curves_section(charts, has_logged_steps);
 }

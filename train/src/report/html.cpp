@@ -109,8 +109,9 @@ std::string page(std::string_view title, std::string_view body) {
                      title, stylesheet, body);
 }
 
-std::string section(std::string_view title, std::string_view lesson, std::string_view content) {
-  return fmt::format("<section>\n<h2>{}</h2>\n{}{}</section>\n", title, paragraph(lesson), content);
+std::string section(std::string_view title, std::string_view caption, std::string_view content) {
+  return fmt::format("<section>\n<h2>{}</h2>\n{}{}</section>\n", title, paragraph(caption),
+                     content);
 }
 
 std::string paragraph(std::string_view content) {
@@ -125,7 +126,7 @@ std::string warning(std::string_view content) {
   return paragraph_of_class("warning", content);
 }
 
-std::string folded(std::string_view summary, std::string_view content) {
+std::string collapsed(std::string_view summary, std::string_view content) {
   return fmt::format("<details><summary>{}</summary>{}</details>\n", summary, content);
 }
 

@@ -14,15 +14,15 @@ using Cells = std::vector<std::string>;
 
 std::string page(std::string_view title, std::string_view body);
 
-/// `lesson` tells what to see in the content.
-std::string section(std::string_view title, std::string_view lesson, std::string_view content);
+/// `caption` tells what to see in the content.
+std::string section(std::string_view title, std::string_view caption, std::string_view content);
 
 std::string paragraph(std::string_view content);
 /// In small print. Like the next, it is nothing if the content is empty.
 std::string note(std::string_view content);
 std::string warning(std::string_view content);
 /// Shown on a click.
-std::string folded(std::string_view summary, std::string_view content);
+std::string collapsed(std::string_view summary, std::string_view content);
 
 /// A row's first cell is its heading. A table that is too wide scrolls by itself.
 std::string table(std::string_view css_class, const Cells& headings,

@@ -146,7 +146,7 @@ std::string draw(const LineChart& chart) {
   return fmt::format(
       "<figure><figcaption><h3>{0}</h3>{1}{2}{3}</figcaption>\n{4}"
       "<svg class=\"chart\" height=\"{5}\" role=\"img\" aria-label=\"{0}\">{6}</svg></figure>\n",
-      chart.title, note(chart.lesson), note(how_to_read), chart.remark, legend_of(shown),
+      chart.title, note(chart.caption), note(how_to_read), chart.remark, legend_of(shown),
       plot_height, plot);
 }
 

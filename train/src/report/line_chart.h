@@ -24,7 +24,7 @@ enum class Scale {
 
 struct LineChart {
   std::string title;
-  std::string lesson;
+  std::string caption;
   std::string x_label;  ///< x is a whole number.
   std::vector<Series> series;
   Scale scale = Scale::from_zero;

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "report/html.h"
+#include "report/metrics.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -14,23 +15,37 @@ std::string headline_figure(std::string_view name, std::string_view value,
   return fmt::format("<div>{}<b>{}</b><small>{}</small></div>\n", name, value, remark);
 }
 
+std::string validation_figures(const Run& run) {
+  const Scores& scores = run.outcome.validation;
+  if (scores.samples == 0) return "";
+  std::string html;
+  for (const Metric& metric : main_metrics({&run, 1})) {
+    const std::optional<double> value = scores.of(metric);
+    if (!value) continue;
+    const double correct = *value * static_cast<double>(scores.samples);
+    html += headline_figure(
+        title_of(metric), value_of(metric, scores),
+        metric.is_accuracy
+            ? fmt::format("{} of {}", grouped(std::llround(correct)), grouped(scores.samples))
+            : "");
+  }
+  const Metric* top5 = useful_top5(run);
+  const std::string remark =
+      top5 && scores.of(*top5)
+          ? fmt::format("{} {}", top5->label.shortened(), value_of(*top5, scores))
+          : "";
+  return html + headline_figure("Validation loss", rounded(scores.loss), remark);
+}
+
 std::string headline_figures(const Run& run) {
   const Record& outcome = run.outcome;
-  const Scores& scores = outcome.validation;
-  std::string html;
-  if (scores.samples > 0) {
-    html +=
-        headline_figure("Top-1 accuracy", as_percentage(scores.top1),
-                        fmt::format("{} of {}", grouped(scores.correct), grouped(scores.samples)));
-    html += headline_figure("Validation loss", rounded(scores.loss),
-                            run.has_useful_top5() ? "top-5 " + as_percentage(scores.top5) : "");
-  }
+  std::string html = validation_figures(run);
   if (!std::isnan(outcome.loss)) {
     html += headline_figure("Training loss", rounded(outcome.loss),
                             run.is_finished() ? "in the last epoch" : "the latest");
   }
   if (!std::isnan(outcome.images_per_second)) {
-    html += headline_figure("Images per second", rounded(outcome.images_per_second),
+    html += headline_figure(throughput_title({&run, 1}), rounded(outcome.images_per_second),
                             run.simulated_link.empty() ? "on all ranks" : "over a simulated link");
   }
   if (!run.is_evaluation()) {
@@ -38,9 +53,10 @@ std::string headline_figures(const Run& run) {
         headline_figure(run.is_finished() ? "Steps" : "Last logged step", grouped(outcome.step));
   }
   if (run.world_size > 0) {
-    const bool plays_more = run.virtual_ranks > run.world_size;
-    html += headline_figure("Ranks", grouped(run.world_size),
-                            plays_more ? "as " + counted(run.virtual_ranks, "virtual rank") : "");
+    const bool has_virtual_ranks = run.virtual_ranks > run.world_size;
+    html += headline_figure(
+        "Ranks", grouped(run.world_size),
+        has_virtual_ranks ? "as " + counted(run.virtual_ranks, "virtual rank") : "");
   }
   return fmt::format("<div class=\"figures\">\n{}</div>\n", html);
 }
@@ -55,14 +71,14 @@ std::string subtitle(const Run& run) {
   return paragraph(line);
 }
 
-std::string folded_settings(std::string_view title, const Settings& settings) {
+std::string collapsed_settings(std::string_view title, const Settings& settings) {
   std::vector<Cells> rows;
   for (const auto& [key, value] : settings) {
     if (rows.size() < most_settings) rows.push_back({isolated(Text(key)), isolated(value, 200)});
   }
   if (rows.empty()) return "";
-  return folded(title, table("settings", {"Name", "Value"}, rows) +
-                           note_on_first(rows.size(), settings.size(), "setting"));
+  return collapsed(title, table("settings", {"Name", "Value"}, rows) +
+                              note_on_first(rows.size(), settings.size(), "setting"));
 }
 
 }  // namespace
@@ -72,8 +88,7 @@ std::string overview(const Run& run) {
   if (!run.is_finished()) {
     html += warning(
         "This run is unfinished: it is still going on, was stopped, or has failed. The figures are "
-        "the "
-        "latest that it logged.");
+        "the latest that it logged.");
   }
   if (!run.simulated_link.empty()) {
     html += warning(fmt::format("Times were measured over a {}, not over a real network.",
@@ -82,7 +97,7 @@ std::string overview(const Run& run) {
   return html + headline_figures(run);
 }
 
-std::string recipe(const Run& run) {
+std::string command_and_hash(const Run& run) {
   std::string html = run.command.empty()
                          ? note("The command is unknown, as the folder has no details.json.")
                          : fmt::format("<pre>{}</pre>\n", run.command.shortened(20'000));
@@ -97,13 +112,13 @@ std::string recipe(const Run& run) {
 }
 
 std::string reproduction(const Run& run) {
-  const std::string lesson = fmt::format(
+  const std::string caption = fmt::format(
       "With the same data, the same build and the same kind of processor, this command gives {}.",
       run.is_evaluation() ? "the same scores" : "weights with the same hash");
   const bool is_promised = !run.command.empty() && run.caveats.empty() && run.is_finished();
-  return section("Run it again", is_promised ? lesson : "",
-                 recipe(run) + folded_settings("All settings", run.config) +
-                     folded_settings("Machine, build and data", run.environment));
+  return section("Run it again", is_promised ? caption : "",
+                 command_and_hash(run) + collapsed_settings("All settings", run.config) +
+                     collapsed_settings("Machine, build and data", run.environment));
 }
 
 }  // namespace lockstep::train::report

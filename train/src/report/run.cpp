@@ -40,26 +40,38 @@ Settings settings_in(const Json& object) {
 
 // The parts of a run.
 
-Scores scores_in(const Json& json) {
-  const int64_t samples = count_in(member(json, "samples"));
-  if (samples == 0) return {};
-  const auto share = [&](const char* key) {
-    return static_cast<double>(count_in(member(json, key))) / static_cast<double>(samples);
-  };
-  return {.samples = samples,
-          .correct = count_in(member(json, "correct_top1")),
-          .top1 = share("correct_top1"),
-          .top5 = share("correct_top5"),
-          .loss = real_in(member(json, "loss"))};
+Metric metric_in(const Json& json) {
+  const Text name = text_in(member(json, "name"));
+  const Text label = text_in(member(json, "label"));
+  const Text kind = text_in(member(json, "kind"));
+  if (name.empty()) throw Damage("a metric has no name");
+  if (kind != Text("accuracy") && kind != Text("mean")) {
+    throw Damage(R"(a metric's kind is neither "accuracy" nor "mean")");
+  }
+  return {name.bytes(), label.empty() ? name : label, kind == Text("accuracy")};
 }
 
-Record record_in(const Json& json) {
+Scores scores_in(const Json& json, const Metrics& metrics) {
+  const int64_t samples = count_in(member(json, "samples"));
+  if (samples == 0) return {};
+  Scores scores{.samples = samples, .loss = real_in(member(json, "loss"))};
+  for (const Metric& metric : metrics) {
+    const auto value = json.find(metric.key());
+    if (value == json.end()) continue;
+    scores.metrics[metric.key()] =
+        metric.is_accuracy ? static_cast<double>(count_in(*value)) / static_cast<double>(samples)
+                           : real_in(*value);
+  }
+  return scores;
+}
+
+Record record_in(const Json& json, const Metrics& metrics) {
   return {.epoch = count_in(member(json, "epoch")),
           .step = count_in(member(json, "step")),
           .loss = real_in(member(json, "loss")),
           .images_per_second = real_in(member(json, "images_per_second")),
           .lr = real_in(member(json, "lr")),
-          .validation = scores_in(member(json, "validation")),
+          .validation = scores_in(member(json, "validation"), metrics),
           .is_simulated = !member(json, "simulated_link").is_null()};
 }
 
@@ -96,6 +108,14 @@ ConfusionCell cell_in(const Json& json) {
 
 // The files.
 
+/// The part of the details without which no other file can be read.
+void add_task(Run& run, const Json& json) {
+  if (const Text noun = text_in(member(json, "sample_noun")); !noun.empty()) run.sample_noun = noun;
+  if (const Json& metrics = member(json, "metrics"); !metrics.is_null()) {
+    run.metrics = list_of(metrics, metric_in);
+  }
+}
+
 /// What the summary and the details both say.
 void add_identity(Run& run, const Json& json) {
   run.app = text_in(member(json, "app"));
@@ -112,9 +132,9 @@ void add_summary(Run& run, const Json& json) {
   run.weights_sha256 = text_in(member(json, "weights_sha256"));
   if (run.weights_sha256.empty()) throw Damage("it has no weights_sha256");
   add_identity(run, json);
-  run.outcome = record_in(member(json, "train"));
+  run.outcome = record_in(member(json, "train"), run.metrics);
   run.outcome.step = count_in(member(json, "steps"));
-  run.outcome.validation = scores_in(member(json, "validation"));
+  run.outcome.validation = scores_in(member(json, "validation"), run.metrics);
   const Json& environment = member(json, "environment");
   run.environment = settings_in(environment);
   for (const char* split : {"train", "validation"}) {
@@ -156,9 +176,9 @@ void add_trace(Run& run, const Json& json) {
 
 void add_metrics_line(Run& run, const Json& json) {
   const Text kind = text_in(member(json, "kind"));
-  if (kind == Text("step")) run.steps.push_back(record_in(json));
+  if (kind == Text("step")) run.steps.push_back(record_in(json, run.metrics));
   if (kind != Text("epoch")) return;
-  run.epochs.push_back(record_in(json));
+  run.epochs.push_back(record_in(json, run.metrics));
   if (const Json& time = member(json, "time"); !time.empty()) {
     run.time = {run.epochs.back().epoch, list_of(time, time_parts_in)};
   }
@@ -237,6 +257,11 @@ bool has_gone_past_summary(const Run& run) {
 
 }  // namespace
 
+std::optional<double> Scores::of(const Metric& metric) const {
+  const auto found = metrics.find(metric.key());
+  return found == metrics.end() ? std::nullopt : std::optional(found->second);
+}
+
 Text Run::setting(const std::string& key) const {
   const auto found = config.find(key);
   return found == config.end() ? Text() : found->second;
@@ -254,6 +279,7 @@ Run read_run(const fs::path& folder) {
       has_own_name ? (folder / "").parent_path() : fs::canonical(folder).filename();
   Run run{.name = Text(name)};
 
+  read_json(run, folder / "details.json", add_task);
   read_json(run, folder / "summary.json", add_summary);
   const Settings config_of_summary = run.config;
   read_json(run, folder / "details.json", add_details);

@@ -17,12 +17,25 @@ namespace lockstep::train::report {
 /// Stands for a figure that was not recorded, or is not finite.
 inline constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
 
+/// What validation measures besides the loss.
+struct Metric {
+  /// In a record of validation. An accuracy is recorded as a count.
+  std::string key() const { return is_accuracy ? "correct_" + name : name; }
+
+  std::string name;  ///< Never shown.
+  Text label;
+  bool is_accuracy = false;  ///< Or else a mean.
+};
+
+using Metrics = std::vector<Metric>;
+
 struct Scores {
+  /// Nothing if it was not recorded. An accuracy is a share of the samples.
+  std::optional<double> of(const Metric& metric) const;
+
   int64_t samples = 0;
-  int64_t correct = 0;
-  double top1 = unknown;  ///< As a share of the samples.
-  double top5 = unknown;
   double loss = unknown;
+  std::map<std::string, double> metrics{};  ///< By their keys in the files.
 };
 
 /// A line of the metrics, or the figures at the run's end.
@@ -43,7 +56,7 @@ struct TimeSplit {
   std::vector<std::array<double, time_parts.size()>> seconds_by_rank{};
 };
 
-/// How one epoch's samples were dealt to the virtual ranks.
+/// How one epoch's samples were split among the virtual ranks.
 struct Sharding {
   int64_t epoch = 0;
   int64_t samples = 0;
@@ -82,8 +95,6 @@ struct Run {
   Text setting(const std::string& key) const;
   bool is_evaluation() const { return setting("evaluate") == Text("true"); }
   bool is_finished() const { return !weights_sha256.empty(); }
-  /// With five classes or fewer it is always 100%.
-  bool has_useful_top5() const { return classes.empty() || classes.size() > 5; }
 
   Text name{};  ///< The folder.
   Text app{};
@@ -92,6 +103,9 @@ struct Run {
   Settings config{};
   Settings environment{};
   Text simulated_link{};
+  // A run whose details name neither is a classifier of images.
+  Text sample_noun{"images"};
+  Metrics metrics{{"top1", Text("top-1"), true}, {"top5", Text("top-5"), true}};
 
   Record outcome{};  ///< Of an unfinished run, the latest figures.
   Text weights_sha256{};

@@ -29,6 +29,6 @@ std::string run_badge(size_t index);
 /// That letter and the run's folder.
 std::string run_title(const Runs& runs, size_t index);
 /// The command, the hash that it gives, and when it would not.
-std::string recipe(const Run& run);
+std::string command_and_hash(const Run& run);
 
 }  // namespace lockstep::train::report

@@ -73,7 +73,7 @@ std::string sharding(const Run& run) {
   if (!run.sharding) return "";
   const Sharding& plan = *run.sharding;
   const std::string rank_word = run.virtual_ranks > run.world_size ? "virtual rank" : "rank";
-  const std::string lesson = fmt::format(
+  const std::string caption = fmt::format(
       "Each square is a sample, in the order of the data set, with the {} that reads it in epoch "
       "{}. All ranks shuffle alike and then take turns, so they need no message to agree, and each "
       "epoch deals anew.",
@@ -83,7 +83,7 @@ std::string sharding(const Run& run) {
                   counted(plan.samples, "sample", Digits::grouped), rank_word,
                   grouped(plan.samples_per_rank), grouped(plan.batch_size), leftovers(plan));
   return section(
-      "Which rank reads which sample", lesson,
+      "Which rank reads which sample", caption,
       map_of_samples(plan) + paragraph(shares) + reading_order(plan, run.virtual_ranks, rank_word));
 }
 

@@ -55,6 +55,13 @@ Text Text::shortened(size_t most_letters) const {
   return Text(bytes_.substr(0, starts[kept]) + "…" + bytes_.substr(starts[starts.size() - kept]));
 }
 
+Text Text::capitalised() const {
+  std::string bytes = bytes_;
+  if (!empty() && bytes[0] >= 'a' && bytes[0] <= 'z')
+    bytes[0] = static_cast<char>(bytes[0] - 'a' + 'A');
+  return Text(bytes);
+}
+
 std::string Text::escaped() const {
   std::string markup;
   for (std::string_view rest = bytes_; !rest.empty();) {

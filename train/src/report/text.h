@@ -24,6 +24,9 @@ class Text {
   /// Keeps both ends, since paths and class names often differ at one only.
   Text shortened(size_t most_letters = 60) const;
 
+  /// With a capital, if it starts with a letter of ASCII.
+  Text capitalised() const;
+
   /// Safe in an element and in a quoted attribute, of HTML and of XML. Characters that are
   /// invisible or turn the text around are spelled out.
   std::string escaped() const;

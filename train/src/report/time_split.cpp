@@ -55,9 +55,9 @@ std::string time_split(const Run& run) {
       "Where the time went",
       "Communication is the time in collectives that computing did not hide, and waiting is time "
       "lost to a slower rank. If one rank hardly waits while the others do, it is the straggler.",
-      draw(chart) + folded("The same in numbers",
-                           table("numbers results", headings, rows) +
-                               note_on_first(rows.size(), seconds_by_rank.size(), "rank")));
+      draw(chart) + collapsed("The same in numbers",
+                              table("numbers results", headings, rows) +
+                                  note_on_first(rows.size(), seconds_by_rank.size(), "rank")));
 }
 
 }  // namespace lockstep::train::report

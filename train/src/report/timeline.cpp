@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t most_listed_collectives = 200;
 
-constexpr std::string_view timeline_lesson =
+constexpr std::string_view timeline_caption =
     "A rank's upper lane is its own work, and the lower one its collectives. An all-reduce that "
     "lies under backward is hidden by it; for one that comes after, the rank stands still and "
     "waits.";
@@ -149,9 +149,9 @@ std::string list_of_collectives(const TracedStep& step) {
                     as_duration(event.end - event.begin)});
   }
   if (rows.empty()) return "";
-  return folded(fmt::format("The collectives of rank {} in this step", rank),
-                table("numbers", {"Call", "Size", "Begins", "Takes"}, rows) +
-                    note_on_first(rows.size(), count, "collective"));
+  return collapsed(fmt::format("The collectives of rank {} in this step", rank),
+                   table("numbers", {"Call", "Size", "Begins", "Takes"}, rows) +
+                       note_on_first(rows.size(), count, "collective"));
 }
 
 std::string how_to_trace(const Run& run) {
@@ -168,7 +168,7 @@ std::string timeline(const Run& run) {
   if (run.trace.empty()) return section(title, "", how_to_trace(run));
   const TracedStep step = typical_step(run);
   return section(title,
-                 step.by_rank.size() > 1 ? timeline_lesson
+                 step.by_rank.size() > 1 ? timeline_caption
                                          : "The rank loads a batch, computes the loss and its "
                                            "gradients, and updates the weights.",
                  draw(chart_of(run, step, "timeline", step.seconds)) + findings_on(run, step) +
@@ -193,7 +193,7 @@ std::string compared_timelines(const Runs& runs) {
     html += draw(chart_of(runs[i], steps[i], id, longest)) + findings_on(runs[i], steps[i]);
   }
   if (drawn == 0) return section(title, "", how_to_trace(runs.front()));
-  return section(title, fmt::format("All have the same time scale. {}", timeline_lesson), html);
+  return section(title, fmt::format("All have the same time scale. {}", timeline_caption), html);
 }
 
 }  // namespace lockstep::train::report

@@ -1,0 +1,54 @@
+#include "report/metrics.h"
+
+#include <algorithm>
+
+namespace lockstep::train::report {
+namespace {
+
+const Metric* top5_beside_top1(const Run& run) {
+  const auto found = std::ranges::find(run.metrics, "correct_top5", &Metric::key);
+  return found != run.metrics.end() && std::ranges::any_of(run.metrics, is_top1) ? &*found
+                                                                                 : nullptr;
+}
+
+}  // namespace
+
+Metrics main_metrics(std::span<const Run> runs) {
+  Metrics all;
+  for (const Run& run : runs) {
+    const Metric* top5 = top5_beside_top1(run);
+    for (const Metric& metric : run.metrics) {
+      const bool is_new = std::ranges::count(all, metric.key(), &Metric::key) == 0;
+      if (is_new && &metric != top5) all.push_back(metric);
+    }
+  }
+  return all;
+}
+
+std::string title_of(const Metric& metric) {
+  const Text label = metric.label.shortened();
+  if (!metric.is_accuracy) return fmt::format("Validation {}", label);
+  const std::string title = label.capitalised().escaped();
+  return title.ends_with("accuracy") || title.ends_with("Accuracy") ? title : title + " accuracy";
+}
+
+std::string value_of(const Metric& metric, const Scores& scores) {
+  const double value = scores.of(metric).value_or(unknown);
+  return metric.is_accuracy ? as_percentage(value) : rounded(value);
+}
+
+std::string throughput_title(std::span<const Run> runs) {
+  const Text& noun = runs.front().sample_noun;
+  const bool is_shared = std::ranges::count(runs, noun, &Run::sample_noun) == std::ssize(runs);
+  return fmt::format("{} per second", is_shared ? noun.shortened().capitalised() : Text("Samples"));
+}
+
+bool is_top1(const Metric& metric) {
+  return metric.is_accuracy && metric.name == "top1";
+}
+
+const Metric* useful_top5(const Run& run) {
+  return run.classes.empty() || run.classes.size() > 5 ? top5_beside_top1(run) : nullptr;
+}
+
+}  // namespace lockstep::train::report
