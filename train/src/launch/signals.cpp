@@ -36,6 +36,7 @@ SignalQueue::SignalQueue() : queue_(open_pipe()) {
   struct sigaction action {};
   action.sa_handler = queue_signal;
   action.sa_flags = SA_RESTART;
+  sigfillset(&action.sa_mask);  // Or a later signal might interrupt the handler, and queue first.
   for (const int signal : always_queued) sigaction(signal, &action, &earlier_actions_[signal]);
   // Under nohup, the job is meant to outlive its terminal.
   if (!keep_ignoring_hang_up()) sigaction(SIGHUP, &action, &earlier_actions_[SIGHUP]);
