@@ -109,7 +109,7 @@ class Collector {
 }  // namespace
 
 train::Outcome run(std::vector<Request> requests, const std::optional<std::string>& output) {
-  occupy_standard_descriptors();
+  train::occupy_standard_descriptors();
   for (Request& request : requests) request = settle(request);
   const bool on_cpu = requests.front().device == "cpu";
   const Values environment = environment_of(on_cpu ? Device::cpu() : Device::cuda());

@@ -1,5 +1,9 @@
 #include "bench/layers.h"
 
+#include <algorithm>
+
+#include "lockstep/internal/check.h"
+
 #include "bench/made_up_data.h"
 
 namespace lockstep::cli::bench {
@@ -7,111 +11,63 @@ namespace {
 
 using Type = Layer::Type;
 
-/// Follows a picture through a network. The modules themselves know no sizes until they run.
-struct Walk {
-  void add(Type type, int64_t out, int64_t kernel = 1, int64_t stride = 1, int64_t padding = 0) {
-    layers.push_back({type, channels, out, side, kernel, stride, padding, layers.empty()});
-    channels = out;
-    side = layers.back().out_side();
-  }
-  void conv_and_norm(int64_t out, int64_t kernel, int64_t stride = 1) {
-    add(Type::conv, out, kernel, stride, kernel / 2);
-    add(Type::batch_norm, out);
-  }
-  void max_pool(int64_t kernel, int64_t padding = 0) {
-    add(Type::max_pool, channels, kernel, 2, padding);
-  }
-  void linear(int64_t out) {
-    channels *= side * side;
-    side = 1;
-    add(Type::linear, out);
-  }
+/// Collects the calls that this thread makes while it lives.
+struct LayerLog {
+  LayerLog() { internal::layer_log = &calls; }
+  LayerLog(const LayerLog&) = delete;
+  LayerLog& operator=(const LayerLog&) = delete;
+  ~LayerLog() { internal::layer_log = nullptr; }
 
-  int64_t channels;
-  int64_t side;
-  std::vector<Layer> layers{};
+  std::vector<internal::LayerCall> calls;
 };
 
-void lenet(Walk& walk) {
-  walk.add(Type::conv, 6, 5, 1, walk.channels == 1 ? 2 : 0);
-  walk.max_pool(2);
-  walk.add(Type::conv, 16, 5);
-  walk.max_pool(2);
-  walk.linear(120);
-  walk.linear(84);
+int64_t side_of(Size2d size) {
+  internal::require(size.height == size.width, "bench times square layers only, but met {} x {}",
+                    size.height, size.width);
+  return size.height;
 }
 
-void alexnet(Walk& walk) {
-  walk.add(Type::conv, 64, 11, 4, 2);
-  walk.max_pool(3);
-  walk.add(Type::conv, 192, 5, 1, 2);
-  walk.max_pool(3);
-  for (const int64_t out : {384, 256, 256}) walk.add(Type::conv, out, 3, 1, 1);
-  walk.max_pool(3);
-  walk.add(Type::avg_pool, 256, 6);
-  walk.linear(4096);
-  walk.linear(4096);
-}
-
-void residual_block(Walk& walk, const std::string& arch, int64_t width, int64_t stride) {
-  const int64_t in = walk.channels;
-  const int64_t side = walk.side;
-  if (arch == "resnet50") {
-    walk.conv_and_norm(width, 1);
-    walk.conv_and_norm(width, 3, stride);
-    walk.conv_and_norm(4 * width, 1);
-  } else {
-    walk.conv_and_norm(width, 3, stride);
-    walk.conv_and_norm(width, 3);
-  }
-  const int64_t out = walk.channels;
-  if (in == out || arch == "resnet20") return;
-  walk.channels = in;  // The shortcut starts from the block's input.
-  walk.side = side;
-  walk.conv_and_norm(out, 1, stride);
-}
-
-void resnet(Walk& walk, const std::string& arch, bool has_imagenet_stem) {
-  std::vector<int> blocks = {3, 4, 6, 3};
-  if (arch == "resnet18") blocks = {2, 2, 2, 2};
-  if (arch == "resnet20") blocks = {3, 3, 3};
-  const int64_t width = arch == "resnet20" ? 16 : 64;
-  if (has_imagenet_stem) {
-    walk.conv_and_norm(width, 7, 2);
-    walk.max_pool(3, 1);
-  } else {
-    walk.conv_and_norm(width, 3);
-  }
-  for (size_t stage = 0; stage < blocks.size(); ++stage) {
-    for (int block = 0; block < blocks[stage]; ++block)
-      residual_block(walk, arch, width << stage, stage > 0 && block == 0 ? 2 : 1);
-  }
-  walk.add(Type::avg_pool, walk.channels, 1);
+Layer layer_of(const internal::LayerCall& call) {
+  const Shape& input = call.input;
+  internal::require(call.type != Type::linear || input.size() == 2,
+                    "bench times linear layers on [N, features] only, but met {}", input);
+  return {.type = call.type,
+          .in = input[1],
+          .out = call.out_channels,
+          .side = input.size() == 4 ? side_of({input[2], input[3]}) : 1,
+          .kernel = side_of(call.kernel),
+          .stride = side_of(call.options.stride),
+          .padding = side_of(call.options.padding),
+          .dilation = side_of(call.options.dilation),
+          .groups = call.options.groups,
+          .reads_pictures = !call.input_requires_grad};
 }
 
 }  // namespace
 
 int64_t Layer::out_side() const {
-  return type == Type::avg_pool ? kernel : (side + 2 * padding - kernel) / stride + 1;
+  if (type == Type::adaptive_avg_pool) return kernel;
+  return (side + 2 * padding - dilation * (kernel - 1) - 1) / stride + 1;
 }
 
 int64_t Layer::flop() const {
   if (type != Type::conv && type != Type::linear) return 0;
-  return 2 * in * out * kernel * kernel * out_side() * out_side();
+  return 2 * (in / groups) * out * kernel * kernel * out_side() * out_side();
+}
+
+std::vector<Layer> layers_of(nn::Module& model, int64_t channels, int64_t side) {
+  LayerLog log;
+  model.eval();
+  // An empty batch has all the shapes and none of the work.
+  model(Tensor::empty({0, channels, side, side}, {.layout = Layout::channels_last}));
+  std::vector<Layer> layers(log.calls.size());
+  std::ranges::transform(log.calls, layers.begin(), layer_of);
+  return layers;
 }
 
 std::vector<Layer> layers_of(const Request& request) {
-  const train::DummyShape data = data_shape_of(request);
-  Walk walk{data.channels, request.image_size};
-  if (request.arch == "lenet") {
-    lenet(walk);
-  } else if (request.arch == "alexnet") {
-    alexnet(walk);
-  } else {
-    resnet(walk, request.arch, request.dataset == "imagenet");
-  }
-  walk.linear(data.classes);
-  return walk.layers;
+  nn::Sequential model = make_model(request, Device::cpu());
+  return layers_of(model, data_shape_of(request).channels, request.image_size);
 }
 
 int64_t training_flop(const std::vector<Layer>& layers) {

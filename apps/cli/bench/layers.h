@@ -3,13 +3,16 @@
 #include <cstdint>
 #include <vector>
 
+#include "lockstep/internal/layer_log.h"
+#include "lockstep/nn/module.h"
+
 #include "bench/request.h"
 
 namespace lockstep::cli::bench {
 
 /// The shapes of one layer, for one square picture.
 struct Layer {
-  enum class Type { conv, linear, batch_norm, max_pool, avg_pool };
+  using Type = internal::LayerCall::Type;
 
   friend bool operator==(const Layer&, const Layer&) = default;
 
@@ -24,10 +27,15 @@ struct Layer {
   int64_t kernel = 1;  ///< Average pooling is adaptive: there, this is the side of the output.
   int64_t stride = 1;
   int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
   bool reads_pictures = false;  ///< Then training needs no gradient of its input.
 };
 
-/// The layers of the request's network in order, but for those that work element by element.
+/// The layers of those types that `model` runs on square pictures, in order. It must be on the CPU,
+/// and is left in evaluation mode.
+std::vector<Layer> layers_of(nn::Module& model, int64_t channels, int64_t side);
+/// Builds the request's network to find them, which takes time and memory.
 std::vector<Layer> layers_of(const Request& request);
 
 /// Of forward and backward together, for one picture.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "train/model_card.h"
+#include "train/networks.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -23,6 +24,14 @@ data::Transform transform_of(const Request& request) {
 
 train::DummyShape data_shape_of(const Request& request) {
   return train::dummy_shape_for(request.dataset == "imagenet" ? "" : request.dataset);
+}
+
+nn::Sequential make_model(const Request& request, Device device) {
+  const train::DummyShape data = data_shape_of(request);
+  const nn::Stem stem = request.dataset == "imagenet" ? nn::Stem::imagenet : nn::Stem::cifar;
+  nn::Sequential model = train::build({request.arch, data.classes, data.channels, stem}, Rng());
+  model.to(device);
+  return model;
 }
 
 MadeUpData::MadeUpData(const Request& request, const dist::Membership& self)

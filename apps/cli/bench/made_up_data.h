@@ -2,6 +2,7 @@
 
 #include "lockstep/data/loader.h"
 #include "lockstep/dist/process_group.h"
+#include "lockstep/nn/layers.h"
 
 #include "bench/request.h"
 #include "train/dummy_data.h"
@@ -9,6 +10,8 @@
 namespace lockstep::cli::bench {
 
 train::DummyShape data_shape_of(const Request& request);
+/// The network that the request names, fitted to that shape.
+nn::Sequential make_model(const Request& request, Device device);
 
 /// Full batches of noise without end, by the trainers' sampler, loader and augmentation.
 class MadeUpData {

@@ -37,8 +37,9 @@ std::function<Variable()> prepare_forward(const Layer& layer, Pass pass, int64_t
     return operand(noise(weight_shape, weight_type, device), pass != Pass::backward_input);
   };
   if (layer.type == Type::conv) {
-    const Variable weight = weight_of({layer.out, layer.in, layer.kernel, layer.kernel}, dtype);
-    const Conv2dOptions options{.stride = layer.stride, .padding = layer.padding};
+    const Variable weight =
+        weight_of({layer.out, layer.in / layer.groups, layer.kernel, layer.kernel}, dtype);
+    const Conv2dOptions options{layer.stride, layer.padding, layer.dilation, layer.groups};
     return [=] { return conv2d(input, weight, Variable(), options); };
   }
   if (layer.type == Type::linear) {
@@ -52,7 +53,8 @@ std::function<Variable()> prepare_forward(const Layer& layer, Pass pass, int64_t
                                  Tensor::ones({layer.in}, {.device = device})};
     return [=] { return batch_norm(input, weight, bias, running, {.relu = true}); };
   }
-  if (layer.type == Type::avg_pool) return [=] { return adaptive_avg_pool2d(input, layer.kernel); };
+  if (layer.type == Type::adaptive_avg_pool)
+    return [=] { return adaptive_avg_pool2d(input, layer.kernel); };
   const Pool2dOptions options{layer.kernel, layer.stride, layer.padding};
   return [=] { return max_pool2d(input, options); };
 }

@@ -25,8 +25,10 @@ std::string name_of(const Layer& layer) {
   if (layer.type == Type::linear) return fmt::format("matmul {}-{}", layer.in, layer.out);
   const std::string maps = fmt::format("{} {}px", layer.out, layer.side);
   if (layer.type == Type::batch_norm) return "batch-norm " + maps;
-  if (layer.type == Type::avg_pool) return "avg-pool " + maps;
-  const std::string window = fmt::format("{0}x{0} s{1}", layer.kernel, layer.stride);
+  if (layer.type == Type::adaptive_avg_pool) return "avg-pool " + maps;
+  std::string window = fmt::format("{0}x{0} s{1}", layer.kernel, layer.stride);
+  if (layer.dilation > 1) window += fmt::format(" d{}", layer.dilation);
+  if (layer.groups > 1) window += fmt::format(" g{}", layer.groups);
   if (layer.type == Type::max_pool) return fmt::format("max-pool {} {}", window, maps);
   return fmt::format("conv {} {}-{}", window, layer.in, maps);
 }
@@ -96,6 +98,7 @@ Results measure_ops(const Request& request, dist::ProcessGroup& group) {
 }
 
 void check_filters(const Request& request) {
+  if (request.filters.empty()) return;
   const std::vector<Op> ops = ops_of(request);
   for (const std::string& filter : request.filters) {
     if (std::ranges::any_of(ops, [&](const Op& op) { return matches(op, filter); })) continue;

@@ -58,9 +58,9 @@ void settle_batch(Request& request) {
 
 void check_batch_norms(const Request& request) {
   const auto is_too_small = [&](const Layer& layer) {
-    return layer.type == Layer::Type::batch_norm && layer.side * request.batch_size == 1;
+    return layer.type == Layer::Type::batch_norm && layer.side == 1;
   };
-  if (std::ranges::any_of(layers_of(request), is_too_small)) {
+  if (request.batch_size == 1 && std::ranges::any_of(layers_of(request), is_too_small)) {
     reject("a batch of 1 at {} px leaves batch norm a single value for each channel",
            request.image_size);
   }

@@ -12,19 +12,10 @@
 #include "bench/made_up_data.h"
 #include "bench/step_clock.h"
 #include "train/device.h"
-#include "train/networks.h"
 #include "train/recipe.h"
 
 namespace lockstep::cli::bench {
 namespace {
-
-nn::Sequential make_model(const Request& request, Device device) {
-  const train::DummyShape data = data_shape_of(request);
-  const nn::Stem stem = request.dataset == "imagenet" ? nn::Stem::imagenet : nn::Stem::cifar;
-  nn::Sequential model = train::build({request.arch, data.classes, data.channels, stem}, Rng());
-  model.to(device);
-  return model;
-}
 
 /// The trainer's step, with a clock in place of its reporter.
 class TimedTraining {
@@ -118,8 +109,9 @@ Results measure_step(const Request& request, dist::ProcessGroup& group) {
   if (group.device() != Device::cpu()) time_steps(request.seconds / 3, true);
 
   const auto images = static_cast<double>(request.global_batch_size);
-  const double flop = images * static_cast<double>(training_flop(layers_of(request)));
   const auto tensor_bytes = static_cast<int64_t>(memory_stats(group.device()).peak_used_bytes);
+  const int64_t resident_bytes = peak_resident_bytes();  // Before layers_of() adds to both.
+  const double flop = images * static_cast<double>(training_flop(layers_of(request)));
   return {{.kind = "step",
            .name = fmt::format("{} {} {}px {}x{}", request.arch, request.dataset,
                                request.image_size, request.ranks, request.batch_size),
@@ -129,7 +121,7 @@ Results measure_step(const Request& request, dist::ProcessGroup& group) {
            .figures = {{"images_per_second", images / timing.median},
                        {"flop", flop},
                        {"flop_per_second", flop / timing.median},
-                       {"peak_resident_bytes", sum_over(group, peak_resident_bytes())},
+                       {"peak_resident_bytes", sum_over(group, resident_bytes)},
                        {"peak_tensor_bytes", sum_over(group, tensor_bytes)}}}};
 }
 

@@ -3,6 +3,7 @@
 #include "lockstep/autograd/image_ops.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/layer_log.h"
 #include "lockstep/tensor/ops.h"
 
 namespace lockstep {
@@ -90,6 +91,8 @@ Variable batch_norm(const Variable& input, const Variable& weight, const Variabl
     internal::update_running_moment(running.mean, moments.mean, {}, options.momentum);
     internal::update_running_moment(running.variance, moments.variance, count, options.momentum);
   }
+  internal::log_layer(
+      {internal::LayerCall::Type::batch_norm, x.shape(), input.requires_grad(), x.size(1)});
   return autograd::record("batch_norm", result, {input, weight, bias, residual},
                           {x, options.relu ? result : Tensor(), moments.mean, moments.variance,
                            weight.value(), bias.value(), count},

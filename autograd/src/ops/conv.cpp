@@ -2,6 +2,7 @@
 #include "lockstep/autograd/function.h"
 #include "lockstep/autograd/image_ops.h"
 #include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/layer_log.h"
 #include "lockstep/tensor/ops.h"
 
 namespace lockstep {
@@ -26,8 +27,15 @@ Variable conv2d(const Variable& input, const Variable& weight, const Variable& b
   const Variable x = autocast(input);
   const Variable w = autocast(weight);
   const Variable b = autocast(bias);
+  const Tensor result = conv2d(x.value(), w.value(), b.value(), options);
+  internal::log_layer({internal::LayerCall::Type::conv,
+                       x.shape(),
+                       x.requires_grad(),
+                       w.size(0),
+                       {w.size(2), w.size(3)},
+                       options});
   return autograd::record(
-      "conv2d", conv2d(x.value(), w.value(), b.value(), options), {x, w, b}, {x.value(), w.value()},
+      "conv2d", result, {x, w, b}, {x.value(), w.value()},
       [options](const autograd::Context& context) { return conv2d_backward(context, options); });
 }
 

@@ -3,6 +3,7 @@
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/layer_log.h"
 
 namespace lockstep {
 
@@ -72,6 +73,7 @@ Variable linear(const Variable& input, const Variable& weight, const Variable& b
   const Variable w = autocast(weight);
   const Variable b = autocast(bias);
   const Tensor result = internal::matmul_with_bias(x.value(), w.value().transpose(0, 1), b.value());
+  internal::log_layer({internal::LayerCall::Type::linear, x.shape(), x.requires_grad(), w.size(0)});
   return record("linear", result, {x, w, b}, {x.value(), w.value()}, linear_backward);
 }
 
