@@ -1,0 +1,133 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/text.h"
+
+/// What the files in a run's folder say. Any of them may be absent.
+namespace lockstep::train::report {
+
+/// Stands for a figure that was not recorded, or is not finite.
+inline constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
+
+/// What validation measures besides the loss.
+struct Metric {
+  /// In a record of validation. An accuracy is recorded as a count.
+  std::string key() const { return is_accuracy ? "correct_" + name : name; }
+
+  std::string name;  ///< Never shown.
+  Text label;
+  bool is_accuracy = false;  ///< Or else a mean.
+};
+
+using Metrics = std::vector<Metric>;
+
+struct Scores {
+  /// Nothing if it was not recorded. An accuracy is a share of the samples.
+  std::optional<double> of(const Metric& metric) const;
+
+  int64_t samples = 0;
+  double loss = unknown;
+  std::map<std::string, double> metrics{};  ///< By their keys in the files.
+};
+
+/// A line of the metrics, or the figures at the run's end.
+struct Record {
+  int64_t epoch = 0;
+  int64_t step = 0;
+  double loss = unknown;
+  double images_per_second = unknown;
+  double lr = unknown;
+  Scores validation{};
+  bool is_simulated = false;
+};
+
+inline constexpr std::array time_parts = {"data", "compute", "communication", "waiting", "other"};
+
+struct TimeSplit {
+  int64_t epoch = 0;
+  std::vector<std::array<double, time_parts.size()>> seconds_by_rank{};
+};
+
+/// How one epoch's samples were split among the virtual ranks.
+struct Sharding {
+  int64_t epoch = 0;
+  int64_t samples = 0;
+  int64_t samples_per_rank = 0;
+  int64_t batch_size = 0;
+  int64_t left_out = 0;
+  std::vector<int64_t> repeated{};
+  std::vector<std::vector<int64_t>> first_samples{};  ///< Of the first ranks.
+  std::vector<int64_t> rank_of_sample{};              ///< For the first samples. -1 is no rank.
+};
+
+struct Bucket {
+  int64_t bytes = 0;
+  std::vector<Text> parameters{};
+};
+
+struct ConfusionCell {
+  int64_t label = 0;
+  int64_t predicted = 0;
+  int64_t count = 0;
+};
+
+struct TraceEvent {
+  int64_t rank = 0;
+  std::string category{};
+  Text name{};
+  double begin = 0;  ///< In seconds.
+  double end = 0;
+  int64_t bytes = 0;
+};
+
+using Settings = std::map<std::string, Text>;
+
+struct Run {
+  /// Empty if it was not given.
+  Text setting(const std::string& key) const;
+  bool is_evaluation() const { return setting("evaluate") == Text("true"); }
+  bool is_finished() const { return !weights_sha256.empty(); }
+
+  Text name{};  ///< The folder.
+  Text app{};
+  int64_t world_size = 0;  ///< 0 if only the metrics are there.
+  int64_t virtual_ranks = 0;
+  Settings config{};
+  Settings environment{};
+  Text simulated_link{};
+  // A run whose details name neither is a classifier of images.
+  Text sample_noun{"images"};
+  Metrics metrics{{"top1", Text("top-1"), true}, {"top5", Text("top-5"), true}};
+
+  Record outcome{};  ///< Of an unfinished run, the latest figures.
+  Text weights_sha256{};
+  Text command{};
+  std::vector<Text> caveats{};
+
+  std::vector<Record> steps{};
+  std::vector<Record> epochs{};
+  TimeSplit time{};  ///< Of the last epoch that has one.
+  std::optional<Sharding> sharding{};
+  std::vector<Bucket> buckets{};
+  std::vector<Text> classes{};
+  std::vector<ConfusionCell> confusion{};
+  std::map<int64_t, std::vector<TraceEvent>> trace{};  ///< By step.
+  Text link_of_trace{};                                ///< A resume may have changed it since.
+};
+
+using Runs = std::vector<Run>;
+
+bool holds_run(const std::filesystem::path& folder);
+
+/// Throws an InputError that names the folder or the file at fault.
+Run read_run(const std::filesystem::path& folder);
+
+}  // namespace lockstep::train::report
