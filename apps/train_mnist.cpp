@@ -1,19 +1,12 @@
-#include "train/run.h"
+#include "lockstep/train/run.h"
+
+#include "vision/classification.h"
 
 int main(int argc, char** argv) {
-  const lockstep::train::App app{
-      .name = "train_mnist",
-      .purpose = "Trains a classifier on MNIST or Fashion-MNIST",
-      .datasets = {"mnist", "fashion-mnist"},
-      .architectures = {"lenet", "resnet18", "resnet20", "resnet34", "resnet50"},
-      .normalization = {.mean = {0.1307}, .std = {0.3081}},
-      .defaults = {.dataset = "mnist",
-                   .arch = "lenet",
-                   .lr = 0.05,
-                   .epochs = 5,
-                   .batch_size = 64,
-                   .val_batch_size = 250,
-                   .print_freq = 100},
-  };
-  return lockstep::train::run(app, argc, argv);
+  lockstep::train::Task task = lockstep::vision::classification("mnist", "lenet");
+  task.name = "train_mnist";
+  task.description = "Trains a classifier on MNIST or Fashion-MNIST";
+  task.defaults = {
+      .lr = 0.05, .epochs = 5, .batch_size = 64, .val_batch_size = 250, .print_freq = 100};
+  return lockstep::train::run(task, argc, argv);
 }

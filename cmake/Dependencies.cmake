@@ -2,6 +2,7 @@
 
 find_package(Threads REQUIRED)
 find_package(fmt 8.1 REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(CURL REQUIRED)

@@ -63,11 +63,23 @@ else()
   target_include_directories(lockstep_stb SYSTEM INTERFACE ${stb_SOURCE_DIR})
 endif()
 
-if(LOCKSTEP_BUILD_APPS)
+# A parent project that wants no programs and lacks the trainer's headers gets the engine alone.
+find_package(CLI11 2.1 QUIET)
+find_package(nlohmann_json 3.9 QUIET)
+find_package(tomlplusplus 3 QUIET)
+if(NOT LOCKSTEP_BUILD_APPS AND NOT (CLI11_FOUND AND nlohmann_json_FOUND AND tomlplusplus_FOUND))
+  set(LOCKSTEP_HAS_TRAIN OFF)
+  message(STATUS "Leaving out lockstep::train, which needs CLI11, nlohmann_json and toml++")
+else()
+  set(LOCKSTEP_HAS_TRAIN ON)
+  find_package(CLI11 2.1 REQUIRED)
+  find_package(nlohmann_json 3.9 REQUIRED)
+  # Only its headers, so that the users of an installed Lockstep need none of these three.
   add_library(lockstep_toml INTERFACE)
-  find_package(tomlplusplus 3 QUIET)
   if(tomlplusplus_FOUND)
-    target_link_libraries(lockstep_toml INTERFACE tomlplusplus::tomlplusplus)
+    target_include_directories(
+      lockstep_toml SYSTEM
+      INTERFACE $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
   else()
     lockstep_fetch(
       tomlplusplus https://github.com/marzer/tomlplusplus/archive/refs/tags/v3.4.0.tar.gz

@@ -1,5 +1,3 @@
-find_package(CLI11 2.1 REQUIRED)
-
 # The tests link these objects again, to a stand-in for a GPU.
 add_library(
   lockstep_cli_objects OBJECT
@@ -33,8 +31,8 @@ add_library(
   predict/classifier.cpp
   predict/predict.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
-target_link_libraries(lockstep_cli_objects PRIVATE lockstep_tools lockstep_train lockstep_internal
-                                                   CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG)
+target_link_libraries(lockstep_cli_objects PRIVATE lockstep_train_internal lockstep_vision
+                                                   PNG::PNG)
 # These are slow to optimise, and run once.
 set_property(SOURCE main.cpp doctor/collective_rank.cpp doctor/collectives.cpp doctor/compare_ops.cpp
                     doctor/doctor.cpp doctor/op_cases.cpp predict/predict.cpp bench/bench.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <limits>
 
 #include "lockstep/dist/ddp.h"
@@ -29,6 +30,28 @@ int64_t classes_ahead_of(int64_t label, std::span<const float> logits) {
 
 }  // namespace
 
+std::vector<Prediction> predictions_from(const Tensor& logits, const Tensor& labels,
+                                         std::span<const int64_t> indices) {
+  require(labels.numel() == std::ssize(indices), "validation: got {} labels but {} indices",
+          labels.numel(), indices.size());
+  const std::vector<float> losses =
+      nn::cross_entropy(logits, labels, {.reduction = nn::Reduction::none}).value().to_vector();
+  const std::vector<float> scores = logits.to_vector();
+  const std::vector<int64_t> targets = labels.to_vector<int64_t>();
+  const auto classes = static_cast<size_t>(logits.size(1));
+
+  std::vector<Prediction> predictions;
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const auto row = std::span(scores).subspan(i * classes, classes);
+    predictions.push_back({.index = indices[i],
+                           .label = targets[i],
+                           .predicted = std::ranges::max_element(row) - row.begin(),
+                           .classes_ahead = classes_ahead_of(targets[i], row),
+                           .loss = losses[i]});
+  }
+  return predictions;
+}
+
 Validation::Validation(nn::Module& model, ProcessGroup& group) : model_(model), group_(group) {
   broadcast_buffers(model, group);
   model.for_each_module([&](const std::string& /*path*/, nn::Module& module) {
@@ -44,25 +67,10 @@ Validation::~Validation() {
 
 void Validation::score(const Tensor& inputs, const Tensor& labels,
                        std::span<const int64_t> indices) {
-  require(labels.numel() == std::ssize(indices), "validation: got {} labels but {} indices",
-          labels.numel(), indices.size());
-  if (indices.empty()) return;  // The loader left out every picture of this batch.
+  if (indices.empty() && labels.numel() == 0) return;  // The loader left out the whole batch.
   const NoGrad no_grad;
-  const Variable output = model_(inputs);
-  const std::vector<float> losses =
-      nn::cross_entropy(output, labels, {.reduction = nn::Reduction::none}).value().to_vector();
-  const std::vector<float> logits = output.value().to_vector();
-  const std::vector<int64_t> targets = labels.to_vector<int64_t>();
-  const auto classes = static_cast<size_t>(output.size(1));
-
-  for (size_t i = 0; i < indices.size(); ++i) {
-    const auto row = std::span(logits).subspan(i * classes, classes);
-    predictions_.push_back({.index = indices[i],
-                            .label = targets[i],
-                            .predicted = std::ranges::max_element(row) - row.begin(),
-                            .classes_ahead = classes_ahead_of(targets[i], row),
-                            .loss = losses[i]});
-  }
+  std::ranges::copy(predictions_from(model_(inputs).value(), labels, indices),
+                    std::back_inserter(predictions_));
 }
 
 ValidationResult Validation::finish() {

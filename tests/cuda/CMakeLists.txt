@@ -31,7 +31,7 @@ set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 foreach(app train_mnist train_cifar)
   add_executable(${app}_on_stand_in ${PROJECT_SOURCE_DIR}/apps/${app}.cpp)
-  target_link_libraries(${app}_on_stand_in PRIVATE lockstep_train)
+  target_link_libraries(${app}_on_stand_in PRIVATE lockstep_vision)
   set_target_properties(${app}_on_stand_in PROPERTIES OUTPUT_NAME ${app} RUNTIME_OUTPUT_DIRECTORY apps)
   run_on_stand_in(${app}_on_stand_in)
 endforeach()

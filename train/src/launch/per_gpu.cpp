@@ -53,28 +53,29 @@ Outcome run_rank_per_gpu(int first_rank, int gpus, char** argv) {
 
 }  // namespace
 
-std::variant<Outcome, Workload> launch_per_gpu(const Workload& machine, char** argv) {
+std::optional<Outcome> launch_per_gpu(Options& options, char** argv) {
   const int gpus = cuda::why_unusable().empty() ? cuda::device_count() : 1;
-  if (gpus == 1) return machine;
-  if (machine.batch_size && *machine.batch_size % gpus != 0) {
+  if (gpus == 1) return std::nullopt;
+  if (!options.global_batch_size && options.batch_size % gpus != 0) {
     internal::reject("--batch-size {} does not divide evenly among this machine's {} GPUs",
-                     *machine.batch_size, gpus);
+                     options.batch_size, gpus);
   }
-  const int node =
-      machine.rank.value_or(number_in({"RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, 0));
-  const int nodes = machine.world_size.value_or(
+  const int64_t node =
+      options.rank.value_or(number_in({"RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"}, 0));
+  const int64_t nodes = options.world_size.value_or(
       number_in({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_NTASKS"}, 1));
   if (node >= nodes || nodes > 4096 / gpus)
     internal::reject("there is no machine {} among {} with {} GPUs each", node, nodes, gpus);
 
   const int gpu = number_in({gpu_variable}, -1);
-  if (gpu < 0) return run_rank_per_gpu(node * gpus, gpus, argv);
-  Workload share{.rank = node * gpus + gpu,
-                 .world_size = nodes * gpus,
-                 .local_rank = gpu,
-                 .workers = (machine.workers + gpus - 1) / gpus};
-  if (machine.batch_size) share.batch_size = *machine.batch_size / gpus;
-  return share;
+  if (gpu < 0) return run_rank_per_gpu(static_cast<int>(node * gpus), gpus, argv);
+  options.rank = node * gpus + gpu;
+  options.world_size = nodes * gpus;
+  options.local_rank = gpu;
+  options.multiprocessing_distributed = false;  // This process is one rank now.
+  if (!options.global_batch_size) options.batch_size /= gpus;
+  options.workers = (options.workers + gpus - 1) / gpus;
+  return std::nullopt;
 }
 
 }  // namespace lockstep::train

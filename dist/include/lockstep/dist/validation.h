@@ -18,6 +18,10 @@ struct Prediction {
   double loss = 0;            ///< Cross-entropy, without label smoothing.
 };
 
+/// From a batch's logits, [N, classes]. `indices` are the samples' positions in the data set.
+std::vector<Prediction> predictions_from(const Tensor& logits, const Tensor& labels,
+                                         std::span<const int64_t> indices);
+
 struct ValidationResult {
   int64_t samples = 0;
   int64_t correct_top1 = 0;

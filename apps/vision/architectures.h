@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/nn/models.h"
+#include "lockstep/train/checkpoint.h"
+
+namespace lockstep::vision {
+
+/// What a network is fitted to.
+struct NetworkShape {
+  int64_t classes;
+  int64_t channels;
+  nn::Stem stem;  ///< imagenet for photos, and cifar for small pictures.
+};
+
+/// A network that --arch can name.
+struct Architecture {
+  bool takes(nn::Stem stem) const {
+    return stem == nn::Stem::cifar ? takes_small_pictures : smallest_photo > 0;
+  }
+
+  const char* name;
+  nn::Sequential (*build)(const NetworkShape&, Rng&);
+  const char* first_layer;
+  const char* head;
+  const char* telltale;  ///< A tensor that the rows below lack, to recognise its weights by.
+  bool takes_small_pictures;
+  int64_t smallest_photo = 0;        ///< Zero if it takes none.
+  int64_t stride_of_batch_norm = 0;  ///< Of the last one, in photos. Zero if there is none.
+  const char* pretrained = nullptr;  ///< The repository of its ImageNet weights.
+};
+
+/// Throws an InputError if there is none.
+const Architecture& architecture(const std::string& name);
+/// Sorted. With a stem, only those that take such pictures.
+std::vector<std::string> architecture_names(std::optional<nn::Stem> stem = {});
+
+/// What these weights seem to be of. Throws an InputError if there is nothing.
+std::pair<const Architecture&, NetworkShape> recognize(const StateDict& weights);
+
+/// train::read_weights() takes off the wrappers of a whole model. PyTorch's ImageNet example wraps
+/// only AlexNet's convolutions.
+void unwrap_features(train::Weights& weights);
+
+}  // namespace lockstep::vision

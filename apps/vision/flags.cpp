@@ -1,0 +1,86 @@
+#include "vision/flags.h"
+
+#include <sstream>
+
+#include "lockstep/internal/check.h"
+
+#include "vision/architectures.h"
+#include "vision/model_card.h"
+
+namespace lockstep::vision {
+
+using internal::reject;
+
+std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std::string& arch) {
+  using Rules = train::FlagRules;
+  const bool folders = dataset.is_folders();
+  // clang-format off
+  const std::vector<std::pair<bool, train::Flag>> rows = {
+    {!folders, {"dataset", dataset.name, "Which data set", {.choices = dataset_names(dataset.family)}, {}, "Data"}},
+    {!folders, {"download", false, "Fetch the data set if it is not there", {}, train::local_flag, "Data"}},
+    {folders, {"image-size", "", "224 by default; 128:0,224:15 changes it at epoch 15", {.placeholder = "SIZES"}, {}, "Data"}},
+    {folders, {"exif-orientation", false, "Turn photos the way that their EXIF tag says", {}, {}, "Data"}},
+    // Until it is turned on there was nothing to skip, so no bit changes.
+    {folders, {"skip-bad-images", false, "List the pictures that cannot be read, and go on", {}, {.resume = Rules::Resume::may_grow}, "Data"}},
+    {true, {"dummy", false, "Use made-up data, to measure speed", {}, {}, "Data"}},
+    {true, {"no-augment", false, "Train on the pictures as they are", {}, {}, "Data"}},
+    {true, {"arch,a", arch, "The network", {.choices = architecture_names(dataset.stem())}, {}, "Model"}},
+    {folders, {"pretrained", false, "Start a ResNet from timm's ImageNet weights", {}, {Rules::Ranks::rank_zero, Rules::Resume::inherit}, "Model"}},
+    {true, {"label-smoothing", 0.0, "Share of the target spread over all classes", {0, 1}, {}, "Optimiser"}},
+  };
+  // clang-format on
+  std::vector<train::Flag> flags;
+  for (const auto& [applies, flag] : rows) {
+    if (applies) flags.push_back(flag);
+  }
+  return flags;
+}
+
+void check_flags(const DatasetInfo& dataset, train::Options& options) {
+  if (!dataset.is_folders()) {
+    if (options.get<bool>("dummy") && options.get<bool>("download"))
+      reject("--dummy reads no data, so there is none to --download");
+    return;
+  }
+  const auto arch = options.get<std::string>("arch");
+  if (options.get<bool>("pretrained")) {
+    if (!options.init_from.empty()) reject("give --pretrained or --init-from, not both");
+    if (architecture(arch).pretrained == nullptr)
+      reject("--pretrained has weights for the ResNets only; for {}, use --init-from", arch);
+  }
+  if (options.is_set("image-size")) {
+    image_size_in_epoch(options.get<std::string>("image-size"), arch, 0);
+  } else if (!options.evaluate) {  // An evaluation takes that of its weights.
+    options.extra["image-size"] = std::to_string(imagenet_card().crop);
+  }
+}
+
+int64_t image_size_in_epoch(const std::string& sizes, const std::string& arch, int64_t epoch) {
+  constexpr int64_t largest = 4096;
+  const int64_t smallest = architecture(arch).smallest_photo;
+  int64_t found = 0;
+  int64_t last_start = -1;
+  std::istringstream parts(sizes + ",");
+  for (std::string part; std::getline(parts, part, ',');) {
+    const bool is_first = last_start < 0;
+    std::istringstream words(is_first && part.find(':') == std::string::npos ? part + ":0" : part);
+    int64_t size = 0;
+    char colon = 0;
+    int64_t start = 0;
+    const bool is_well_formed =
+        words >> size >> colon >> start && colon == ':' && (words >> std::ws).eof();
+    if (!is_well_formed || (is_first ? start != 0 : start <= last_start)) {
+      reject(
+          "--image-size: expected SIZE, or SIZE:EPOCH pairs whose epochs rise from 0, such as "
+          "128:0,224:15, but got \"{}\"",
+          sizes);
+    }
+    if (size < smallest || size > largest)
+      reject("--image-size: {} takes sizes from {} to {}, not {}", arch, smallest, largest, size);
+    if (start <= epoch) found = size;
+    last_start = start;
+  }
+  return found;
+}
+
+}  // namespace lockstep::vision

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "lockstep/train/task.h"
+
+#include "vision/datasets.h"
+#include "vision/model_card.h"
+
+namespace lockstep::vision {
+
+/// A classifier's data, and how its pictures are prepared.
+class Pictures {
+ public:
+  /// Fills in `setup.data`. `usual` is the program's default data set.
+  Pictures(const DatasetInfo& usual, train::Setup& setup);
+
+  const DatasetInfo& info() const { return *info_; }
+  const ModelCard& card() const { return card_; }
+  int64_t channels() const { return channels_; }
+  /// Only the validation folder names the classes.
+  bool may_lack_classes() const { return may_lack_classes_; }
+
+  /// Sets the transforms and the model card for an epoch, counted from 0.
+  void prepare_for(int64_t epoch, const train::Options& options, train::Data& data);
+
+ private:
+  void settle_evaluation(train::Setup& setup);
+  train::Holder<const data::Dataset> open(const train::Options& options, data::Split split);
+
+  const DatasetInfo* info_;
+  ModelCard card_;
+  int64_t channels_;
+  bool may_lack_classes_ = false;
+};
+
+}  // namespace lockstep::vision

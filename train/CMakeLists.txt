@@ -1,0 +1,41 @@
+set(checkpoint callbacks format provenance resume weights)
+set(explain plan_text profiler sharding time_splitter time_text)
+set(launch blame job launch nohup output per_gpu placement posix process relay signal_name signals)
+set(logging console console_log metrics_file reproduction results run_folder tensorboard)
+set(loop agreement device interrupt_poll loss_meter optimizers run_context setup step trainer validator)
+set(options checks command_line config_file flag general_flags parser)
+set(process run signals)
+set(report axis buckets comparison confusion curves html lanes line_chart metrics overview report run
+           sharding text time_split timeline write)
+set(text format text_file)
+foreach(folder checkpoint explain launch logging loop options process report text)
+  list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")
+  list(APPEND sources ${${folder}})
+endforeach()
+
+lockstep_add_module(
+  train
+  USES data dist
+  SOURCES ${sources}
+  LIBRARIES Iconv::Iconv $<BUILD_INTERFACE:CLI11::CLI11> $<BUILD_INTERFACE:lockstep_toml>
+            $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+# These are slow to optimise, and seldom run. Only the reading of a report can take long.
+set(seldom_run ${checkpoint} ${explain} ${logging} ${options} ${report})
+list(TRANSFORM seldom_run PREPEND src/)
+set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -O0)
+set_property(SOURCE src/report/run.cpp PROPERTY COMPILE_OPTIONS -O1)
+
+set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/source_commit.cpp)
+add_custom_target(
+  lockstep_commit BYPRODUCTS ${commit_source}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_source} -P
+          ${PROJECT_SOURCE_DIR}/cmake/WriteCommit.cmake VERBATIM)
+target_sources(lockstep_train PRIVATE ${commit_source})
+add_dependencies(lockstep_train lockstep_commit)
+
+# For the `lockstep` program, whose commands are the launcher, the report and the benchmarks.
+add_library(lockstep_train_internal INTERFACE)
+target_include_directories(lockstep_train_internal INTERFACE src)
+target_link_libraries(lockstep_train_internal INTERFACE lockstep::train lockstep_internal CLI11::CLI11
+                                                        nlohmann_json::nlohmann_json)

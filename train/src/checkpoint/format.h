@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "lockstep/train/checkpoint.h"
+
+#include "checkpoint/provenance.h"
+#include "loop/progress.h"
+#include "options/general_flags.h"
+
+/// The formats of checkpoints and of weights, which docs/checkpoints.md describes.
+namespace lockstep::train {
+
+struct Checkpoint {
+  std::string task{};
+  std::string job{};
+  Settings settings{};
+  Provenance provenance{};
+  std::string model_card{};
+  Progress progress{};
+  StateDict model{};
+  StateDict optimizer{};
+  StateDict scaler{};
+  StateDict comm_hook{};
+  CallbackState callbacks{};
+};
+
+std::string encode_checkpoint(const Checkpoint& checkpoint);
+
+/// Throws an InputError that says how the bytes are damaged, or what else they are.
+Checkpoint decode_checkpoint(const std::string& bytes);
+
+bool is_checkpoint(const Safetensors& file);
+
+/// The bytes of a model.safetensors.
+std::string encode_weights(const nn::Module& model, const std::string& model_card);
+
+/// Throws, with the command that converts it, if the file is in PyTorch's own format.
+void refuse_pytorch_format(const std::filesystem::path& path);
+
+}  // namespace lockstep::train

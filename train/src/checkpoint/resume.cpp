@@ -1,0 +1,159 @@
+#include "checkpoint/resume.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/files.h"
+
+#include "logging/run_folder.h"
+#include "loop/agreement.h"
+#include "loop/optimizers.h"
+
+namespace lockstep::train {
+
+namespace fs = std::filesystem;
+using internal::reject;
+
+namespace {
+
+[[noreturn]] void refuse(const fs::path& path, const std::string& cause) {
+  reject("cannot resume from {}: {}", path.string(), cause);
+}
+
+Checkpoint decode_or_refuse(const fs::path& path, const std::string& bytes) {
+  try {
+    return decode_checkpoint(bytes);
+  } catch (const InputError& error) {
+    refuse(path, error.what());
+  }
+}
+
+/// Empty for a new run.
+fs::path choose_path(const Options& options) {
+  fs::path latest = fs::path(options.save_dir) / checkpoint_name;
+  // A file that cannot even be looked for must not count as absent.
+  std::error_code ignored;
+  if (fs::symlink_status(latest, ignored).type() != fs::file_type::not_found) {
+    if (options.resume == "auto") return latest;
+    // If the job failed before its first save, the checkpoint is an earlier run's.
+    if (is_restart(options) &&
+        decode_or_refuse(latest, internal::read_whole_file(latest)).job == job_name())
+      return latest;
+  }
+  if (options.resume == "auto") {
+    if (options.evaluate) reject("there is no {} to evaluate", latest.string());
+    return {};
+  }
+  return fs::is_directory(options.resume, ignored) ? fs::path(options.resume) / checkpoint_name
+                                                   : fs::path(options.resume);
+}
+
+Value recorded(const Resume& resume, const std::string& flag, const Value& otherwise = {}) {
+  const Settings& settings = resume.checkpoint.settings;
+  const auto found = std::ranges::find(settings, flag, &Settings::value_type::first);
+  return found == settings.end() ? otherwise : found->second;
+}
+
+int64_t recorded_number(const Resume& resume, const std::string& flag) {
+  const Value value = recorded(resume, flag);
+  if (!std::holds_alternative<int64_t>(value)) refuse(resume.path, "it does not record --" + flag);
+  return std::get<int64_t>(value);
+}
+
+}  // namespace
+
+std::string job_name() {
+  const char* name = std::getenv("LOCKSTEP_RUN_NAME");
+  return name == nullptr ? "" : name;
+}
+
+bool is_restart(const Options& options) {
+  const char* restart = std::getenv("LOCKSTEP_RESTART");
+  return !job_name().empty() && restart != nullptr && std::string_view(restart) != "0" &&
+         !options.evaluate;
+}
+
+std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup& group) {
+  std::string path;
+  std::string bytes;
+  succeed_together(group, [&] {
+    if (group.rank() == 0) path = choose_path(options);
+    if (path.empty()) return;
+    refuse_pytorch_format(path);
+    bytes = internal::read_whole_file(path);
+  });
+  path = from_rank_zero(group, path);
+  if (path.empty()) return std::nullopt;
+
+  bytes = from_rank_zero(group, std::move(bytes));
+  std::optional<Resume> resume;
+  succeed_together(group, [&] { resume = {path, decode_or_refuse(path, bytes)}; });
+  return resume;
+}
+
+Weights take_weights(Resume& resume) {
+  return {resume.path, std::exchange(resume.checkpoint.model, {}), resume.checkpoint.model_card};
+}
+
+void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size) {
+  const int64_t count = recorded_number(resume, "virtual-ranks");
+  if (count < world_size) {
+    refuse(resume.path,
+           fmt::format("its run has --virtual-ranks {0}, too few for {1} ranks; resume it with a "
+                       "world size of at most {0}, or start a new run from its weights, with "
+                       "--init-from instead of --resume and a new --save-dir",
+                       count, world_size));
+  }
+  if (!options.virtual_ranks) options.virtual_ranks = count;
+}
+
+void continue_run(const Task& task, Options& options, const Resume& resume) {
+  using Rule = FlagRules::Resume;
+  if (resume.checkpoint.task != task.name)
+    refuse(resume.path, "it was written by " + resume.checkpoint.task);
+
+  std::vector<std::string> changes;
+  for (const Flag& flag : flags_of(task)) {
+    // A flag that is newer than the checkpoint had its default.
+    const Value earlier = recorded(resume, name_of(flag), value_of(flag, task.defaults));
+    const Value now = value_of(flag, options);
+    const Rule rule = flag.rules.resume;
+    if (rule == Rule::inherit) set_value(flag, options, earlier);
+    if (now == earlier || rule == Rule::inherit || rule == Rule::may_change) continue;
+    if (rule == Rule::may_grow && now > earlier) continue;
+    const bool has_shrunk = rule == Rule::may_grow && !std::holds_alternative<bool>(now);
+    changes.push_back(fmt::format("{} was {}, {}but is now {}", name_in_messages(flag, options),
+                                  to_string(earlier), has_shrunk ? "and may only grow, " : "",
+                                  to_string(now)));
+  }
+  if (!changes.empty()) refuse(resume.path, fmt::format("{}", fmt::join(changes, "; ")));
+}
+
+void compare_with(const Resume& resume, const Options& options, const Provenance& now,
+                  std::vector<std::string>& notes) {
+  const Provenance& earlier = resume.checkpoint.provenance;
+  if (now.data != earlier.data) {
+    refuse(resume.path, fmt::format("the data was {}, but is now {}", to_string(earlier.data),
+                                    to_string(now.data)));
+  }
+  if (const int64_t epochs = recorded_number(resume, "epochs"); options.epochs != epochs) {
+    notes.push_back(fmt::format("--epochs was {} and is now {}", epochs, options.epochs));
+    if (stretches_schedule(options, resume))
+      notes.back() += ", which stretches the " + options.lr_schedule + " schedule from here on";
+  }
+  for (const auto& [name, value] : now.platform) {
+    const std::string was = earlier.platform.contains(name) ? earlier.platform.at(name) : "none";
+    if (without_cache_size(was) == value) continue;
+    notes.push_back(
+        fmt::format("{} was {} and is now {}, so the bits may differ from an unbroken run's", name,
+                    was, value));
+  }
+}
+
+bool stretches_schedule(const Options& options, const Resume& resume) {
+  return schedule_follows_epochs(options) && options.epochs != recorded_number(resume, "epochs");
+}
+
+}  // namespace lockstep::train

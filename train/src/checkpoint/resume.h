@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/train/task.h"
+
+#include "checkpoint/format.h"
+
+/// Finding the checkpoint that a run goes on from, and making sure that it is the same run.
+namespace lockstep::train {
+
+struct Resume {
+  std::filesystem::path path;  ///< On rank 0's machine.
+  Checkpoint checkpoint;
+};
+
+/// The name that `lockstep launch --max-restarts` gives all attempts of a job. Empty without it.
+std::string job_name();
+bool is_restart(const Options& options);
+
+/// A collective: rank 0 reads the checkpoint, if there is to be one, and gives it to the others.
+std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup& group);
+
+Weights take_weights(Resume& resume);
+
+/// Takes the virtual ranks from the checkpoint, unless they were given.
+void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size);
+
+/// Applies each flag's rule for a resume. Throws an InputError that names what has changed.
+void continue_run(const Task& task, Options& options, const Resume& resume);
+
+/// Throws if the data has changed, and notes the changes that are allowed.
+void compare_with(const Resume& resume, const Options& options, const Provenance& now,
+                  std::vector<std::string>& notes);
+
+bool stretches_schedule(const Options& options, const Resume& resume);
+
+}  // namespace lockstep::train

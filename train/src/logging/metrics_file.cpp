@@ -1,0 +1,77 @@
+#include "logging/metrics_file.h"
+
+#include <sstream>
+
+#include "logging/json.h"
+#include "logging/run_folder.h"
+#include "loop/device.h"
+
+namespace lockstep::train {
+namespace {
+
+class MetricsFile final : public Callback {
+ public:
+  explicit MetricsFile(const std::vector<TimeSplit>& time_by_rank) : time_by_rank_(time_by_rank) {}
+
+  void on_start(Context& run) override {
+    run.on_rank_zero(
+        [&] { file_ = std::make_unique<LogFile>(path_in_run(run.options(), metrics_name)); });
+  }
+
+  void on_log(Context& run, const Log& log) override {
+    Json line = {{"kind", "step"},   {"epoch", log.epoch},
+                 {"step", log.step}, {"lr", log.lr},
+                 {"loss", log.loss}, {"images_per_second", log.samples_per_second}};
+    add_loss_scale(line, log.loss_scale);
+    append(run, line);
+  }
+
+  void on_epoch_end(Context& run, const Log& log, const std::optional<Scores>& scores) override {
+    Json line = {{"kind", "epoch"},
+                 {"epoch", log.epoch},
+                 {"step", log.step},
+                 {"loss", log.loss},
+                 {"images_per_second", log.samples_per_second},
+                 {"seconds", log.seconds},
+                 {"validation", as_json(scores, run.task().metrics)}};
+    for (const TimeSplit& time : time_by_rank_) {
+      line["time"].push_back({{"data", time.data},
+                              {"compute", time.compute},
+                              {"communication", time.communication},
+                              {"waiting", time.waiting},
+                              {"other", time.other}});
+    }
+    append(run, line);
+  }
+
+ private:
+  void append(Context& run, Json& line) {
+    const std::string link = describe_link(run.options(), run.group().size());
+    if (!link.empty()) line["simulated_link"] = link;
+    run.on_rank_zero([&] { file_->append(as_text(line) + "\n"); });
+  }
+
+  const std::vector<TimeSplit>& time_by_rank_;
+  std::unique_ptr<LogFile> file_;
+};
+
+}  // namespace
+
+std::shared_ptr<Callback> metrics_file(const std::vector<TimeSplit>& time_by_rank) {
+  return std::make_shared<MetricsFile>(time_by_rank);
+}
+
+std::string metrics_up_to(const Progress& progress, const std::string& metrics) {
+  std::string kept;
+  std::istringstream lines(metrics);
+  for (std::string line; std::getline(lines, line);) {
+    Json record = Json::parse(line, nullptr, false);
+    if (!record.is_object()) continue;  // A crash cut it short.
+    const bool is_past = record["kind"] == "epoch" ? record["epoch"] <= progress.epochs_done
+                                                   : record["step"] <= progress.step;
+    if (is_past) kept += line + "\n";
+  }
+  return kept;
+}
+
+}  // namespace lockstep::train

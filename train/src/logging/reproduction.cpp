@@ -1,0 +1,64 @@
+#include "logging/reproduction.h"
+
+#include <fmt/format.h>
+
+#include "logging/run_folder.h"
+#include "text/format.h"
+
+namespace lockstep::train {
+
+std::string command_to_repeat(Context& run, const std::optional<Resume>& resume) {
+  const Task& task = run.task();
+  const std::vector<Flag> flags = flags_of(task);
+  Options options = run.options();
+  options.device = run.group().device() == Device::cpu() ? "cpu" : "cuda";
+  if (resume && options.evaluate) {
+    for (const Flag& flag : flags) {
+      if (flag.rules.resume == FlagRules::Resume::inherit)
+        set_value(flag, options, value_of(flag, task.defaults));
+    }
+    options.init_from = resume->path;
+  }
+  // A resume can give --no-deterministic virtual ranks, but a command line cannot.
+  const int ranks = options.no_deterministic ? run.plan().virtual_ranks : run.group().size();
+  if (options.no_deterministic || (options.virtual_ranks == ranks && !task.defaults.virtual_ranks))
+    options.virtual_ranks.reset();
+
+  // Where a default follows from another flag, an impossible one makes the command state the value.
+  Options usual = task.defaults;
+  if (usual.global_batch_size) usual.batch_size = 0;
+  const bool has_other_optimizer = (options.optimizer == "sgd") != (usual.optimizer == "sgd");
+  if (has_other_optimizer) usual.lr = -1;
+
+  std::string command =
+      ranks == 1 ? task.name : fmt::format("lockstep launch -n {} -- {}", ranks, task.name);
+  for (const Flag& flag : flags) {
+    const Value value = value_of(flag, options);
+    if (!flag.rules.decides_result || value == Value() || value == value_of(flag, usual)) continue;
+    command += " --" + name_of(flag);
+    if (value == Value(true)) continue;
+    command += value == Value(false) ? "=false" : " " + shell_word(to_string(value));
+  }
+  return command;
+}
+
+std::vector<std::string> caveats_of_command(Context& run, bool is_stretched) {
+  const Options& options = run.options();
+  const auto is_start = [&](const char* name) {
+    return is_same_file(options.init_from, path_in_run(options, name));
+  };
+  std::vector<std::string> caveats;
+  if (is_stretched) {
+    caveats.emplace_back(
+        "--epochs grew on a resume, so the steps before it had other learning rates than this "
+        "command gives them.");
+  }
+  if (!options.evaluate &&
+      (is_start(weights_name) || is_start(best_name) || is_start(checkpoint_name)))
+    caveats.emplace_back("The run has replaced the file that --init-from names.");
+  if (options.no_deterministic && run.group().device() != Device::cpu())
+    caveats.emplace_back("With --no-deterministic, the bits differ from run to run.");
+  return caveats;
+}
+
+}  // namespace lockstep::train

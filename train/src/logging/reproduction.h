@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/resume.h"
+
+/// How to get a run's weights again.
+namespace lockstep::train {
+
+std::string command_to_repeat(Context& run, const std::optional<Resume>& resume);
+
+/// Why that command would give other weights.
+std::vector<std::string> caveats_of_command(Context& run, bool is_stretched);
+
+}  // namespace lockstep::train

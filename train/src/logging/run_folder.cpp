@@ -1,0 +1,144 @@
+#include "logging/run_folder.h"
+
+#include <array>
+#include <cerrno>
+#include <ctime>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/chrono.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
+
+#include "logging/metrics_file.h"
+
+namespace lockstep::train {
+
+namespace fs = std::filesystem;
+using internal::read_whole_file;
+using internal::reject;
+using internal::write_file_atomically;
+
+namespace {
+
+constexpr std::array all_names = {checkpoint_name, weights_name, best_name,
+                                  summary_name,    metrics_name, predictions_name,
+                                  details_name,    trace_name,   report_name};
+
+/// True if the folder is new.
+bool create_folder(const fs::path& path) {
+  std::error_code error;
+  const bool is_new = fs::create_directories(path, error);
+  if (error) reject("cannot create the folder {}: {}", path.string(), error.message());
+  if (access(path.c_str(), W_OK | X_OK) != 0) {
+    reject("cannot write to the folder {}: {}", path.string(), internal::last_system_error());
+  }
+  return is_new;
+}
+
+fs::path choose_folder(const std::string& task_name, const Options& options) {
+  if (!options.save_dir.empty()) return options.save_dir;
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", task_name, local);
+  fs::path path = name;
+  for (int copy = 2; !create_folder(path); ++copy) path = fmt::format("{}-{}", name, copy);
+  return path;
+}
+
+/// The contents of the files that a resumed run goes on with.
+struct History {
+  std::string best{};
+  std::string metrics{};
+};
+
+History history_of(const Resume& resume, const fs::path& own_folder, bool goes_on_here) {
+  const fs::path folder = goes_on_here ? own_folder : resume.path.parent_path();
+  const auto read = [&](const char* name) {
+    return fs::exists(folder / name) ? read_whole_file(folder / name) : "";
+  };
+  History history{read(best_name), metrics_up_to(resume.checkpoint.progress, read(metrics_name))};
+  // The files beside a renamed checkpoint may be those of any run.
+  const bool is_of_this_run = goes_on_here || resume.path.filename() == checkpoint_name ||
+                              internal::Digest().add(history.best).finish() ==
+                                  resume.checkpoint.callbacks.get<std::string>(best_sha256_key);
+  return is_of_this_run ? history : History();
+}
+
+}  // namespace
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code either_is_missing;
+  return fs::equivalent(a, b, either_is_missing);
+}
+
+LogFile::LogFile(fs::path path)
+    : path_(std::move(path)),
+      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+  if (!file_.is_open())
+    reject("cannot write {}: {}", path_.string(), internal::last_system_error());
+}
+
+void LogFile::append(std::string_view record) {
+  if (internal::write_all(file_.get(), record)) return;
+  const std::string cause = internal::last_system_error();
+  internal::fail("cannot write {}: {}", path_.string(), cause);
+}
+
+RunFolder::RunFolder(const std::string& task_name, const Options& options,
+                     const std::optional<Resume>& resume)
+    : path_(choose_folder(task_name, options)) {
+  create_folder(path_);
+  lock_ = internal::FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some file systems have no locks, and any other error only means that.
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    reject("another run is writing to {}; choose another --save-dir", path_.string());
+  }
+  const bool goes_on_here = resume && !options.evaluate && holds(*resume);
+  const History history =
+      resume && !options.evaluate ? history_of(*resume, path_, goes_on_here) : History();
+  if (!goes_on_here) make_room(options);
+  for (const char* name : all_names) internal::remove_unfinished_versions(path_ / name);
+  if (options.evaluate) return;
+
+  if (resume && !goes_on_here) {
+    if (!history.best.empty()) write_file_atomically(path_ / best_name, history.best);
+    // From now on the folder can be resumed by itself.
+    write_file_atomically(path_ / checkpoint_name, read_whole_file(resume->path));
+  }
+  write_file_atomically(path_ / metrics_name, history.metrics);
+}
+
+bool RunFolder::holds(const Resume& resume) const {
+  const fs::path own = path_ / checkpoint_name;
+  return is_same_file(own, resume.path) ||
+         (fs::exists(own) && read_whole_file(own) == read_whole_file(resume.path));
+}
+
+void RunFolder::make_room(const Options& options) const {
+  for (const std::string_view name : {checkpoint_name, weights_name}) {
+    if (options.overwrite || !fs::exists(path_ / name)) continue;
+    const bool could_resume =
+        name == checkpoint_name && options.resume.empty() && !options.evaluate;
+    reject(
+        "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
+        "replace its {}",
+        path_.string(), name, could_resume ? "go on with --resume auto, " : "",
+        options.evaluate ? "summary.json, details.json and report.html" : "files");
+  }
+  if (options.evaluate) return;
+  // Left in place, they would be taken for this run's own.
+  for (const char* name : all_names) {
+    if (!is_same_file(path_ / name, options.init_from)) fs::remove(path_ / name);
+  }
+  for (const auto& file : fs::directory_iterator(path_)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with(events_prefix) && name.ends_with(events_suffix)) remove(file.path());
+  }
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,194 @@
+#include "loop/run_context.h"
+
+#include <cmath>
+#include <sstream>
+#include <utility>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
+#include "lockstep/tensor/ops.h"
+
+#include "checkpoint/callbacks.h"
+#include "explain/profiler.h"
+#include "logging/console_log.h"
+#include "logging/json.h"
+#include "logging/metrics_file.h"
+#include "logging/results.h"
+#include "logging/tensorboard.h"
+#include "loop/agreement.h"
+#include "loop/device.h"
+
+namespace lockstep::train {
+namespace {
+
+/// Keeps the names in a task's state apart from those that the trainer has, now or later.
+constexpr std::string_view task_prefix = "task.";
+
+template <typename Map>
+void add_entries(Map& all, const Map& own, std::string_view prefix) {
+  for (const auto& [name, value] : own) {
+    internal::require(all.emplace(std::string(prefix) + name, value).second,
+                      "two callbacks save something named \"{}\"", name);
+  }
+}
+
+template <typename Map>
+Map entries_of_task(const Map& all) {
+  Map own;
+  for (const auto& [name, value] : all) {
+    if (name.starts_with(task_prefix)) own[name.substr(task_prefix.size())] = value;
+  }
+  return own;
+}
+
+std::unique_ptr<dist::SlowLink> make_slow_link(const Options& options, dist::ProcessGroup& group) {
+  const std::optional<dist::LinkOptions> link = simulated_link(options);
+  return link ? std::make_unique<dist::SlowLink>(group, *link) : nullptr;
+}
+
+}  // namespace
+
+RunContext::RunContext(Task task, Options given, dist::ProcessGroup& real_group)
+    : task_(std::move(task)),
+      prepared_(prepare(task_, std::move(given), real_group)),
+      real_group_(real_group),
+      slow_link_(make_slow_link(prepared_.setup.options, real_group)),
+      tracer_(slow_link_ ? *slow_link_ : real_group),
+      ddp_(*prepared_.model, tracer_, ddp_options(prepared_.setup.options)),
+      progress_{.step = prepared_.plan.first_step,
+                .epochs_done = prepared_.setup.options.start_epoch},
+      meter_(prepared_.plan, progress_, real_group.device()),
+      callbacks_(task_.callbacks.begin(), task_.callbacks.end()),
+      console_(real_group.rank() == 0) {
+  const Options& settled = prepared_.setup.options;
+  if (!settled.evaluate)
+    step_ = std::make_unique<TrainStep>(task_, settled, prepared_.plan, ddp_, tracer_);
+  add_own_callbacks();
+  if (prepared_.resume) restore(*prepared_.resume);
+}
+
+void RunContext::add_own_callbacks() {
+  const Options& settled = prepared_.setup.options;
+  const auto profiler = std::make_shared<Profiler>(console_, tracer_, real_group_, ddp_, started_);
+  callbacks_.push_back(console_log(console_, prepared_, meter_));
+  if (settled.tensorboard) callbacks_.push_back(tensorboard_log(prepared_.resume.has_value()));
+  if (!settled.evaluate) {
+    callbacks_.push_back(metrics_file(profiler->time_by_rank()));
+    callbacks_.push_back(best_weights(task_));
+    callbacks_.push_back(early_stopping(task_, settled));
+    callbacks_.push_back(checkpoints());
+  }
+  callbacks_.push_back(profiler);
+  callbacks_.push_back(result_files(prepared_, progress_, ddp_, details_));
+  callbacks_.push_back(html_report());
+}
+
+void RunContext::restore(Resume& resume) {
+  const Plan& steps = prepared_.plan;
+  Checkpoint& checkpoint = resume.checkpoint;
+  if (!step_) {
+    progress_ = {checkpoint.progress.step, checkpoint.progress.epochs_done};
+  } else {
+    progress_ = checkpoint.progress;
+    progress_.is_stretched |= stretches_schedule(prepared_.setup.options, resume);
+    if (progress_.step > steps.last_step) {
+      internal::reject("cannot resume: the checkpoint is at step {}, past --max-steps {}",
+                       progress_.step - steps.first_step, steps.last_step - steps.first_step);
+    }
+    step_->load_from(checkpoint);
+  }
+  const CallbackState of_task{entries_of_task(checkpoint.callbacks.values),
+                              entries_of_task(checkpoint.callbacks.tensors)};
+  for (size_t i = 0; i < callbacks_.size(); ++i)
+    callbacks_[i]->on_load(i < task_.callbacks.size() ? of_task : checkpoint.callbacks);
+  checkpoint.optimizer = checkpoint.comm_hook = checkpoint.callbacks.tensors = {};
+}
+
+void RunContext::add_detail(const std::string& key, const std::string& json) {
+  internal::require(Json::accept(json), "add_detail: the value of \"{}\" is not JSON", key);
+  details_[key] = json;
+}
+
+void RunContext::on_rank_zero(const std::function<void()>& action) {
+  succeed_together(tracer_, [&] {
+    if (tracer_.rank() == 0) action();
+  });
+}
+
+void RunContext::open_folder() {
+  std::string path;
+  on_rank_zero([&] { path = folder_.emplace(task_.name, options(), prepared_.resume).path(); });
+  prepared_.setup.options.save_dir = from_rank_zero(tracer_, path);
+}
+
+void RunContext::write_from_weights(const std::string& file_name,
+                                    const std::function<std::string()>& encode) {
+  on_rank_zero([&] {
+    internal::require(folder_.has_value(), "{} cannot be saved before on_start()", file_name);
+    release_cached_memory();  // Or the file would come on top of what a step needs.
+    // The loss comes before a step's update, so it cannot vouch for the latest one.
+    for (const auto& [name, tensor] : model().state_dict()) {
+      if (tensor.numel() > 0 && !std::isfinite(max(abs(tensor)).item()))
+        report_divergence(name, progress_.step);
+    }
+    write_to_run(options(), file_name, encode());
+  });
+}
+
+std::string RunContext::save_weights(const std::string& file_name) {
+  std::string sha256;
+  write_from_weights(file_name, [&] {
+    std::string bytes = encode_weights(model(), data().model_card);
+    sha256 = internal::Digest().add(bytes).finish();
+    return bytes;
+  });
+  return from_rank_zero(tracer_, sha256);
+}
+
+void RunContext::save_checkpoint() {
+  internal::require(step_ != nullptr, "--evaluate saves no checkpoint");
+  if (!meter_.is_flushed()) flush();
+  Checkpoint checkpoint{.task = task_.name,
+                        .job = job_name(),
+                        .settings = settings_of(task_, options()),
+                        .provenance = prepared_.provenance,
+                        .model_card = data().model_card,
+                        .progress = progress_,
+                        .model = model().state_dict()};
+  step_->save_to(checkpoint);
+  for (size_t i = 0; i < callbacks_.size(); ++i) {
+    CallbackState state;
+    callbacks_[i]->on_save(state);
+    const std::string_view prefix = i < task_.callbacks.size() ? task_prefix : "";
+    add_entries(checkpoint.callbacks.values, state.values, prefix);
+    add_entries(checkpoint.callbacks.tensors, state.tensors, prefix);
+  }
+  write_from_weights(checkpoint_name, [&] { return encode_checkpoint(checkpoint); });
+}
+
+void RunContext::note_skipped(const data::Dataset& dataset,
+                              const std::vector<data::SkippedSample>& samples) {
+  for (const auto& [index, cause] : samples)
+    unshared_skips_ += dataset.sample_name(index) + '\0' + cause + '\0';
+}
+
+void RunContext::share_skipped() {
+  if (!data().skip_bad_samples) return;
+  for (const std::string& news :
+       dist::all_gather_strings(tracer_, std::exchange(unshared_skips_, {}))) {
+    std::istringstream fields(news);
+    for (std::string name, cause;
+         std::getline(fields, name, '\0') && std::getline(fields, cause, '\0');) {
+      if (progress_.skipped_samples.contains(name)) continue;
+      succeed_together(tracer_, [&] { notify(&Callback::on_skip, cause); });
+      progress_.skipped_samples[name] = cause;
+    }
+  }
+}
+
+void RunContext::flush() {
+  share_skipped();
+  meter_.flush(tracer_, step_->may_overflow());
+}
+
+}  // namespace lockstep::train

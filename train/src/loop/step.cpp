@@ -1,0 +1,168 @@
+#include "loop/step.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lockstep/autograd/autocast.h"
+#include "lockstep/autograd/ops.h"
+#include "lockstep/dist/sync_batch_norm.h"
+#include "lockstep/internal/check.h"
+
+#include "loop/device.h"
+#include "loop/optimizers.h"
+#include "loop/seeds.h"
+
+namespace lockstep::train {
+
+using dist::Activity;
+
+namespace {
+
+std::vector<nn::ParameterGroup> groups_of(const Task& task, nn::Module& model,
+                                          const Options& options) {
+  std::vector<nn::ParameterGroup> groups;
+  if (task.parameter_groups) groups = task.parameter_groups(model, options);
+  std::vector<Variable> rest = model.parameters();
+  for (const nn::ParameterGroup& group : groups) {
+    for (const Variable& taken : group.parameters)
+      std::erase_if(rest, [&](const Variable& parameter) { return parameter.is_same(taken); });
+  }
+  if (!rest.empty()) groups.push_back({.parameters = rest});
+  return groups;
+}
+
+}  // namespace
+
+dist::DdpOptions ddp_options(const Options& options) {
+  dist::DdpOptions ddp{.bucket_mb = options.bucket_mb, .virtual_ranks = options.virtual_ranks};
+  if (options.sync == "naive") ddp.sync = dist::SyncMode::naive;
+  if (options.sync == "bucketed") ddp.sync = dist::SyncMode::bucketed;
+  return ddp;
+}
+
+Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch, Rng& rng,
+                   const Options& options) {
+  const Variable losses = task.loss(model, batch, rng, options);
+  internal::require(losses.defined(), "Task: its loss is undefined");
+  internal::require(losses.shape() == Shape{batch.size()},
+                    "Task: its loss must have a value for each sample, [{}], but has the shape {}; "
+                    "use nn::Reduction::none, and take the mean over the other dimensions",
+                    batch.size(), losses.shape());
+  return losses.to(DType::float32);
+}
+
+TrainStep::Shard::Shard(const data::Dataset& dataset, const data::DistributedSamplerOptions& place,
+                        data::LoaderOptions loading, int64_t epoch, int64_t first_batch)
+    : virtual_rank(place.rank),
+      sampler(dataset.size(), place),
+      loader(dataset, sampler, std::move(loading)),
+      batches(loader.epoch(epoch, first_batch)) {}
+
+TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
+                     dist::DistributedDataParallel& model, dist::Tracer& tracer)
+    : task_(task),
+      options_(options),
+      plan_(plan),
+      model_(model),
+      tracer_(tracer),
+      optimizer_(make_optimizer(options, groups_of(task, model.module(), options))),
+      schedule_(make_schedule(options, plan.steps_per_epoch)) {
+  if (options.sync_bn) dist::convert_sync_batch_norm(model.module(), tracer);
+  if (options.precision == "fp16") scaler_.emplace(model.module(), *optimizer_);
+  if (task.comm_hook) model.register_comm_hook(task.comm_hook);
+}
+
+void TrainStep::start_epoch(const Data& data, int64_t number) {
+  const std::vector<int> own = model_.own_virtual_ranks();
+  const data::LoaderOptions loading{
+      .batch_size = options_.batch_size,
+      .drop_last = options_.drop_last,
+      .workers = static_cast<int>((options_.workers + std::ssize(own) - 1) / std::ssize(own)),
+      .seed = rng_for(options_, Randomness::augmentation).next(),
+      .transform = data.train_transform,
+      .normalize = data.normalize,
+      .device = tracer_.device(),
+      .on_bad_picture =
+          data.skip_bad_samples ? data::OnBadPicture::replace : data::OnBadPicture::stop};
+  shards_.clear();
+  for (const int rank : own) {
+    const data::DistributedSamplerOptions place{
+        .rank = rank, .world_size = plan_.virtual_ranks, .seed = sampler_seed(options_)};
+    shards_.emplace_back(*data.train, place, loading, number / plan_.steps_per_epoch,
+                         number % plan_.steps_per_epoch * options_.accumulate);
+  }
+}
+
+std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter) {
+  const int64_t used = number % plan_.steps_per_epoch * plan_.samples_per_step;
+  const int64_t samples = std::min(plan_.samples_per_step, plan_.samples_per_epoch - used);
+  std::vector<data::SkippedSample> skipped;
+
+  optimizer_->zero_grad();
+  if (scaler_) scaler_->begin_step();
+  for (Shard& shard : shards_) {
+    // One batch, or with --accumulate several.
+    for (int64_t done = 0, micro_batch = 0; done < samples; ++micro_batch) {
+      const std::optional<data::Batch> batch =
+          tracer_.run(Activity::data, [&] { return shard.batches.next(); });
+      if (!batch) throw Error("the epoch has fewer batches than were planned");
+      skipped.insert(skipped.end(), batch->skipped.begin(), batch->skipped.end());
+      done += batch->size();
+
+      const auto rng = [&](Randomness purpose) {
+        return rng_for(options_, purpose).fork(number).fork(shard.virtual_rank).fork(micro_batch);
+      };
+      model_.module().reseed(rng(Randomness::dropout));
+      const double weight = static_cast<double>(batch->size()) / static_cast<double>(samples);
+      const Tensor loss =
+          forward_and_backward(*batch, rng(Randomness::loss), weight, done == samples);
+      meter.add(shard.virtual_rank, loss, batch->size());
+    }
+  }
+  tracer_.run(Activity::optimizer, [&] { update(schedule_(number)); });
+  return skipped;
+}
+
+Tensor TrainStep::forward_and_backward(const data::Batch& batch, Rng rng, double weight,
+                                       bool is_last) {
+  const Autocast autocast(compute_type(options_));
+  const Variable loss = tracer_.run(Activity::forward, [&] {
+    return model_.track(mean(losses_of(task_, model_.module(), batch, rng, options_)));
+  });
+  const Variable weighted = scaler_ ? scaler_->scale(loss * weight) : loss * weight;
+  if (is_last) {
+    tracer_.backward(weighted);
+  } else {
+    const auto local_only = model_.no_sync();
+    tracer_.backward(weighted);
+  }
+  return loss.value();
+}
+
+void TrainStep::update(double lr) {
+  if (scaler_) scaler_->unscale();
+  if (options_.clip_grad_norm)
+    nn::clip_grad_norm(optimizer_->parameters(), *options_.clip_grad_norm);
+  optimizer_->set_lr(lr);
+  scaler_ ? scaler_->step() : optimizer_->step();
+}
+
+Log TrainStep::complete(Log log) const {
+  log.lr = schedule_(log.step - 1);
+  if (scaler_) log.loss_scale = {scaler_->current_scale(), scaler_->skipped_steps()};
+  return log;
+}
+
+void TrainStep::save_to(Checkpoint& checkpoint) const {
+  checkpoint.optimizer = optimizer_->state_dict();
+  if (scaler_) checkpoint.scaler = scaler_->state_dict();
+  if (task_.comm_hook) checkpoint.comm_hook = task_.comm_hook->state_dict();
+}
+
+void TrainStep::load_from(const Checkpoint& checkpoint) {
+  optimizer_->load_state_dict(checkpoint.optimizer);
+  if (scaler_) scaler_->load_state_dict(checkpoint.scaler);
+  if (task_.comm_hook) task_.comm_hook->load_state_dict(checkpoint.comm_hook);
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lockstep/dist/ddp.h"
+#include "lockstep/dist/trace.h"
+#include "lockstep/nn/loss_scaler.h"
+#include "lockstep/nn/schedule.h"
+#include "lockstep/train/task.h"
+
+#include "checkpoint/format.h"
+#include "loop/loss_meter.h"
+
+namespace lockstep::train {
+
+dist::DdpOptions ddp_options(const Options& options);
+
+/// The task's loss of a batch, as float32. Throws unless there is one for each sample.
+Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch, Rng& rng,
+                   const Options& options);
+
+/// The training step of one rank: batches, forward, backward and the update.
+class TrainStep {
+ public:
+  /// All of these must outlive it.
+  TrainStep(const Task& task, const Options& options, const Plan& plan,
+            dist::DistributedDataParallel& model, dist::Tracer& tracer);
+
+  /// Starts to load the batches of step `number` and the rest of its epoch.
+  void start_epoch(const Data& data, int64_t number);
+  /// Makes the step with this number, counted from 0. Returns the samples that it passed over.
+  std::vector<data::SkippedSample> run(int64_t number, LossMeter& meter);
+
+  /// Adds the learning rate and the loss scale.
+  Log complete(Log log) const;
+  /// Whether fp16's scaler can still answer an overflow.
+  bool may_overflow() const { return scaler_ && !scaler_->is_at_min_scale(); }
+
+  // The state of the optimiser and of the scaler.
+  void save_to(Checkpoint& checkpoint) const;
+  void load_from(const Checkpoint& checkpoint);
+
+ private:
+  /// The training data of one virtual rank.
+  struct Shard {
+    Shard(const data::Dataset& dataset, const data::DistributedSamplerOptions& place,
+          data::LoaderOptions loading, int64_t epoch, int64_t first_batch);
+
+    int virtual_rank;
+    data::DistributedSampler sampler;
+    data::Loader loader;
+    data::Loader::Epoch batches;
+  };
+
+  Tensor forward_and_backward(const data::Batch& batch, Rng rng, double weight, bool is_last);
+  void update(double lr);
+
+  const Task& task_;
+  const Options& options_;
+  const Plan& plan_;
+  dist::DistributedDataParallel& model_;
+  dist::Tracer& tracer_;
+  std::unique_ptr<nn::Optimizer> optimizer_;
+  std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.
+  nn::Schedule schedule_;
+  std::deque<Shard> shards_;
+};
+
+}  // namespace lockstep::train

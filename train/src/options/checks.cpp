@@ -1,0 +1,119 @@
+#include "options/checks.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <set>
+
+#include "lockstep/internal/check.h"
+
+#include "checkpoint/resume.h"
+#include "loop/device.h"
+#include "options/general_flags.h"
+
+namespace lockstep::train {
+
+using internal::reject;
+using internal::require;
+
+namespace {
+
+/// Names become flags, keys and paths.
+void require_new_name(const std::string& name, const char* what, std::set<std::string>& taken) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_';
+  };
+  require(!name.empty() && name.front() != '-' && std::ranges::all_of(name, is_plain),
+          "Task: a {} cannot be named \"{}\": use letters, digits, - and _, and no - in front",
+          what, name);
+  require(taken.insert(name).second, "Task: a {} cannot be named \"{}\": that name is taken", what,
+          name);
+}
+
+/// Values that a program set have not been through the parser.
+void check_values(const Task& task, Options& options) {
+  std::set<std::string> names;
+  for (const Flag& flag : flags_of(task)) {
+    names.insert(name_of(flag));
+    const Value value = value_of(flag, options);
+    try {
+      const bool may_be_unset = flag.accepts.choices.empty();
+      const std::string text = value == Value() ? "" : to_string(value);
+      set_value(flag, options, text.empty() && may_be_unset ? Value() : parse_value(flag, text));
+    } catch (const InputError& error) {
+      reject("--{}: {}", name_of(flag), error.what());
+    }
+  }
+  for (const auto& [name, value] : options.extra)
+    require(names.contains(name), "Options: the task has no flag --{}", name);
+}
+
+void check_combinations(const Options& options) {
+  if (options.evaluate && options.no_validate)
+    reject("--evaluate only validates, so it cannot go with --no-validate");
+  if (options.nesterov && options.optimizer != "sgd")
+    reject("--nesterov belongs to sgd, not to {}", options.optimizer);
+  if (options.nesterov && options.momentum == 0) reject("--nesterov needs a --momentum above 0");
+  if (options.patience && options.no_validate)
+    reject("--patience needs the scores that --no-validate leaves out");
+  if (options.resume == "auto" && options.save_dir.empty())
+    reject("--resume auto needs a --save-dir to look in");
+  if (options.virtual_ranks && options.no_deterministic)
+    reject("--virtual-ranks promises the same bits, and --no-deterministic gives them up");
+  if (options.start_epoch >= options.epochs)
+    reject("--start-epoch {} leaves none of the {} --epochs", options.start_epoch, options.epochs);
+  if (options.multiprocessing_distributed && (options.gpu || options.local_rank)) {
+    reject(
+        "--multiprocessing-distributed takes all GPUs, so it cannot go with --gpu or --local-rank");
+  }
+  if (options.trace && options.evaluate)
+    reject("--trace records training steps, and --evaluate makes none");
+  if (simulated_link(options) && options.dist_backend == "nccl")
+    reject("a simulated link cannot slow NCCL; use --dist-backend gloo");
+}
+
+}  // namespace
+
+void check_task(const Task& task) {
+  require(task.data && task.model && task.loss, "Task: it needs data, a model and a loss");
+  std::set<std::string> none;
+  require_new_name(task.name, "task", none);
+  std::set<std::string> flags = {"h", "help", "version", "config"};
+  for (const Shorthand& shorthand : shorthands) flags.emplace(shorthand.name);
+  for (const Flag& flag : flags_of(task)) {
+    for (const std::string& name : names_of(flag)) require_new_name(name, "flag", flags);
+  }
+
+  // The run's files have these keys beside those of the metrics.
+  std::set<std::string> metrics = {"epoch", "index", "loss", "path", "samples", "sha256"};
+  bool has_monitor = task.monitor == "loss";
+  for (const Metric& metric : task.metrics) {
+    require_new_name(metric.name, "metric", metrics);
+    has_monitor |= metric.name == task.monitor && metric.kind != Metric::Kind::detail;
+  }
+  require(has_monitor, "Task: the monitor \"{}\" is neither the loss, a mean nor an accuracy",
+          task.monitor);
+  require(task.metrics.empty() || task.evaluate, "Task: its metrics need an evaluate function");
+  for (const auto& callback : task.callbacks) require(bool(callback), "Task: a callback is null");
+}
+
+void expand_home(std::string& path) {
+  if (path != "~" && !path.starts_with("~/")) return;
+  const char* home = std::getenv("HOME");
+  if (home == nullptr) reject("cannot expand {}, because HOME is not set", path);
+  path.replace(0, 1, home);
+}
+
+void complete_options(const Task& task, Options& options) {
+  check_values(task, options);
+  check_combinations(options);
+  if (task.configure) task.configure(options);
+  if (options.optimizer != "sgd") options.momentum.reset();
+  for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
+    expand_home(*path);
+  // A job that may be restarted needs a folder that its next attempt will find.
+  if (options.save_dir.empty() && !job_name().empty())
+    options.save_dir = fmt::format("runs/{}-{}", task.name, job_name());
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <map>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/tensor/version.h"
+#include "lockstep/train/trainer.h"
+
+#include "options/checks.h"
+#include "options/config_file.h"
+#include "options/general_flags.h"
+#include "options/parser.h"
+
+namespace lockstep::train {
+
+using internal::reject;
+
+namespace {
+
+struct Given {
+  std::string text;
+  std::string source;  ///< How an error message refers to it.
+};
+
+/// What the user wrote, by the main name of each flag.
+using GivenFlags = std::map<std::string, Given>;
+
+/// With the source of each.
+using UsedShorthands = std::vector<std::pair<Shorthand, std::string>>;
+
+void expand(const UsedShorthands& used, GivenFlags& given) {
+  for (const auto& [shorthand, source] : used) {
+    const Given& other =
+        given.emplace(shorthand.flag, Given{shorthand.value, source}).first->second;
+    if (other.text != shorthand.value)
+      reject("{} contradicts {} {}", source, other.source, other.text);
+  }
+}
+
+GivenFlags read_flags(const std::string& path, const std::vector<Flag>& flags) {
+  GivenFlags given;
+  UsedShorthands used;
+  for (const auto& [key, text, place] : read_config_file(path)) {
+    const std::string name = with_dashes(key);
+    const std::string source = fmt::format("{}: {}", place, key);
+    const auto* shorthand = std::ranges::find(shorthands, name, &Shorthand::name);
+    if (shorthand != shorthands.end()) {
+      if (text != "true" && text != "false")
+        reject("{}: expected true or false, but got \"{}\"", source, text);
+      if (text == "true") used.emplace_back(*shorthand, source);
+      continue;
+    }
+    const auto flag = std::ranges::find_if(
+        flags, [&](const Flag& row) { return std::ranges::count(names_of(row), name) > 0; });
+    if (flag == flags.end()) reject("{}: there is no setting \"{}\"; see --help", place, key);
+    const auto [earlier, is_new] = given.emplace(name_of(*flag), Given{text, source});
+    if (!is_new) reject("{} is the same setting as {}", source, earlier->second.source);
+  }
+  expand(used, given);
+  return given;
+}
+
+/// Adds what the file sets and the command line does not.
+void merge(GivenFlags& given, GivenFlags from_file) {
+  // These two are one setting, so either flag overrides either line.
+  if (given.contains("batch-size")) from_file.erase("global-batch-size");
+  if (given.contains("global-batch-size")) from_file.erase("batch-size");
+  if (given.contains("optimizer") && given["optimizer"].text != "sgd") {
+    from_file.erase("momentum");
+    from_file.erase("nesterov");
+  }
+  given.merge(from_file);
+}
+
+/// PyTorch's ImageNet example writes these for "not given".
+bool is_placeholder(const std::string& flag, const std::string& text) {
+  if (flag == "rank" || flag == "world-size" || flag == "local-rank") return text == "-1";
+  return flag == "resume" && text.empty();
+}
+
+/// What the user wrote must go together, but a task's default yields to it.
+void reconcile(Options& options, const GivenFlags& given, const Options& defaults) {
+  if (given.contains("batch-size")) {
+    if (given.contains("global-batch-size"))
+      reject("give --batch-size or --global-batch-size, not both");
+    options.global_batch_size.reset();
+  }
+  const bool is_sgd = options.optimizer == "sgd";
+  if (!is_sgd && given.contains("momentum"))
+    reject("--momentum belongs to sgd, not to {}", options.optimizer);
+  if (given.contains("trace-steps") && !options.trace) reject("--trace-steps needs --trace");
+  if (is_sgd != (defaults.optimizer == "sgd") && !given.contains("lr")) options.lr = Options().lr;
+  if ((!is_sgd || options.momentum == 0) && !given.contains("nesterov")) options.nesterov = false;
+  if (options.no_validate && !given.contains("patience")) options.patience.reset();
+  if (options.no_deterministic && !given.contains("virtual-ranks")) options.virtual_ranks.reset();
+}
+
+std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<Flag>& flags,
+                                            const std::vector<std::string>& arguments) {
+  GivenFlags given;
+  UsedShorthands used;
+  std::string data;
+  std::string config;
+  const std::string purpose = task.description.empty() ? "Trains " + task.name : task.description;
+  CLI::App parser(purpose + ", as one rank of a run.", task.name);
+  parser.footer("For several ranks on this machine: lockstep launch -n 2 -- " + task.name +
+                " DATA\nIn long flags, - and _ mean the same.");
+  parser.get_formatter()->column_width(38);
+  parser.set_version_flag("--version", task.name + " " + version());
+  parser.add_option("DATA", data, "The data set, or a folder above it")->type_name("");
+  parser.add_option("--config", config, "Settings in TOML; flags override them")->type_name("FILE");
+  for (const Flag& flag : flags) {
+    declare(parser, flag, value_of(flag, task.defaults), [&](const std::string& text) {
+      given[name_of(flag)] = {text, "--" + name_of(flag)};
+    });
+  }
+  for (const Shorthand& shorthand : shorthands) {
+    const std::string spelling = fmt::format("--{}", shorthand.name);
+    parser
+        .add_flag_callback(
+            spelling, [&, spelling] { used.emplace_back(shorthand, spelling); },
+            fmt::format("The same as --{} {}", shorthand.flag, shorthand.value))
+        ->disable_flag_override()
+        ->group("Device");
+  }
+  if (!parse_arguments(parser, arguments)) return std::nullopt;
+
+  if (parser.count("DATA") > 0 && !given.emplace("data", Given{data, "DATA"}).second)
+    reject("the data is named twice: as \"{}\", and by --data", data);
+  expand(used, given);
+  expand_home(config);
+  if (parser.count("--config") > 0) merge(given, read_flags(config, flags));
+  return given;
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments) {
+  check_task(task);
+  const std::vector<Flag> flags = flags_of(task);
+  const std::optional<GivenFlags> given = read_command_line(task, flags, arguments);
+  if (!given) return std::nullopt;
+
+  Options options = task.defaults;
+  for (const Flag& flag : flags) {
+    const auto found = given->find(name_of(flag));
+    if (found == given->end() || is_placeholder(found->first, found->second.text)) continue;
+    try {
+      set_value(flag, options, parse_value(flag, found->second.text));
+    } catch (const InputError& error) {
+      reject("{}: {}", found->second.source, error.what());
+    }
+  }
+  reconcile(options, *given, task.defaults);
+  complete_options(task, options);
+  return options;
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,124 @@
+#include "options/general_flags.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "loop/optimizers.h"
+
+namespace lockstep::train {
+namespace {
+
+std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
+  using O = Options;
+  using Ranks = FlagRules::Ranks;
+  using Resume = FlagRules::Resume;
+  const auto one_of = [](std::vector<std::string> names) {
+    return Accepts{.choices = std::move(names)};
+  };
+  const auto text = [](const char* placeholder) { return Accepts{.placeholder = placeholder}; };
+  const Accepts from_zero{0, 1e9};
+  const Accepts from_one{1, 1e9};
+  const Accepts above_zero{std::numeric_limits<double>::min(), 1e9};
+  constexpr FlagRules local = local_flag;
+  constexpr FlagRules per_machine{Ranks::may_differ, Resume::may_change};
+  constexpr FlagRules changeable{Ranks::must_agree, Resume::may_change};
+
+  // clang-format off
+  return {
+    {"Data", {
+      {"data,data-path", &O::data, "Where the data set is; the same as DATA", text("PATH"), per_machine},
+      {"drop-last", &O::drop_last, "Leave out a rank's short last batch"},
+      {"workers,j,num-workers", &O::workers, "Threads that load batches ahead", {0, 256}, local}}},
+    {"Model", {
+      {"init-from", &O::init_from, "Start from the weights in a safetensors file or a checkpoint", text("FILE"), {Ranks::rank_zero, Resume::inherit}},
+      {"sync-bn", &O::sync_bn, "Take batch-norm statistics over all ranks"}}},
+    {"Optimiser", {
+      {"optimizer", &O::optimizer, "The update rule", one_of(optimizer_names())},
+      {"lr,learning-rate", &O::lr, "Learning rate; a change to or from sgd makes the default 0.001", from_zero},
+      {"momentum", &O::momentum, "Momentum of sgd", {0, 1}},
+      {"nesterov", &O::nesterov, "Use Nesterov's momentum in sgd"},
+      {"weight-decay,wd", &O::weight_decay, "Weight decay", from_zero},
+      {"lr-schedule", &O::lr_schedule, "step is x 0.1 every 30 epochs; cosine ends at 0", one_of(schedule_names())},
+      {"warmup-epochs", &O::warmup_epochs, "Raise the learning rate linearly for this long", from_zero},
+      {"clip-grad-norm", &O::clip_grad_norm, "Largest L2 norm of the averaged gradient", above_zero},
+      {"accumulate", &O::accumulate, "Batches per optimiser step", from_one}}},
+    {"Length", {
+      {"epochs,epoch", &O::epochs, "Passes over the training set", from_one, {.resume = Resume::may_grow}},
+      {"start-epoch", &O::start_epoch, "Epochs of the schedule to leave out at the start", from_zero},
+      {"max-steps", &O::max_steps, "Stop early, then validate and save; the schedule stays", from_zero, changeable},
+      {"patience", &O::patience, "Stop after this many epochs without a better validation", from_one},
+      {"batch-size,b", &O::batch_size, "Samples per batch on each (virtual) rank", from_one},
+      {"global-batch-size", &O::global_batch_size, "Samples per batch on all ranks, before --accumulate", from_one, local},
+      {"val-batch-size", &O::val_batch_size, "Samples per validation batch", from_one},
+      {"evaluate,e", &O::evaluate, "Only validate, and write predictions.jsonl"},
+      {"no-validate", &O::no_validate, "Only train"}}},
+    {"Ranks", {
+      {"rank", &O::rank, "This process's number; by default RANK, or 0", from_zero, local},
+      {"world-size", &O::world_size, "Number of processes; by default WORLD_SIZE, or 1", from_one, local},
+      {"local-rank", &O::local_rank, "Number on this machine; by default LOCAL_RANK, or worked out", from_zero, local},
+      {"dist-url", &O::dist_url, "Where ranks meet: tcp://HOST:PORT, file://PATH or env://", text("URL"), local},
+      {"dist-backend", &O::dist_backend, "auto is nccl if each rank has a GPU of its own", one_of({"auto", "gloo", "nccl"}), local},
+      {"dist-timeout", &O::dist_timeout, "Seconds to wait for the other ranks, each time", above_zero, local},
+      {"multiprocessing-distributed", &O::multiprocessing_distributed, "Start a process per GPU; --rank, --world-size and -b then count machines", {}, local},
+      {"virtual-ranks", &O::virtual_ranks, "Give the bits that this many ranks would, on any fewer", {1, 4096}},
+      {"sync", &O::sync, "How gradients are averaged; all give the same bits", one_of({"naive", "bucketed", "overlap"}), changeable},
+      {"bucket-mb", &O::bucket_mb, "MiB of gradients per all-reduce", from_zero, changeable}}},
+    {"Device", {
+      {"device", &O::device, "Where to compute; auto takes a GPU if it can", one_of({"auto", "cpu", "cuda"}), per_machine},
+      {"gpu", &O::gpu, "Which GPU; by default the local rank", {0, 1023}, local},
+      {"threads", &O::threads, "Threads per rank; by default its share of the cores", {1, 1024}, local},
+      {"precision", &O::precision, "Arithmetic; the CPU has fp32 only", one_of({"fp32", "tf32", "bf16", "fp16"})},
+      {"seed", &O::seed, "Decides the weights, the order and the augmentation", {0, 0x1p63}},
+      {"no-deterministic", &O::no_deterministic, "On GPUs, give up repeatable bits for speed"}}},
+    {"Output", {
+      {"save-dir,save-path", &O::save_dir, "Where rank 0 writes; by default runs/APP-TIMESTAMP", text("DIR"), local},
+      {"overwrite", &O::overwrite, "Replace an earlier run in that folder", {}, local},
+      {"checkpoint-every", &O::checkpoint_every, "Steps between checkpoints, besides one for each epoch", from_one, local},
+      {"resume", &O::resume, "Go on from a checkpoint; auto takes --save-dir's, if any", text("FILE|auto"), {Ranks::rank_zero, Resume::may_change, false}},
+      {"print-freq,p", &O::print_freq, "Steps between log lines", from_one, local}}},
+    {"Watching the run", {
+      {"explain", &O::explain, "Say what each rank gets and sends, and where time goes", {}, local},
+      {"trace", &O::trace, "Write trace.json, a timeline of all ranks for Perfetto", {}, local},
+      {"trace-steps", &O::trace_steps, "Steps in that timeline, from the first", {1, 200}, local},
+      {"tensorboard", &O::tensorboard, "Write the metrics for TensorBoard too", {}, local},
+      {"simulated-latency-ms", &O::simulated_latency_ms, "Simulate a link with this latency between the ranks", {0, 1000}, changeable},
+      {"simulated-mbps", &O::simulated_mbps, "Simulate a link of this many Mbit/s", {0.1, 1e9}, changeable}}}};
+  // clang-format on
+}
+
+}  // namespace
+
+const std::vector<Flag>& general_flags() {
+  static const std::vector<Flag> all = [] {
+    std::vector<Flag> flags;
+    for (const auto& [group, rows] : flags_by_group()) {
+      for (const Flag& row : rows) flags.emplace_back(row).group = group;
+    }
+    return flags;
+  }();
+  return all;
+}
+
+std::vector<Flag> flags_of(const Task& task) {
+  std::vector<Flag> flags = general_flags();
+  for (const Flag& own : task.flags) {
+    // After the last of its group. A new group comes first.
+    const auto last = std::ranges::find(flags | std::views::reverse, own.group, &Flag::group);
+    flags.insert(last.base(), own);
+  }
+  return flags;
+}
+
+Settings settings_of(const Task& task, const Options& options) {
+  Settings settings;
+  for (const Flag& flag : flags_of(task))
+    settings.emplace_back(name_of(flag), value_of(flag, options));
+  return settings;
+}
+
+std::string name_in_messages(const Flag& flag, const Options& options) {
+  const bool is_derived = name_of(flag) == "batch-size" && options.global_batch_size;
+  return "--" + name_of(flag) + (is_derived ? " (from --global-batch-size)" : "");
+}
+
+}  // namespace lockstep::train

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/train/task.h"
+
+#include "options/flag.h"
+
+namespace lockstep::train {
+
+/// The flags that every task has.
+const std::vector<Flag>& general_flags();
+
+/// A switch that stands for another flag with a value.
+struct Shorthand {
+  std::string_view name;
+  const char* flag;
+  const char* value;
+};
+
+inline constexpr auto shorthands = std::to_array<Shorthand>({{"fp16", "precision", "fp16"},
+                                                             {"use-16bit", "precision", "fp16"},
+                                                             {"no-accel", "device", "cpu"}});
+
+/// The general flags and the task's own, in the order of --help.
+std::vector<Flag> flags_of(const Task& task);
+
+/// Each flag's main name and its value.
+using Settings = std::vector<std::pair<std::string, Value>>;
+
+Settings settings_of(const Task& task, const Options& options);
+
+/// With its dashes, and with the flag that its value came from.
+std::string name_in_messages(const Flag& flag, const Options& options);
+
+}  // namespace lockstep::train
