@@ -39,7 +39,7 @@ void check_transposed_arguments(const Tensor& input, const Tensor& weight, const
 
 Shape transposed_output_shape(const Shape& input, const Shape& weight,
                               const ConvTranspose2dOptions& options) {
-  const auto side = [&](int dim, int64_t Size2d::*axis) {
+  const auto side = [&](int dim, int64_t Size2d::* axis) {
     const int64_t stride = options.stride.*axis;
     const int64_t dilation = options.dilation.*axis;
     const int64_t padding = options.padding.*axis;

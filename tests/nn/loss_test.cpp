@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -85,9 +86,7 @@ TEST(CrossEntropy, SurvivesHugeAndMaskedLogits) {
 
 TEST(CrossEntropy, NamesWhatIsWrong) {
   const Tensor logits = Tensor::zeros({2, 3});
-  EXPECT_THAT(error_from([&] {
-                cross_entropy(logits, Tensor::from<int64_t>({0, 3}));
-              }),
+  EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::from<int64_t>({0, 3})); }),
               HasSubstr("sample 1 has the label 3, but there are 3 classes"));
   EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::arange(3)); }),
               HasSubstr("got [2, 3] and [3]"));
@@ -133,8 +132,7 @@ void expect_to_match(ElementLoss loss, double (*reference)(double, double), doub
 }
 
 TEST(MseLoss, MatchesFloat64WithItsGradients) {
-  expect_to_match(
-      mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
+  expect_to_match(mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
 }
 
 TEST(BinaryCrossEntropy, MatchesFloat64WithItsGradients) {
@@ -169,7 +167,7 @@ TEST(BinaryCrossEntropyWithLogits, IsRightAtZeroAndAtExtremes) {
   const Tensor target = Tensor::from<float>({0, 1, 0, 1, 0, 1, 0});
   const Variable losses = binary_cross_entropy_with_logits(x, target, unreduced);
   sum(losses).backward();
-  const auto log_two = FloatEq(std::log(2.0F));
+  const auto log_two = FloatEq(std::numbers::ln2_v<float>);
   const auto tiny = FloatEq(std::exp(-30.0F));
   EXPECT_THAT(losses.value().to_vector(), ElementsAre(log_two, log_two, 3e38F, 0, 0, 3e38F, tiny));
   EXPECT_THAT(x.grad().to_vector(), ElementsAre(0.5, -0.5, 1, 0, 0, -1, tiny));
