@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::StartsWith;
 
 const std::string train_mnist = STAND_IN_APPS "/train_mnist";
 const std::string train_cifar = STAND_IN_APPS "/train_cifar";
@@ -219,15 +220,24 @@ class Multiprocessing : public ::testing::Test {
 
 TEST_F(Multiprocessing, PrintsBareLinesAndSavesOnASignal) {
   (*job)[0].signal(SIGTERM);
-  job->expect_all_to_end(128 + SIGTERM, HasSubstr("stopped after step"));
+  job->expect_all_to_end(128 + SIGTERM, StartsWith("stopped after step"));
   EXPECT_THAT((*job)[0].out(), HasSubstr("\nepoch 1/100000  step 1/"));
   EXPECT_THAT((*job)[0].out(), ::testing::Not(HasSubstr("[rank")));
   expect_no_rank_left();
 }
 
+TEST_F(Multiprocessing, QuitsAtASecondCtrlCEvenIfARankIsStuck) {
+  kill(ranks.back(), SIGSTOP);
+  (*job)[0].signal(SIGINT);
+  std::this_thread::sleep_for(2s);
+  (*job)[0].signal(SIGINT);
+  job->expect_all_to_end(128 + SIGINT, "stopped by SIGINT, with nothing saved");
+  expect_no_rank_left();
+}
+
 TEST_F(Multiprocessing, FailsWithOneWhenARankIsKilled) {
   kill(ranks.back(), SIGKILL);
-  job->expect_all_to_end(1, ::testing::StartsWith("error: rank 1 was killed by signal 9"));
+  job->expect_all_to_end(1, StartsWith("error: rank 1 was killed by signal 9"));
   expect_no_rank_left();
 }
 
@@ -242,8 +252,9 @@ TEST(GpuTrainer, MultiprocessingMeetsAtAnyKindOfUrl) {
   for (const std::string& url :
        {std::string("env://"), "file://" + (workspace / "store").string()}) {
     const Finished finished =
-        run(workspace.command("--multiprocessing-distributed --epochs 1 -b 6 --dist-url " + url,
-                              train_mnist),
+        run(workspace.command(
+                "--multiprocessing-distributed --epochs 1 -b 6 --overwrite --dist-url " + url,
+                train_mnist),
             workspace.environment);
     EXPECT_EQ(finished.status, 0) << finished.err;
     EXPECT_THAT(finished.out, HasSubstr("global batch 6 = 2 ranks x 3"));

@@ -51,7 +51,13 @@ void Job::start_rank(int number, const std::vector<std::string>& command,
 }
 
 Outcome Job::run(Timeout time_limit) {
-  const Outcome outcome = await_outcome(time_limit);
+  Outcome outcome = await_outcome(time_limit);
+  if (leader_has_ended()) {
+    const Rank& leader = ranks_.front();
+    const std::optional<Exit> exit = leader.process.exit();
+    if (exit && exit->signal == 0 && exit->status == outcome.status)
+      outcome.cause = leader.err.last_line();
+  }
   take_down();
   flush_output();
   return outcome.status == 0 ? interruption().value_or(outcome) : outcome;
@@ -64,9 +70,13 @@ bool Job::deserves_restart() const {
 
 /// Blames before any rank is signalled, so that no death of our own making counts.
 Outcome Job::await_outcome(Timeout time_limit) {
-  serve_until([&] { return interruption() || all_ended() || !failures_.empty(); }, time_limit);
+  const auto is_done = [&] { return all_ended() || leader_has_ended(); };
+  serve_until([&] { return interruption() || is_done() || !failures_.empty(); }, time_limit);
   if (failures_.empty()) {
-    if (all_ended()) return {};
+    if (is_done()) {
+      serve_until([&] { return all_ended(); }, grace_time);
+      return {};
+    }
     if (const std::optional<Outcome> request = interruption()) return await_stop(*request);
     return {.status = status_failed,
             .cause = fmt::format("no end after {} s", time_limit.value_or(0s) / 1s)};
@@ -85,11 +95,11 @@ Outcome Job::await_outcome(Timeout time_limit) {
 /// Gives the ranks the time to finish their step and save.
 Outcome Job::await_stop(const Outcome& request) {
   // Ranks that agreed to stop get no signal from us, which one might take for an impatient second.
-  serve_until([&] { return interruption() || all_ended(); }, stop_timeout_);
+  serve_until([&] { return interruption() || all_ended() || leader_has_ended(); }, stop_timeout_);
   if (interruption()) {
     signal_all(stop_signal_.value_or(SIGTERM));
     // A script that wraps a rank may end at once, while the program in it saves.
-    const auto is_over = [&] { return all_silent() || must_kill_; };
+    const auto is_over = [&] { return all_silent() || must_kill_ || leader_has_ended(); };
     const auto quiet_time = std::min<std::chrono::milliseconds>(echo_time, stop_timeout_);
     serve_until(is_over, quiet_time);
     if (!is_over() && stop_signal_ && mode_ == LaunchMode::labelled) {
@@ -98,6 +108,7 @@ Outcome Job::await_stop(const Outcome& request) {
     }
     serve_until(is_over, stop_timeout_ - quiet_time);
   }
+  if (leader_has_ended()) serve_until([&] { return all_ended(); }, grace_time);
 
   Outcome outcome = account_for_stop(request, failures_);
   const auto late = std::ranges::find(ranks_, false, &Rank::ended);
@@ -210,6 +221,10 @@ std::vector<Relay*> Job::relays() {
 
 bool Job::all_ended() const {
   return std::ranges::all_of(ranks_, &Rank::ended);
+}
+
+bool Job::leader_has_ended() const {
+  return mode_ == LaunchMode::transparent && ranks_.front().ended;
 }
 
 bool Job::all_silent() const {

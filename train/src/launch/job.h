@@ -70,6 +70,8 @@ class Job {
 
   std::vector<Relay*> relays();
   bool all_ended() const;
+  /// A transparent job ends with its first rank and in its words. The others must follow soon.
+  bool leader_has_ended() const;
   /// Whether the descendants that share a rank's output have ended too.
   bool all_silent() const;
   /// A reason to stop that is no rank's doing.
