@@ -1,6 +1,7 @@
 # The examples are projects of their own. Here they get our warnings and clang-tidy as well.
-add_library(examples OBJECT ${PROJECT_SOURCE_DIR}/examples/custom_model/main.cpp
-                            ${PROJECT_SOURCE_DIR}/examples/train_resnet/main.cpp)
+set(examples autoencoder custom_model train_resnet wave)
+list(TRANSFORM examples REPLACE ".+" "${PROJECT_SOURCE_DIR}/examples/\\0/main.cpp")
+add_library(examples OBJECT ${examples})
 target_link_libraries(examples PRIVATE lockstep::lockstep)
 target_compile_options(examples PRIVATE -O0)
 
@@ -10,7 +11,7 @@ if(LOCKSTEP_SANITIZE OR NOT LOCKSTEP_INSTALL OR NOT TARGET lockstep_cli)
 endif()
 
 lockstep_add_tests(package SOURCES gpu_architectures_test.cpp package_test.cpp
-                   LIBRARIES lockstep::tensor)
+                   LIBRARIES lockstep::tensor test_workspace)
 target_compile_definitions(
   package_tests
   PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}"

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <csignal>
 #include <sstream>
 
 #include <gmock/gmock.h>
@@ -5,6 +7,7 @@
 #include "lockstep/tensor/safetensors.h"
 #include "lockstep/tensor/version.h"
 
+#include "apps/job.h"
 #include "support/subprocess.h"
 
 namespace lockstep::testing {
@@ -42,8 +45,8 @@ class Installation {
 
   fs::path prefix() const { return folder_ / "moved prefix"; }
 
-  /// Builds a copy of examples/NAME against it, and runs that on two ranks.
-  std::string run_example(const std::string& name, std::vector<std::string> arguments = {}) const {
+  /// Builds a copy of examples/NAME against it, and returns the program.
+  fs::path build_example(const std::string& name) const {
     const fs::path source = folder_ / name;
     const fs::path build = source / "build";
     fs::create_directory(source);
@@ -54,8 +57,13 @@ class Installation {
                std::string("-DCMAKE_CXX_COMPILER=") + COMPILER,
                "-DCMAKE_PREFIX_PATH=" + prefix().string()});
     output_of({CMAKE_PROGRAM, "--build", build});
+    return build / name;
+  }
+
+  /// Runs that on two ranks.
+  std::string run_example(const std::string& name, std::vector<std::string> arguments = {}) const {
     arguments.insert(arguments.begin(),
-                     {prefix() / "bin/lockstep", "launch", "-n", "2", "--", build / name});
+                     {prefix() / "bin/lockstep", "launch", "-n", "2", "--", build_example(name)});
     return output_of(arguments);
   }
 
@@ -110,6 +118,30 @@ TEST(Installed, TheResnetLoopRunsWithTheTargetsOfTwoModules) {
   Installation().run_example("train_resnet", {data.path(), data / "model"});
   const StateDict model = load_safetensors(data / "model").tensors;
   EXPECT_EQ(model.at("bn1.num_batches_tracked").item<int64_t>(), 10);
+}
+
+TEST(Installed, TheAutoencoderStopsOnThreeRanksAndEndsOnTwoWithTheBitsOfOne) {
+  const Installation installation;
+  const std::string program = installation.build_example("autoencoder");
+  EXPECT_LE(std::ranges::count(read_file(SOURCE_DIR "/examples/autoencoder/main.cpp"), '\n'), 80);
+
+  Workspace workspace(600);
+  const std::string flags = "--virtual-ranks 3 -b 2 --epochs 2 -p 1 ";
+  Job job(workspace, std::vector(3, flags + "--simulated-latency-ms 5"), program);
+  job.wait_until_training(3);
+  job[1].signal(SIGTERM);
+  job.expect_all_to_end(128 + SIGTERM, HasSubstr("stopped after step"));
+
+  const Results resumed = workspace.train(2, flags + "--resume " + (workspace / "run").string(), program);
+  const Results unbroken = workspace.train(1, flags, program);
+  EXPECT_EQ(resumed.outcome(), unbroken.outcome());
+  EXPECT_LT(unbroken.summary()["validation"]["loss"], unbroken.lines_of("metrics.jsonl")[0]["loss"].get<double>() / 2);
+}
+
+TEST(Installed, TheTutorialsWaveIsLearnedOnTwoRanks) {
+  const TempFolder folder;
+  Installation().run_example("wave", {"--save-dir", folder.path()});
+  EXPECT_LT(Results{folder.path()}.summary()["validation"]["mae"], 0.1);
 }
 
 TEST(Cpack, TheArchiveHoldsTheWholeProduct) {
