@@ -72,10 +72,8 @@ std::string buckets(const Run& run) {
     html += folded(counted(std::ssize(later), "more bucket"), table("buckets", headings, later));
   }
   html += note_on_first(shown, run.buckets.size(), "bucket");
-  html +=
-      note(fmt::format("In all, {} in {}. Each gradient is padded to a multiple of 256 bytes, "
-                       "and has 4 more that say whether it was computed.",
-                       counted(total, "byte"), counted(std::ssize(run.buckets), "bucket")));
+  html += note(fmt::format("In all, {} in {}. Each gradient is padded to a multiple of 256 bytes.",
+                           counted(total, "byte"), counted(std::ssize(run.buckets), "bucket")));
   return section("The buckets", buckets_lesson(run), html);
 }
 
