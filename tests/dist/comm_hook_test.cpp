@@ -49,7 +49,7 @@ class RoundingHook : public CommHook {
     step.buckets.push_back(bucket);
     const Tensor unit = mean(abs(errors.select(0, bucket.virtual_rank())));
     const Work has_unit = step.units.add(bucket, unit);
-    if (!bucket.is_last_virtual_rank()) return has_unit;
+    if (!bucket.is_last_virtual_rank()) return {};
 
     return Work([&step, &errors, bucket, unit, has_unit] {
       has_unit.wait();
