@@ -169,8 +169,13 @@ bool internal::is_pass_exhausted() {
 }
 
 bool internal::is_pending(const Variable& leaf) {
+  Node* node = VariableAccess::state(leaf).node.get();
   return Pass::current != nullptr &&
-         Pass::current->will_run(VariableAccess::state(leaf).node.get());
+         (Pass::current->will_run(node) || node->leaf->is_used_without_grad);
+}
+
+void internal::forget_use_without_grad(const Variable& leaf) {
+  VariableAccess::state(leaf).node->leaf->is_used_without_grad = false;
 }
 
 void after_backward(std::function<void()> callback) {

@@ -78,6 +78,10 @@ void Reducer::finish_pass() {
   for (Work& work : launched_) std::exchange(work, {}).wait();
   if (virtual_ranks_.is_last()) used_parameters_.set_missing_grads();
 
+  for (const Bucket& bucket : buckets_) {
+    for (const auto& [name, parameter] : bucket.parameters)
+      autograd::internal::forget_use_without_grad(parameter);
+  }
   virtual_ranks_.advance();
   launched_.clear();
   in_pass_ = false;

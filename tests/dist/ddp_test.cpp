@@ -221,6 +221,25 @@ TEST(Ddp, AGradientFromANestedPassIsAveragedOrRefusedButNeverLost) {
   });
 }
 
+TEST(Ddp, ABucketWaitsForActivationCheckpointing) {
+  on_ranks(2, [](ProcessGroup& group) {
+    Switch model;
+    const std::vector<Variable> factors = model.parameters();
+    DistributedDataParallel ddp(model, group, {SyncMode::overlap, 0});
+    const auto segment = [&] { return factors[2] * (group.rank() + 1); };
+    const auto recompute = [&](const autograd::Context& context) {
+      segment().backward();
+      return autograd::Gradients{context.grad()};
+    };
+    const Tensor output = [&] {
+      const NoGrad no_grad;
+      return segment().value();
+    }();
+    ddp.track(autograd::record("checkpoint", output, {factors[0]}, {}, recompute)).backward();
+    EXPECT_EQ(factors[2].grad().item(), 1.5);
+  });
+}
+
 TEST(Ddp, AnEmptyParameterMayHaveABucketToItself) {
   struct WithEmpty : Switch {
     Variable empty = add_parameter("empty", Tensor::ones({0}));
