@@ -68,7 +68,8 @@ Variable record(std::string name, Tensor result, const std::vector<Variable>& in
   if (!grad_enabled()) {
     for (const Variable& input : inputs) {
       if (!input.requires_grad()) continue;
-      if (const auto& leaf = VariableAccess::state(input).node->leaf) leaf->is_used_without_grad = true;
+      if (const auto& leaf = VariableAccess::state(input).node->leaf)
+        leaf->is_used_without_grad = true;
     }
     return output;
   }

@@ -18,6 +18,7 @@ NOT_RUN = {
     r"^(sudo apt|pip) install ": "it downloads",
     r"^conda ": "scripts/check-platforms builds in that environment",
     r"^(cmake|cpack) |^~/\.local/bin/": "tests/package installs Lockstep, and builds the examples",
+    r"\bbuild/wave\b": "tests/package builds the tutorial's program, and runs it in these ways",
     r"^(tensorboard|xdg-open) ": "it is a viewer",
     r"build/apps/lessons/": "tests/lessons runs each lesson",
     r"lockstep bench( -|$)": "the whole suite takes a minute",

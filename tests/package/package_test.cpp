@@ -132,16 +132,22 @@ TEST(Installed, TheAutoencoderStopsOnThreeRanksAndEndsOnTwoWithTheBitsOfOne) {
   job[1].signal(SIGTERM);
   job.expect_all_to_end(128 + SIGTERM, HasSubstr("stopped after step"));
 
-  const Results resumed = workspace.train(2, flags + "--resume " + (workspace / "run").string(), program);
+  const Results resumed =
+      workspace.train(2, flags + "--resume " + (workspace / "run").string(), program);
   const Results unbroken = workspace.train(1, flags, program);
   EXPECT_EQ(resumed.outcome(), unbroken.outcome());
-  EXPECT_LT(unbroken.summary()["validation"]["loss"], unbroken.lines_of("metrics.jsonl")[0]["loss"].get<double>() / 2);
+  EXPECT_LT(unbroken.summary()["validation"]["loss"],
+            unbroken.lines_of("metrics.jsonl")[0]["loss"].get<double>() / 2);
 }
 
-TEST(Installed, TheTutorialsWaveIsLearnedOnTwoRanks) {
-  const TempFolder folder;
-  Installation().run_example("wave", {"--save-dir", folder.path()});
-  EXPECT_LT(Results{folder.path()}.summary()["validation"]["mae"], 0.1);
+TEST(Installed, TheTutorialsProgramLearnsAndResumesOnTwoRanks) {
+  const Installation installation;
+  const std::string program = installation.build_example("wave");
+  Workspace workspace;
+  const Results two = workspace.train(2, "", program);
+  EXPECT_LT(two.summary()["validation"]["mae"], 0.1);
+  const Results one = workspace.train(1, "--virtual-ranks 2 --max-steps 100", program);
+  EXPECT_EQ(workspace.train(2, "--resume " + one.checkpoint(), program).model(), two.model());
 }
 
 TEST(Cpack, TheArchiveHoldsTheWholeProduct) {

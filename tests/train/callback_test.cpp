@@ -116,16 +116,29 @@ TEST(Callback, TwoMayNotSaveTheSameName) {
   EXPECT_THAT(run_toy(folder / "a", 1, "", twice).error, HasSubstr("two callbacks save"));
 }
 
-struct StopAfterTwoEpochs : train::Callback {
-  bool should_stop(Context& run) override { return run.epochs_done() == 2; }
+class StopAtLowLoss : public train::Callback {
+ public:
+  void on_validation_end(train::Context& /*run*/, const train::Scores& scores) override {
+    loss_ = scores.means.at("loss");
+  }
+  bool should_stop(train::Context& /*run*/) override { return loss_ < 1; }
+  void on_save(train::CallbackState& state) override { state.values["loss"] = loss_; }
+  void on_load(const train::CallbackState& state) override { loss_ = state.get("loss", loss_); }
+
+ private:
+  double loss_ = 1;
 };
 
-TEST(Callback, OnOneRankItStopsAll) {
+TEST(Callback, OnOneRankItStopsAllAndKeepsThemStopped) {
   const TempFolder folder;
-  const FinishedRun run = run_toy(folder / "a", 2, "", [](train::Task& task, int rank, auto&) {
-    if (rank == 1) task.callbacks = {StopAfterTwoEpochs()};
-  });
-  EXPECT_EQ(run.json("summary.json")["steps"], 14);
+  const auto stopping = [](train::Task& task, int rank, auto&) {
+    if (rank == 0) task.callbacks = {StopAtLowLoss()};
+  };
+  const train::Result first = run_toy(folder / "a", 2, "--epochs 9", stopping).result;
+  EXPECT_LT(first.validation.value_or(train::Scores()).means.at("loss"), 1);
+  EXPECT_LT(first.steps, 9 * 7);
+  EXPECT_EQ(run_toy(folder / "a", 2, "--epochs 9 --resume auto", stopping).result.steps,
+            first.steps);
 }
 
 /// Averages as usual, and counts the steps.
@@ -136,7 +149,9 @@ class CountingHook : public dist::CommHook {
     return average_.run(bucket);
   }
   StateDict state_dict() const override { return {{"steps", Tensor::from<int64_t>({steps})}}; }
-  void load_state_dict(const StateDict& state) override { steps = state.at("steps").item<int64_t>(); }
+  void load_state_dict(const StateDict& state) override {
+    steps = state.at("steps").item<int64_t>();
+  }
 
   int64_t steps = 0;
 

@@ -35,7 +35,8 @@ TEST(OwnFlags, ComeFromTheCommandLineThenTheFileThenTheRow) {
   EXPECT_EQ(options.get<std::string>("kind"), "plain");
   EXPECT_EQ(options.get<std::string>("cache"), "");
   EXPECT_FALSE(options.is_set("limit"));
-  EXPECT_THAT([&] { options.get<int>("depth"); }, ThrowsMessage<Error>(HasSubstr("no flag --depth")));
+  EXPECT_THAT([&] { options.get<int>("depth"); },
+              ThrowsMessage<Error>(HasSubstr("no flag --depth")));
   EXPECT_THAT([&] { options.get<int>("noise"); }, ThrowsMessage<Error>(HasSubstr("--noise is -2")));
 }
 
@@ -51,9 +52,11 @@ TEST(OwnFlags, BadValuesAreRefusedByName) {
 
 TEST(OwnFlags, TheirRulesHoldBetweenRanksAndOnResume) {
   const TempFolder folder;
-  const FinishedRun first = run_toy(folder / "a", 1, "--max-steps 1 -w 4 --bias=false --cache x", add_flags);
+  const FinishedRun first =
+      run_toy(folder / "a", 1, "--max-steps 1 -w 4 --bias=false --cache x", add_flags);
   EXPECT_EQ(first.json("summary.json")["config"]["hidden_size"], 4);
-  EXPECT_EQ(first.json("details.json")["command"], "toy --hidden-size 4 --bias=false --max-steps 1");
+  EXPECT_EQ(first.json("details.json")["command"],
+            "toy --hidden-size 4 --bias=false --max-steps 1");
   EXPECT_THAT(run_toy(folder / "a", 1, "--resume auto --bias=false", add_flags).error,
               ::testing::EndsWith(": --hidden-size was 4, but is now 8"));
   EXPECT_EQ(run_toy(folder / "a", 1, "--resume auto --bias=false -w 4", add_flags).error, "");
@@ -82,8 +85,9 @@ TEST(Defaults, YieldToTheFlagsThatTheyCannotGoWith) {
 TEST(Defaults, AreCheckedLikeFlags) {
   train::Task task = toy_task();
   task.defaults.optimizer = "lion";
-  EXPECT_THAT([&] { options_from(task, ""); },
-              ThrowsMessage<InputError>(HasSubstr("--optimizer: expected one of sgd, adam, adamw")));
+  EXPECT_THAT(
+      [&] { options_from(task, ""); },
+      ThrowsMessage<InputError>(HasSubstr("--optimizer: expected one of sgd, adam, adamw")));
 }
 
 TEST(CommandToRepeat, IsNotRefusedAfterAResumeWithoutDeterminism) {

@@ -51,6 +51,24 @@ TEST(Task, HasTheSameBitsOnAnyWorldSizeAndAcrossAResume) {
   EXPECT_EQ(resumed.result.train->loss, whole.result.train->loss);
 }
 
+TEST(Trainer, RunsWithoutACommandLineAndItsWeightsLoad) {
+  const TempFolder temporary;
+  const std::string folder = temporary / "a";
+  const train::Task task = toy_task();
+  train::Options options = task.defaults;
+  options.save_dir = folder;
+  const auto group = train::init_process_group(options);
+  const train::Result result = train::Trainer(task, options, *group).run();
+  EXPECT_EQ(result.steps, 39);
+
+  train::Trainer untrained(task, options, *group);
+  const Tensor weight = untrained.model().state_dict().at("head.weight");
+  const std::vector<float> before = weight.to_vector();
+  train::load_weights(untrained.model(), train::read_weights(folder));
+  EXPECT_NE(weight.to_vector(), before);
+  EXPECT_THROW(untrained.run(), InputError) << "the folder is taken";
+}
+
 void add_metrics(train::Task& task) {
   task.metrics = {{"y"}, {"positive", Kind::accuracy, "y > 0"}, {"token", Kind::detail}};
   task.evaluate = [](nn::Module&, const data::Batch& batch) {
@@ -73,7 +91,8 @@ TEST(Task, ItsMetricsCountEachSampleOnce) {
 
   const TempFolder folder;
   // Two of the ranks get no batch.
-  const FinishedRun run = run_toy(folder / "a", 4, "--evaluate --val-batch-size 12", with(add_metrics));
+  const FinishedRun run =
+      run_toy(folder / "a", 4, "--evaluate --val-batch-size 12", with(add_metrics));
   const nlohmann::json validation = run.json("summary.json")["validation"];
   EXPECT_EQ(validation["y"], total / 23);
   EXPECT_EQ(validation["correct_positive"], positive);
@@ -96,7 +115,8 @@ TEST(Task, TheMonitorDecidesTheBestWeightsAndWhenToStop) {
     };
   });
   const std::string flags = "--lr 0.002 --epochs 6 --patience 2 --resume auto ";
-  const FinishedRun first = run_toy(folder / "a", 1, flags + "--max-steps 13", monitor_loss_upwards);
+  const FinishedRun first =
+      run_toy(folder / "a", 1, flags + "--max-steps 13", monitor_loss_upwards);
   const std::string after_one_epoch = first.bytes("model.safetensors");
   const FinishedRun worse = run_toy(folder / "a", 1, flags, monitor_loss_upwards);
   EXPECT_THAT(worse.out, HasSubstr("stopping early: worse has not improved since epoch 1"));
@@ -165,13 +185,13 @@ class UnreadableAtSeven final : public data::Dataset {
 TEST(Task, CanPassOverBadSamples) {
   const TempFolder folder;
   const FinishedRun run = run_toy(folder / "a", 2, "", with([](train::Task& task) {
-    task.data = [make = task.data](train::Setup& setup) {
-      train::Data data = make(setup);
-      data.validation = UnreadableAtSeven(data.validation);
-      data.skip_bad_samples = true;
-      return data;
-    };
-  }));
+                                    task.data = [make = task.data](train::Setup& setup) {
+                                      train::Data data = make(setup);
+                                      data.validation = UnreadableAtSeven(data.validation);
+                                      data.skip_bad_samples = true;
+                                      return data;
+                                    };
+                                  }));
   EXPECT_EQ(run.json("summary.json")["validation"]["samples"], 22);
   EXPECT_EQ(run.json("summary.json")["skipped_images"][0]["path"], "sample 7");
   EXPECT_THAT(run.out, ContainsRegex("skipped: .*it is torn"));
@@ -182,7 +202,8 @@ TEST(Task, WithoutAValidationSetItOnlyTrains) {
   const auto train_only = with([](train::Task& task) {
     task.data = [make = task.data](train::Setup& setup) { return train::Data{make(setup).train}; };
   });
-  EXPECT_TRUE(run_toy(folder / "a", 1, "", train_only).json("summary.json")["validation"].is_null());
+  EXPECT_TRUE(
+      run_toy(folder / "a", 1, "", train_only).json("summary.json")["validation"].is_null());
   EXPECT_EQ(run_toy(folder / "b", 1, "--patience 1", train_only).error,
             "--patience needs a validation set, and toy has none");
 }

@@ -24,29 +24,30 @@ data::TensorDictDataset toy_samples(int64_t count) {
 }  // namespace
 
 train::Task toy_task() {
-  return {.name = "toy",
-          .data = [] { return train::Data{.train = toy_samples(50), .validation = toy_samples(23)}; },
-          .model =
-              [](Rng& rng) {
-                nn::Sequential model;
-                model.append("hidden", nn::Linear({.in = 4, .out = 8}, rng));
-                model.append(nn::Dropout(0.1, rng));
-                model.append("head", nn::Linear({.in = 8, .out = 1}, rng));
-                return model;
-              },
-          .loss =
-              [](nn::Module& model, const data::Batch& batch, Rng& rng) {
-                const Tensor input = cat({batch.at("x"), batch.at("token").to(DType::float32)}, 1);
-                const Tensor target = batch.at("y") + 0.01 * randn({batch.size()}, rng);
-                return pow(model(input).squeeze(1) - target, 2);
-              },
-          .defaults = {.optimizer = "adam",
-                       .lr = 0.05,
-                       .epochs = 3,
-                       .batch_size = 4,
-                       .val_batch_size = 5,
-                       .device = "cpu",
-                       .print_freq = 2}};
+  return {
+      .name = "toy",
+      .data = [] { return train::Data{.train = toy_samples(50), .validation = toy_samples(23)}; },
+      .model =
+          [](Rng& rng) {
+            nn::Sequential model;
+            model.append("hidden", nn::Linear({.in = 4, .out = 8}, rng));
+            model.append(nn::Dropout(0.1, rng));
+            model.append("head", nn::Linear({.in = 8, .out = 1}, rng));
+            return model;
+          },
+      .loss =
+          [](nn::Module& model, const data::Batch& batch, Rng& rng) {
+            const Tensor input = cat({batch.at("x"), batch.at("token").to(DType::float32)}, 1);
+            const Tensor target = batch.at("y") + 0.01 * randn({batch.size()}, rng);
+            return pow(model(input).squeeze(1) - target, 2);
+          },
+      .defaults = {.optimizer = "adam",
+                   .lr = 0.05,
+                   .epochs = 3,
+                   .batch_size = 4,
+                   .val_batch_size = 5,
+                   .device = "cpu",
+                   .print_freq = 2}};
 }
 
 train::Options options_from(const train::Task& task, const std::string& flags) {
@@ -68,7 +69,8 @@ FinishedRun run_toy(const std::filesystem::path& folder, int ranks, const std::s
     std::atomic<int> interrupt = 0;
     if (change) change(task, group.rank(), interrupt);
     try {
-      train::Trainer trainer(task, options_from(task, flags + " --save-dir " + folder.string()), group);
+      train::Trainer trainer(task, options_from(task, flags + " --save-dir " + folder.string()),
+                             group);
       const train::Result result = trainer.run(interrupt);
       if (group.rank() == 0) run.result = result;
     } catch (const Error& error) {

@@ -54,7 +54,7 @@ std::vector<Cell> cells_of(const Result& result) {
 }
 
 void print_row(const std::string& label, int label_width, const std::vector<Cell>& cells,
-               std::string Cell::*content) {
+               std::string Cell::* content) {
   std::string line = fmt::format("{:{}}", label, label_width);
   for (const Cell& cell : cells) {
     const size_t width = cell.title == "median" ? 8 : cell.title.size();

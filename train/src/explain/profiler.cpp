@@ -69,7 +69,7 @@ void Profiler::on_end(Context& run, const Result& /*result*/) {
   if (run.options().explain) console_.print_apart(explain_run(in_run_));
 }
 
-void Profiler::count_time(double WallTime::*part) {
+void Profiler::count_time(double WallTime::* part) {
   const Clock::time_point start = std::exchange(counted_until_, Clock::now());
   const double seconds = std::chrono::duration<double>(counted_until_ - start).count();
   in_epoch_.*part += seconds;

@@ -41,7 +41,7 @@ class Profiler final : public Callback {
 
  private:
   /// Adds the seconds since the last call to that part of the epoch and of the run.
-  void count_time(double WallTime::*part);
+  void count_time(double WallTime::* part);
   void explain_time_of_epoch(Context& run);
   void take_spans(const Options& options);
   void write_trace(Context& run);

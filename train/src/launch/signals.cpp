@@ -33,7 +33,7 @@ SignalQueue::SignalQueue() : queue_(open_pipe()) {
     checked(fcntl(end, F_SETFL, O_NONBLOCK), "watch signals");
   }
   queue_writer = queue_.writer.get();
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = queue_signal;
   action.sa_flags = SA_RESTART;
   sigfillset(&action.sa_mask);  // Or a later signal might interrupt the handler, and queue first.

@@ -29,7 +29,7 @@ void print_from_handler(std::initializer_list<std::string_view> parts) {
 void handle_stop_signals(void (*handler)(int)) {
   for (const int number : stop_signals) {
     if (number == SIGHUP && keep_ignoring_hang_up()) continue;
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = handler;
     action.sa_flags = SA_RESTART;
     sigaction(number, &action, nullptr);

@@ -9,7 +9,7 @@ namespace {
 using Points = std::vector<Point>;
 
 /// A short run has no logged step, and its epochs stand in.
-Points by_step(const Run& run, double Record::*figure) {
+Points by_step(const Run& run, double Record::* figure) {
   Points points;
   for (const Record& record : run.steps.empty() ? run.epochs : run.steps) {
     points.push_back({static_cast<double>(record.step), record.*figure});
@@ -17,7 +17,7 @@ Points by_step(const Run& run, double Record::*figure) {
   return points;
 }
 
-Points validation_loss_by(int64_t Record::*x, const Run& run) {
+Points validation_loss_by(int64_t Record::* x, const Run& run) {
   Points points;
   for (const Record& record : run.epochs) {
     points.push_back({static_cast<double>(record.*x), record.validation.loss});

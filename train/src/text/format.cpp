@@ -16,8 +16,9 @@ constexpr double mib = 1 << 20;
 
 std::string counted(int64_t number, std::string_view noun, Digits digits) {
   const char* plural = noun.ends_with('s') ? "es" : "s";
-  return fmt::format("{} {}{}", digits == Digits::grouped ? grouped(number) : std::to_string(number),
-                     noun, number == 1 ? "" : plural);
+  return fmt::format("{} {}{}",
+                     digits == Digits::grouped ? grouped(number) : std::to_string(number), noun,
+                     number == 1 ? "" : plural);
 }
 
 std::string grouped(int64_t number) {
