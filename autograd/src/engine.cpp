@@ -169,13 +169,12 @@ bool internal::is_pass_exhausted() {
 }
 
 bool internal::is_pending(const Variable& leaf) {
-  Node* node = VariableAccess::state(leaf).node.get();
   return Pass::current != nullptr &&
-         (Pass::current->will_run(node) || node->leaf->is_used_without_grad);
+         Pass::current->will_run(VariableAccess::state(leaf).node.get());
 }
 
-void internal::forget_use_without_grad(const Variable& leaf) {
-  VariableAccess::state(leaf).node->leaf->is_used_without_grad = false;
+bool internal::is_in_a_graph(const Variable& leaf) {
+  return VariableAccess::state(leaf).node.use_count() > 1;
 }
 
 void after_backward(std::function<void()> callback) {

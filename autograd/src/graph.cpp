@@ -21,7 +21,6 @@ std::atomic<uint64_t> next_serial = 0;
 }  // namespace
 
 void internal::Leaf::accumulate(const Tensor& addend) {
-  is_used_without_grad = false;
   if (has_grad) {
     grad += addend;
     return;
@@ -64,13 +63,8 @@ Variable record(std::string name, Tensor result, const std::vector<Variable>& in
   require(result.defined(), "{}: the result is undefined", name);
   const bool is_differentiable = is_floating(result.dtype());
   Variable output(std::move(result));
-  if (!is_differentiable || std::ranges::none_of(inputs, &Variable::requires_grad)) return output;
-  if (!grad_enabled()) {
-    for (const Variable& input : inputs) {
-      if (!input.requires_grad()) continue;
-      if (const auto& leaf = VariableAccess::state(input).node->leaf)
-        leaf->is_used_without_grad = true;
-    }
+  if (!is_differentiable || !grad_enabled() ||
+      std::ranges::none_of(inputs, &Variable::requires_grad)) {
     return output;
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -20,8 +19,6 @@ struct Leaf {
   Tensor grad{};
   bool has_grad = false;  ///< If not, `grad` is only memory that waits to be overwritten.
   std::vector<std::weak_ptr<std::function<void()>>> hooks{};
-  /// Since its last gradient. Threads may share a model for inference.
-  std::atomic<bool> is_used_without_grad = false;
 };
 
 /// An input of a node, and the form that its gradient must take.

@@ -60,8 +60,7 @@ void Variable::set_requires_grad(bool required) {
             "only floating-point variables have gradients, but this one holds {}",
             self.value.dtype());
     self.node = std::make_shared<Node>("leaf");
-    self.node->leaf = std::make_unique<Leaf>();
-    self.node->leaf->value = self.value;
+    self.node->leaf = std::make_unique<Leaf>(Leaf{self.value});
   }
   self.requires_grad = required;
 }

@@ -31,7 +31,19 @@ void Reducer::begin_pass() {
   if (!enabled_ || in_pass_) return;
   in_pass_ = true;
   autograd::after_backward([this] { finish_pass(); });
+  if (may_nest_) find_parameters_of_other_graphs();
   launch_full_buckets();
+}
+
+/// Such a parameter is mostly behind an output that the loss ignores, but a nested backward pass
+/// could still reach it. One pass without overlap tells which it is.
+void Reducer::find_parameters_of_other_graphs() {
+  for (const Bucket& bucket : buckets_) {
+    for (const auto& [name, parameter] : bucket.parameters) {
+      if (autograd::internal::is_in_a_graph(parameter) && !autograd::internal::is_pending(parameter))
+        in_other_graphs_.push_back(parameter);
+    }
+  }
 }
 
 void Reducer::on_grad_ready(const Bucket& bucket, const std::string& name) {
@@ -46,7 +58,7 @@ void Reducer::on_grad_ready(const Bucket& bucket, const std::string& name) {
 /// Ranks match collectives by their order alone. So a full bucket waits for those before it, in
 /// case another rank fills them in another order.
 void Reducer::launch_full_buckets() {
-  if (mode_ != SyncMode::overlap) return;
+  if (mode_ != SyncMode::overlap || !in_other_graphs_.empty()) return;
   while (launched_.size() < buckets_.size() && is_next_bucket_full()) launch_next_bucket();
 }
 
@@ -69,6 +81,10 @@ void Reducer::launch_next_bucket() {
 }
 
 void Reducer::finish_pass() {
+  if (!in_other_graphs_.empty()) {
+    const auto has_grad = [](const Variable& parameter) { return parameter.grad().defined(); };
+    may_nest_ = std::ranges::any_of(std::exchange(in_other_graphs_, {}), has_grad);
+  }
   while (launched_.size() < buckets_.size()) {
     launch_next_bucket();
     if (mode_ == SyncMode::naive) std::exchange(launched_.back(), {}).wait();
@@ -78,10 +94,6 @@ void Reducer::finish_pass() {
   for (Work& work : launched_) std::exchange(work, {}).wait();
   if (virtual_ranks_.is_last()) used_parameters_.set_missing_grads();
 
-  for (const Bucket& bucket : buckets_) {
-    for (const auto& [name, parameter] : bucket.parameters)
-      autograd::internal::forget_use_without_grad(parameter);
-  }
   virtual_ranks_.advance();
   launched_.clear();
   in_pass_ = false;

@@ -37,6 +37,7 @@ class Reducer {
   const VirtualRanks& virtual_ranks() const { return virtual_ranks_; }
 
  private:
+  void find_parameters_of_other_graphs();
   void on_grad_ready(const Bucket& bucket, const std::string& name);
   void launch_full_buckets();
   bool is_next_bucket_full();
@@ -51,8 +52,10 @@ class Reducer {
   std::vector<HookHandle> grad_hooks_;
   std::vector<Variable> frozen_;
   bool enabled_ = true;
+  bool may_nest_ = true;  ///< Until a pass has shown that it leaves other graphs alone.
 
   bool in_pass_ = false;
+  std::vector<Variable> in_other_graphs_;
   std::vector<Work> launched_;  ///< One for each bucket that has left in this pass.
   size_t ready_ = 0;            ///< How many parameters of the next bucket are known to be ready.
 };

@@ -16,7 +16,8 @@ namespace {
 train::Data mnist(const train::Options& options) {
   if (options.get<bool>("download")) data::download(data::DatasetName::mnist, options.data);
   return {.train = data::Mnist(options.data, data::Split::train),
-          .validation = data::Mnist(options.data, data::Split::test)};
+          .validation = data::Mnist(options.data, data::Split::test),
+          .name = "mnist"};
 }
 
 /// From 1 x 28 x 28 pixels to a code of --latent numbers, and back.

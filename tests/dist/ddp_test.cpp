@@ -203,40 +203,24 @@ TEST(Ddp, AnUndefinedGradientCountsAsUnused) {
 
 TEST(Ddp, AGradientFromANestedPassIsAveragedOrRefusedButNeverLost) {
   on_ranks(1, [](ProcessGroup& group) {
-    const auto inner_grad = [&](const DdpOptions& options) {
-      Switch model;
-      const std::vector<Variable> factors = model.parameters();
-      DistributedDataParallel ddp(model, group, options);
-      const Variable inner = factors[2] * 4;
-      const auto nested = [&](const autograd::Context& context) {
-        inner.backward();
-        return autograd::Gradients{context.grad()};
-      };
-      ddp.track(autograd::record("nested", Tensor::ones({}), {factors[0]}, {}, nested)).backward();
-      return factors[2].grad().item();
-    };
-    EXPECT_EQ(inner_grad({}), 4);
-    EXPECT_EQ(inner_grad({SyncMode::bucketed, 0}), 4);
-    EXPECT_REFUSED(inner_grad({SyncMode::overlap, 0}), "reached c after its bucket had left");
-  });
-}
-
-TEST(Ddp, ABucketWaitsForActivationCheckpointing) {
-  on_ranks(2, [](ProcessGroup& group) {
     Switch model;
     const std::vector<Variable> factors = model.parameters();
     DistributedDataParallel ddp(model, group, {SyncMode::overlap, 0});
-    const auto segment = [&] { return factors[2] * (group.rank() + 1); };
-    const auto recompute = [&](const autograd::Context& context) {
-      segment().backward();
-      return autograd::Gradients{context.grad()};
+    const auto inner_grad = [&](bool nests) {
+      for (Variable factor : factors) factor.zero_grad();
+      const Variable inner = factors[2] * 4;
+      const auto nested = [&](const autograd::Context& context) {
+        if (nests) inner.backward();
+        return autograd::Gradients{context.grad()};
+      };
+      ddp.track(autograd::record("nested", Tensor::ones({}), {factors[0]}, {}, nested)).backward();
+      return factors[2].grad();
     };
-    const Tensor output = [&] {
-      const NoGrad no_grad;
-      return segment().value();
-    }();
-    ddp.track(autograd::record("checkpoint", output, {factors[0]}, {}, recompute)).backward();
-    EXPECT_EQ(factors[2].grad().item(), 1.5);
+    EXPECT_EQ(inner_grad(true).item(), 4);
+    EXPECT_EQ(inner_grad(true).item(), 4);
+    // From here on, its bucket leaves at once.
+    EXPECT_FALSE(inner_grad(false).defined());
+    EXPECT_REFUSED(inner_grad(true), "reached c after its bucket had left");
   });
 }
 

@@ -46,8 +46,8 @@ std::string describe_work(Context& run, const std::string& model_name) {
   std::string sizes = data.train ? fmt::format("{} training", data.train->size()) : "";
   if (data.train && data.validation) sizes += " and ";
   if (data.validation) sizes += fmt::format("{} validation", data.validation->size());
-  return fmt::format("{} with {} parameters, on {}: {} samples", model_name, parameters,
-                     data.name.empty() ? run.options().data : data.name, sizes);
+  return fmt::format("{} with {} parameters{}: {} samples", model_name, parameters,
+                     data.name.empty() ? "" : ", on " + data.name, sizes);
 }
 
 void print_plan(Context& run) {

@@ -1,8 +1,11 @@
 #include "logging/reproduction.h"
 
+#include <cstdlib>
+
 #include <fmt/format.h>
 
 #include "logging/run_folder.h"
+#include "options/checks.h"
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -26,6 +29,7 @@ std::string command_to_repeat(Context& run, const std::optional<Resume>& resume)
 
   // Where a default follows from another flag, an impossible one makes the command state the value.
   Options usual = task.defaults;
+  if (std::getenv("HOME") != nullptr) expand_home(usual.data);
   if (usual.global_batch_size) usual.batch_size = 0;
   const bool has_other_optimizer = (options.optimizer == "sgd") != (usual.optimizer == "sgd");
   if (has_other_optimizer) usual.lr = -1;

@@ -21,7 +21,7 @@ class Trainer::Loop final : public RunContext {
     internal::require(!std::exchange(has_run_, true), "Trainer: it can run only once");
     // No part of training, so a simulated link should not slow it.
     InterruptPoll interrupts(real_group_, signal);
-    notify(&Callback::on_setup);
+    succeed_together(tracer_, [&] { notify(&Callback::on_setup); });
     open_folder();
     try {
       notify(&Callback::on_start);

@@ -53,10 +53,10 @@ void after_backward(std::function<void()> callback);
 namespace internal {
 /// From a hook: whether the current pass has nothing left to compute.
 bool is_pass_exhausted();
-/// From a hook or a backward function: whether a running pass has yet to reach this leaf. One that
-/// was used under NoGrad counts too: activation checkpointing reaches it in a nested pass.
+/// From a hook or a backward function: whether a running pass has yet to reach this leaf.
 bool is_pending(const Variable& leaf);
-void forget_use_without_grad(const Variable& leaf);
+/// Whether any result that is still alive was computed from this leaf.
+bool is_in_a_graph(const Variable& leaf);
 }  // namespace internal
 
 }  // namespace lockstep::autograd

@@ -25,7 +25,7 @@ struct Data {
   data::Normalization normalize{};
   /// Passes over a sample that throws data::BadPicture, and tells Callback::on_skip() of it.
   bool skip_bad_samples = false;
-  std::string name{};  ///< For the log. By default the path.
+  std::string name{};  ///< For the log.
   /// JSON that is saved with the weights: what else it takes to use them, such as a vocabulary.
   std::string model_card{};
 };
