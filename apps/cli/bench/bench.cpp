@@ -16,8 +16,8 @@
 #include "bench/json_format.h"
 #include "bench/ranks.h"
 #include "bench/table.h"
+#include "checkpoint/provenance.h"
 #include "launch/posix.h"
-#include "train/provenance.h"
 
 namespace lockstep::cli::bench {
 namespace {

@@ -8,8 +8,8 @@
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
 
-#include "train/json.h"
-#include "train/provenance.h"
+#include "checkpoint/provenance.h"
+#include "logging/json.h"
 
 namespace lockstep::cli::bench {
 

@@ -3,15 +3,15 @@
 #include <optional>
 #include <utility>
 
-#include "train/model_card.h"
-#include "train/networks.h"
+#include "vision/architectures.h"
+#include "vision/model_card.h"
 
 namespace lockstep::cli::bench {
 namespace {
 
 data::Transform transform_of(const Request& request) {
   if (request.dataset == "imagenet") {
-    train::ModelCard card;
+    vision::ModelCard card;
     card.set_photo_size(request.image_size);
     if (request.no_augment) return card.validation_transform();
     return data::compose({data::random_resized_crop(card.crop), data::random_horizontal_flip()});
@@ -22,22 +22,23 @@ data::Transform transform_of(const Request& request) {
 
 }  // namespace
 
-train::DummyShape data_shape_of(const Request& request) {
-  return train::dummy_shape_for(request.dataset == "imagenet" ? "" : request.dataset);
+const vision::DatasetInfo& data_shape_of(const Request& request) {
+  return vision::dataset_info(request.dataset);
 }
 
 nn::Sequential make_model(const Request& request, Device device) {
-  const train::DummyShape data = data_shape_of(request);
-  const nn::Stem stem = request.dataset == "imagenet" ? nn::Stem::imagenet : nn::Stem::cifar;
-  nn::Sequential model = train::build({request.arch, data.classes, data.channels, stem}, Rng());
+  const vision::DatasetInfo& data = data_shape_of(request);
+  Rng rng;
+  nn::Sequential model =
+      vision::architecture(request.arch).build({data.classes, data.channels, data.stem()}, rng);
   model.to(device);
   return model;
 }
 
 MadeUpData::MadeUpData(const Request& request, const dist::Membership& self)
-    : dataset_(data_shape_of(request), data::Split::train),
-      sampler_(dataset_.size(), {.rank = self.rank, .world_size = self.size}),
-      loader_(dataset_, sampler_,
+    : dataset_(vision::dummy_dataset(data_shape_of(request), data::Split::train)),
+      sampler_(dataset_->size(), {.rank = self.rank, .world_size = self.size}),
+      loader_(*dataset_, sampler_,
               {.batch_size = request.batch_size,
                .drop_last = true,
                .workers = request.workers,

@@ -5,11 +5,11 @@
 #include "lockstep/nn/layers.h"
 
 #include "bench/request.h"
-#include "train/dummy_data.h"
+#include "vision/datasets.h"
 
 namespace lockstep::cli::bench {
 
-train::DummyShape data_shape_of(const Request& request);
+const vision::DatasetInfo& data_shape_of(const Request& request);
 /// The network that the request names, fitted to that shape.
 nn::Sequential make_model(const Request& request, Device device);
 
@@ -21,7 +21,7 @@ class MadeUpData {
   data::Batch next_batch();
 
  private:
-  train::DummyData dataset_;
+  std::unique_ptr<data::Dataset> dataset_;
   data::DistributedSampler sampler_;
   data::Loader loader_;
   int64_t epoch_ = 0;

@@ -7,7 +7,7 @@
 
 #include "bench/op_call.h"
 #include "bench/timer.h"
-#include "train/device.h"
+#include "loop/device.h"
 
 namespace lockstep::cli::bench {
 namespace {

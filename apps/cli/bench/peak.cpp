@@ -10,8 +10,8 @@
 #include "lockstep/tensor/random.h"
 
 #include "bench/timer.h"
+#include "loop/device.h"
 #include "text/format.h"
-#include "train/device.h"
 
 namespace lockstep::cli::bench {
 namespace {

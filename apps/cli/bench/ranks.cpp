@@ -4,6 +4,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
+#include "lockstep/train/trainer.h"
 
 #include "bench/all_reduce.h"
 #include "bench/json_format.h"
@@ -13,7 +14,6 @@
 #include "bench/step.h"
 #include "launch/launch.h"
 #include "launch/process.h"
-#include "train/device.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -60,7 +60,7 @@ train::Outcome measure_on_ranks(const Request& request, Results& results) {
 
 void run_rank(const std::string& encoded_request, int descriptor) {
   const Request request = decode_request(encoded_request);
-  const auto group = train::join_group(config_of(request));
+  const auto group = train::init_process_group(config_of(request));
   if (request.threads > 0) cpu::set_threads(request.threads);
   Results results = measure(request, *group);
   group->barrier().wait();

@@ -9,8 +9,8 @@
 #include "bench/layers.h"
 #include "bench/made_up_data.h"
 #include "bench/ops.h"
-#include "train/device.h"
-#include "train/image_sizes.h"
+#include "loop/device.h"
+#include "vision/flags.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -33,7 +33,7 @@ void settle_network(Request& request) {
   if (request.image_size == 0) {
     request.image_size = is_imagenet ? 224 : data_shape_of(request).side;
   } else if (is_imagenet) {
-    train::parse_image_sizes(std::to_string(request.image_size), request.arch);
+    vision::image_size_in_epoch(std::to_string(request.image_size), request.arch, 0);
   } else {
     reject("--image-size needs --dataset imagenet: the pictures of {} have one size",
            request.dataset);
@@ -121,7 +121,7 @@ Request settle(Request request) {
   return request;
 }
 
-train::Config config_of(const Request& request) {
+train::Options config_of(const Request& request) {
   return {.optimizer = request.optimizer,
           // Small, because weights that diverge on noise would not take the usual time.
           .lr = 1e-3,

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "train/config.h"
+#include "lockstep/train/options.h"
 
 namespace lockstep::cli::bench {
 
@@ -27,7 +27,7 @@ struct Request {
   int ranks = 0;
   std::string dist_backend = "auto";
   std::string sync = "overlap";
-  double bucket_mb = train::Config().bucket_mb;
+  double bucket_mb = train::Options().bucket_mb;
 
   std::string device = "auto";
   int threads = 0;
@@ -46,6 +46,6 @@ std::string settle_device(const Request& request);
 Request settle(Request request);
 
 /// For the parts of the trainer that the benchmark runs.
-train::Config config_of(const Request& request);
+train::Options config_of(const Request& request);
 
 }  // namespace lockstep::cli::bench

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "train/flags.h"
+#include "options/flag.h"
 
 namespace lockstep::cli::bench {
 
@@ -19,7 +19,7 @@ struct Timing {
   int64_t samples = 0;
 };
 
-using Values = std::map<std::string, train::FlagValue>;
+using Values = std::map<std::string, train::Value>;
 using Numbers = std::map<std::string, double>;
 
 /// One thing that was timed. docs/benchmark.md lists the keys.

@@ -11,8 +11,9 @@
 #include "bench/layers.h"
 #include "bench/made_up_data.h"
 #include "bench/step_clock.h"
-#include "train/device.h"
-#include "train/recipe.h"
+#include "loop/device.h"
+#include "loop/optimizers.h"
+#include "loop/step.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -27,7 +28,7 @@ class TimedTraining {
         data_(request, group.membership()),
         model_(make_model(request, group.device())),
         ddp_(model_, group_, train::ddp_options(config_)),
-        optimizer_(train::make_optimizer(config_, model_)) {
+        optimizer_(train::make_optimizer(config_, {{.parameters = model_.parameters()}})) {
     if (config_.precision == "fp16") scaler_.emplace(model_, *optimizer_);
   }
 
@@ -57,7 +58,7 @@ class TimedTraining {
     return scaler_ ? scaler_->scale(loss) : loss;
   }
 
-  train::Config config_;
+  train::Options config_;
   StepClock& clock_;
   TimedGroup group_;
   MadeUpData data_;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "train/agreement.h"
+#include "loop/agreement.h"
 
 namespace lockstep::cli::bench {
 namespace {

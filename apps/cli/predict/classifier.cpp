@@ -4,9 +4,9 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/ops.h"
+#include "lockstep/train/checkpoint.h"
 
-#include "train/networks.h"
-#include "train/weights.h"
+#include "vision/architectures.h"
 
 namespace lockstep::cli {
 namespace {
@@ -17,15 +17,15 @@ Tensor to_grey(const Tensor& picture) {
   return (sum(picture * shares, {0}, true) + 0.5).to(DType::uint8);
 }
 
-train::Network network_of(const train::Weights& weights) {
+auto network_of(const train::Weights& weights, const std::optional<vision::ModelCard>& card) {
   try {
-    const train::Network network = train::recognize(weights.tensors);
-    if (!weights.card && network.stem != nn::Stem::imagenet) {
+    const auto network = vision::recognize(weights.tensors);
+    const vision::NetworkShape& shape = network.second;
+    if (!card && shape.stem != nn::Stem::imagenet)
       internal::reject("it is not an ImageNet model, and does not say how to prepare its pictures");
-    }
-    if (weights.card && std::ssize(weights.card->classes) != network.classes) {
-      internal::reject("it names {} classes, but its head has {}", weights.card->classes.size(),
-                       network.classes);
+    if (card && std::ssize(card->classes) != shape.classes) {
+      internal::reject("it names {} classes, but its head has {}", card->classes.size(),
+                       shape.classes);
     }
     return network;
   } catch (const InputError& error) {
@@ -37,13 +37,16 @@ train::Network network_of(const train::Weights& weights) {
 
 Classifier::Classifier(const std::filesystem::path& path) {
   train::Weights weights = train::read_weights(path);
-  const train::Network network = network_of(weights);
-  card_ = weights.card.value_or(train::imagenet_card());
-  while (std::ssize(card_.classes) < network.classes)
+  vision::unwrap_features(weights);
+  const std::optional<vision::ModelCard> stored = vision::card_of(weights);
+  const auto [arch, shape] = network_of(weights, stored);
+  card_ = stored.value_or(vision::imagenet_card());
+  while (std::ssize(card_.classes) < shape.classes)
     card_.classes.push_back(std::to_string(card_.classes.size()));
-  channels_ = network.channels;
-  model_ = train::build(network, Rng());
-  train::load_into(model_, network.arch, std::move(weights));
+  channels_ = shape.channels;
+  Rng rng;
+  model_ = arch.build(shape, rng);
+  train::load_weights(model_, std::move(weights), arch.name);
   model_.eval();
 }
 

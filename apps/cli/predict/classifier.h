@@ -6,7 +6,7 @@
 
 #include "lockstep/nn/layers.h"
 
-#include "train/model_card.h"
+#include "vision/model_card.h"
 
 namespace lockstep::cli {
 
@@ -24,7 +24,7 @@ class Classifier {
   Tensor logits(const Tensor& picture);
 
  private:
-  train::ModelCard card_;
+  vision::ModelCard card_;
   int64_t channels_ = 3;
   nn::Sequential model_;
 };

@@ -10,9 +10,9 @@
 #include "lockstep/internal/escape.h"
 #include "lockstep/tensor/ops.h"
 
+#include "logging/json.h"
 #include "predict/classifier.h"
 #include "text/text_file.h"
-#include "train/json.h"
 
 namespace lockstep::cli {
 namespace {
