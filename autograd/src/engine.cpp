@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <queue>
 #include <unordered_map>
 #include <utility>
@@ -64,6 +65,7 @@ class Pass {
       ready_.pop();
       const Tensor node_grad = std::move(waiting_.extract(&node).mapped().grad);
       if (node.leaf) {
+        reached_.push_back(&node);
         reach_leaf(*node.leaf, node_grad);
       } else {
         pass_on(node, differentiate(node, node_grad));
@@ -82,6 +84,8 @@ class Pass {
     }
     return false;
   }
+
+  bool has_reached(const Node* leaf) const { return std::ranges::count(reached_, leaf) > 0; }
 
   static inline thread_local Pass* current = nullptr;
 
@@ -150,6 +154,7 @@ class Pass {
   }
 
   bool retain_graph_;
+  std::vector<const Node*> reached_;
   Pass* outer_;
   NoGrad no_grad_;
   std::unordered_map<Node*, Waiting> waiting_;
@@ -173,8 +178,9 @@ bool internal::is_pending(const Variable& leaf) {
          Pass::current->will_run(VariableAccess::state(leaf).node.get());
 }
 
-bool internal::is_in_a_graph(const Variable& leaf) {
-  return VariableAccess::state(leaf).node.use_count() > 1;
+bool internal::is_only_in_other_graphs(const Variable& leaf) {
+  const std::shared_ptr<Node>& node = VariableAccess::state(leaf).node;
+  return node.use_count() > 1 && !is_pending(leaf) && !Pass::current->has_reached(node.get());
 }
 
 void after_backward(std::function<void()> callback) {

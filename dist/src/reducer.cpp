@@ -40,7 +40,7 @@ void Reducer::begin_pass() {
 void Reducer::find_parameters_of_other_graphs() {
   for (const Bucket& bucket : buckets_) {
     for (const auto& [name, parameter] : bucket.parameters) {
-      if (autograd::internal::is_in_a_graph(parameter) && !autograd::internal::is_pending(parameter))
+      if (autograd::internal::is_only_in_other_graphs(parameter))
         in_other_graphs_.push_back(parameter);
     }
   }

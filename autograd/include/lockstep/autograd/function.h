@@ -55,8 +55,8 @@ namespace internal {
 bool is_pass_exhausted();
 /// From a hook or a backward function: whether a running pass has yet to reach this leaf.
 bool is_pending(const Variable& leaf);
-/// Whether any result that is still alive was computed from this leaf.
-bool is_in_a_graph(const Variable& leaf);
+/// Likewise: whether a result that is still alive depends on this leaf, but the pass does not.
+bool is_only_in_other_graphs(const Variable& leaf);
 }  // namespace internal
 
 }  // namespace lockstep::autograd
