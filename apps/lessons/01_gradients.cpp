@@ -1,10 +1,6 @@
 // Lesson 1. What backward() computes, and why the mean of the ranks' gradients is the gradient of
 // the big batch. The numbers are small enough to check on paper.
 
-#include "lockstep/autograd/ops.h"
-#include "lockstep/dist/ddp.h"
-#include "lockstep/nn/module.h"
-
 #include "lesson.h"
 
 using namespace lockstep;
@@ -79,19 +75,16 @@ void average_by_ddp(dist::ProcessGroup& group, int64_t cut) {
   lesson::print_each(group, fmt::format("DDP     {}   loss x {}", model.gradient(), weight));
 }
 
-void teach() {
+}  // namespace
+
+const char* const lesson::summary = "Lesson 1: autograd, and the mean of the ranks' gradients.";
+
+void lesson::teach() {
   one_process();
-  lesson::on_ranks(2, [](dist::ProcessGroup& group) {
+  on_ranks(2, [](dist::ProcessGroup& group) {
     for (const int64_t cut : {4, 6}) {
       average_by_hand(group, cut);
       average_by_ddp(group, cut);
     }
   });
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 1: autograd, and the mean of the ranks' gradients.",
-                     teach);
 }

@@ -1,12 +1,6 @@
 // Lesson 2. DDP averages gradients, but does not divide the data. That is the sampler's job, and
 // there are two quiet ways to get it wrong.
 
-#include "lockstep/data/loader.h"
-#include "lockstep/dist/ddp.h"
-#include "lockstep/nn/layers.h"
-#include "lockstep/nn/loss.h"
-#include "lockstep/nn/optimizers.h"
-
 #include "lesson.h"
 
 using namespace lockstep;
@@ -72,22 +66,20 @@ void show_epochs(bool tells_the_epoch) {
   }
 }
 
-void teach() {
+}  // namespace
+
+const char* const lesson::summary = "Lesson 2: which samples each rank gets.";
+
+void lesson::teach() {
   fmt::print("One process\n");
-  lesson::on_ranks(1, read_everything);
+  on_ranks(1, read_everything);
   fmt::print("\n{} ranks, no sharding\n", ranks);
-  lesson::on_ranks(ranks, read_everything);
+  on_ranks(ranks, read_everything);
   fmt::print("\n{} ranks, a shard each\n", ranks);
-  lesson::on_ranks(ranks, read_a_shard);
+  on_ranks(ranks, read_a_shard);
 
   fmt::print("\nRank 0's samples, if the sampler is not told the epoch\n");
   show_epochs(false);
   fmt::print("\nRank 0's samples, if it is\n");
   show_epochs(true);
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 2: which samples each rank gets.", teach);
 }

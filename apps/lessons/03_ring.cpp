@@ -55,54 +55,38 @@ void watch_the_rounds(dist::ProcessGroup& group) {
   ring_all_reduce(group, tensor, show);
 }
 
-/// Every call on a group passes through start(), so a wrapper sees all the traffic.
-class ByteCounter final : public dist::ProcessGroup {
- public:
-  explicit ByteCounter(dist::ProcessGroup& group)
-      : ProcessGroup(group.membership()), group_(group) {}
-
-  dist::Work start(const dist::Operation& operation) override {
-    if (operation.kind == dist::Operation::Kind::send) sent += operation.tensor.nbytes();
-    return group_.start(operation);
-  }
-
-  size_t sent = 0;
-
- private:
-  dist::ProcessGroup& group_;
-};
-
 /// Sums random numbers twice: by the ring, and by the group's own all_reduce.
 void count_and_check(dist::ProcessGroup& group) {
   Rng rng(group.rank());
   const Tensor ours = rand({length}, rng);
   const Tensor theirs = ours.clone();
-  ByteCounter counter(group);
+  size_t sent = 0;
+  lesson::ObservedGroup counter(group, [&](const dist::Operation& operation) {
+    if (operation.kind == dist::Operation::Kind::send) sent += operation.tensor.nbytes();
+  });
   ring_all_reduce(counter, ours);
   group.all_reduce(theirs).wait();
 
   const double n = group.size();
-  const double copies = static_cast<double>(counter.sent) / static_cast<double>(ours.nbytes());
+  const double copies = static_cast<double>(sent) / static_cast<double>(ours.nbytes());
   const char* transport = group.membership().shares_memory ? "shared memory" : "Gloo";
-  lesson::print_once(group, "{:5} {:11} {:9.3f} {:9.3f}   {:>15} {:12} {:11.2g}\n", n, counter.sent,
-                     copies, 2 * (n - 1) / n, transport,
-                     sum(not_equal(ours, theirs)).item<int64_t>(), max(abs(ours - theirs)).item());
-}
-
-void teach() {
-  // Ranks on one machine would otherwise take a short cut around Gloo and its sockets.
-  setenv("LOCKSTEP_SHARED_MEMORY", "0", 1);
-
-  fmt::print("round   rank 0        rank 1        rank 2\n");
-  lesson::on_ranks(3, watch_the_rounds);
-
-  fmt::print("\nA tensor of {} random numbers, {} bytes\n", length, length * sizeof(float));
-  fmt::print("ranks  bytes sent  / tensor  2(N-1)/N   all_reduce over  sums differ  by at most\n");
-  for (const int ranks : {2, 3, 4, 6}) lesson::on_ranks(ranks, count_and_check);
+  lesson::print_once(group, "{:5} {:11} {:9.3f} {:9.3f}   {:>15} {:12} {:11.2g}\n", n, sent, copies,
+                     2 * (n - 1) / n, transport, sum(not_equal(ours, theirs)).item<int64_t>(),
+                     max(abs(ours - theirs)).item());
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 3: a ring all-reduce by hand.", teach);
+const char* const lesson::summary = "Lesson 3: a ring all-reduce by hand.";
+
+void lesson::teach() {
+  // Ranks on one machine would otherwise take a short cut around Gloo and its sockets.
+  setenv("LOCKSTEP_SHARED_MEMORY", "0", 1);
+
+  fmt::print("round   rank 0        rank 1        rank 2\n");
+  on_ranks(3, watch_the_rounds);
+
+  fmt::print("\nA tensor of {} random numbers, {} bytes\n", length, length * sizeof(float));
+  fmt::print("ranks  bytes sent  / tensor  2(N-1)/N   all_reduce over  sums differ  by at most\n");
+  for (const int ranks : {2, 3, 4, 6}) on_ranks(ranks, count_and_check);
 }

@@ -1,7 +1,6 @@
 // Lesson 4. Three ways to average the gradients, each faster than the one before: first by hand,
 // and then as the engine's three modes. They are timed on a simulated network.
 
-#include "lockstep/dist/ddp.h"
 #include "lockstep/dist/slow_link.h"
 
 #include "04_timing.h"
@@ -92,26 +91,23 @@ void by_the_engine(const char* name, dist::SyncMode mode, dist::Tracer& group) {
                         [&](const Variable& loss) { group.backward(ddp.track(loss)); });
 }
 
-void teach() {
+}  // namespace
+
+const char* const lesson::summary = "Lesson 4: buckets, hooks and overlap, on a simulated link.";
+
+void lesson::teach() {
   fmt::print("Two ranks on a simulated link: {} ms of latency, {} Mbit/s. Times are in ms.\n\n",
              network.latency.count() * 1000, network.megabits_per_second);
-  lesson::print_heading();
-  lesson::on_ranks(2, [](dist::ProcessGroup& real_group) {
+  print_heading();
+  on_ranks(2, [](dist::ProcessGroup& real_group) {
     dist::SlowLink link(real_group, network);
     dist::Tracer group(link);
     for (const auto way : {one_by_one, in_buckets, with_hooks}) {
-      nn::Sequential model = lesson::make_model();
+      nn::Sequential model = make_model();
       way(model, group);
     }
     by_the_engine("engine: naive", dist::SyncMode::naive, group);
     by_the_engine("engine: bucketed", dist::SyncMode::bucketed, group);
     by_the_engine("engine: overlap", dist::SyncMode::overlap, group);
   });
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 4: buckets, hooks and overlap, on a simulated link.",
-                     teach);
 }

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "lockstep/dist/trace.h"
-#include "lockstep/nn/layers.h"
 
 #include "lesson.h"
 

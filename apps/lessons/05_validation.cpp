@@ -1,10 +1,8 @@
 // Lesson 5. Five samples do not divide between two ranks. Three common ways around that give three
 // wrong accuracies.
 
-#include "lockstep/data/loader.h"
 #include "lockstep/dist/metrics.h"
 #include "lockstep/dist/validation.h"
-#include "lockstep/nn/layers.h"
 
 #include "lesson.h"
 
@@ -84,18 +82,16 @@ void compare(dist::ProcessGroup& group) {
   by_the_engine(group, once);
 }
 
-void teach() {
+}  // namespace
+
+const char* const lesson::summary = "Lesson 5: three wrong accuracies, and the exact one.";
+
+void lesson::teach() {
   const data::TensorDataset test_set = make_test_set();
   nn::Flatten model;
   const Tensor truth = hits(model, test_set.images(), test_set.labels());
   fmt::print("One process\n  right or wrong: {}\n  accuracy {:.1f}%\n",
              fmt::join(truth.to_vector(), " "), 100 * mean(truth).item());
 
-  lesson::on_ranks(2, compare);
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 5: three wrong accuracies, and the exact one.", teach);
+  on_ranks(2, compare);
 }

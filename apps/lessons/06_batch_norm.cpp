@@ -1,10 +1,8 @@
 // Lesson 6. Batch norm makes a sample's output depend on the rest of its batch. So with it, two
 // ranks no longer compute what one process would, unless they share their statistics.
 
-#include "lockstep/dist/ddp.h"
 #include "lockstep/dist/sync_batch_norm.h"
 #include "lockstep/dist/trace.h"
-#include "lockstep/nn/layers.h"
 
 #include "lesson.h"
 
@@ -60,21 +58,19 @@ void step(dist::ProcessGroup& real_group, Statistics statistics) {
   print_collectives(group);
 }
 
-void teach() {
+}  // namespace
+
+const char* const lesson::summary = "Lesson 6: batch norm per rank, against SyncBN.";
+
+void lesson::teach() {
   fmt::print("Pixels: {}\n", fmt::join(pictures().to_vector(), " "));
 
   fmt::print("\nOne process\n");
-  lesson::on_ranks(1, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
+  on_ranks(1, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
 
   fmt::print("\nTwo ranks, batch norm per rank\n");
-  lesson::on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
+  on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
 
   fmt::print("\nTwo ranks, SyncBN\n");
-  lesson::on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::shared); });
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 6: batch norm per rank, against SyncBN.", teach);
+  on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::shared); });
 }

@@ -1,11 +1,6 @@
 // Lesson 8. The same global batch on more ranks gives the same gradient on paper, but not in
 // floating point. Virtual ranks fix the order of the sums, and with it every bit.
 
-#include "lockstep/dist/ddp.h"
-#include "lockstep/nn/layers.h"
-#include "lockstep/nn/loss.h"
-#include "lockstep/nn/optimizers.h"
-
 #include "lesson.h"
 
 using namespace lockstep;
@@ -75,7 +70,12 @@ void compare(std::optional<int> virtual_ranks) {
   }
 }
 
-void teach() {
+}  // namespace
+
+const char* const lesson::summary =
+    "Lesson 8: why more ranks change the bits, and how to stop that.";
+
+void lesson::teach() {
   add_three_numbers();
 
   fmt::print("\n{} steps with a global batch of {}, and a shard for each rank\n", steps,
@@ -84,11 +84,4 @@ void teach() {
 
   fmt::print("\nThe same, with {} virtual ranks\n", most_ranks);
   compare(most_ranks);
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 8: why more ranks change the bits, and how to stop that.",
-                     teach);
 }

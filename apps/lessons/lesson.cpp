@@ -16,16 +16,15 @@
 #include "lockstep/internal/escape.h"
 #include "lockstep/tensor/cpu.h"
 
-namespace lesson {
-
 using namespace lockstep;
 
+namespace lesson {
 namespace {
 
 /// The ranks meet in a file of their own, where no other job's port can get in the way.
-class MeetingPlace {
+class RendezvousFolder {
  public:
-  MeetingPlace() {
+  RendezvousFolder() {
     const char* parent = std::getenv("TMPDIR");
     const std::string inside = parent != nullptr && *parent != '\0' ? parent : "/tmp";
     folder_ = inside + "/lockstep-lesson-XXXXXX";
@@ -33,9 +32,9 @@ class MeetingPlace {
       throw std::system_error(errno, std::generic_category(), "cannot make a folder in " + inside);
     }
   }
-  MeetingPlace(const MeetingPlace&) = delete;
-  MeetingPlace& operator=(const MeetingPlace&) = delete;
-  ~MeetingPlace() {
+  RendezvousFolder(const RendezvousFolder&) = delete;
+  RendezvousFolder& operator=(const RendezvousFolder&) = delete;
+  ~RendezvousFolder() {
     std::error_code ignored;
     std::filesystem::remove_all(folder_, ignored);
   }
@@ -48,40 +47,17 @@ class MeetingPlace {
 
 }  // namespace
 
-int run(int argc, char** argv, const char* summary, void (*teach)()) {
-  for (const std::string_view argument : std::vector(argv + 1, argv + argc)) {
-    if (argument == "--help") continue;
-    fmt::print(stderr, "error: a lesson takes no argument but --help, and got \"{}\"\n",
-               internal::escape_controls(argument));
-    return 2;
-  }
-  if (argc > 1) {
-    const std::string name = std::filesystem::path(argv[0]).filename();
-    fmt::print("{}\nIt takes no arguments. Its page is docs/lessons/{}.md.\n", summary, name);
-    return 0;
-  }
-  try {
-    cpu::set_threads(1);  // For each rank.
-    teach();
-    return 0;
-  } catch (const std::exception& error) {
-    std::fflush(stdout);
-    fmt::print(stderr, "error: {}\n", error.what());
-    return 1;
-  }
-}
-
 void on_ranks(int count, const std::function<void(dist::ProcessGroup&)>& body) {
-  const MeetingPlace place;
+  const RendezvousFolder folder;
   std::exception_ptr first_error;
   std::mutex mutex;
-  const auto play = [&](int rank) {
+  const auto run_rank = [&](int rank) {
     // It outlives the handler, so a rank's own error comes before its peers' complaints about it.
     std::unique_ptr<dist::ProcessGroup> group;
     try {
       group = dist::init_process_group({.rank = rank,
                                         .world_size = count,
-                                        .url = place.url(),
+                                        .url = folder.url(),
                                         .timeout = std::chrono::seconds(30)});
       body(*group);
     } catch (...) {
@@ -91,7 +67,7 @@ void on_ranks(int count, const std::function<void(dist::ProcessGroup&)>& body) {
   };
 
   std::vector<std::jthread> ranks(count);
-  for (int rank = 0; rank < count; ++rank) ranks[rank] = std::jthread(play, rank);
+  for (int rank = 0; rank < count; ++rank) ranks[rank] = std::jthread(run_rank, rank);
   ranks.clear();  // Waits for them.
   if (first_error) std::rethrow_exception(first_error);
 }
@@ -111,3 +87,27 @@ std::string hash_of(const Tensor& tensor) {
 }
 
 }  // namespace lesson
+
+int main(int argc, char** argv) {
+  for (const std::string_view argument : std::vector(argv + 1, argv + argc)) {
+    if (argument == "--help") continue;
+    fmt::print(stderr, "error: a lesson takes no argument but --help, and got \"{}\"\n",
+               internal::escape_controls(argument));
+    return 2;
+  }
+  if (argc > 1) {
+    const std::string name = std::filesystem::path(argv[0]).filename();
+    fmt::print("{}\nIt takes no arguments. Its page is docs/lessons/{}.md.\n", lesson::summary,
+               name);
+    return 0;
+  }
+  try {
+    cpu::set_threads(1);  // For each rank.
+    lesson::teach();
+    return 0;
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    fmt::print(stderr, "error: {}\n", error.what());
+    return 1;
+  }
+}

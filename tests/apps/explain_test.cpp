@@ -7,8 +7,8 @@
 
 #include "apps/job.h"
 #include "dist/ranks.h"
+#include "explain/explanations.h"
 #include "explain/time_splitter.h"
-#include "explain/time_text.h"
 
 namespace lockstep::testing {
 namespace {

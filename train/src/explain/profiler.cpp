@@ -4,7 +4,6 @@
 
 #include <fmt/ranges.h>
 
-#include "explain/plan_text.h"
 #include "logging/run_folder.h"
 #include "loop/device.h"
 #include "text/format.h"

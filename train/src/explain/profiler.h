@@ -6,8 +6,7 @@
 #include "lockstep/dist/ddp.h"
 #include "lockstep/train/callback.h"
 
-#include "explain/time_splitter.h"
-#include "explain/time_text.h"
+#include "explain/explanations.h"
 #include "logging/console.h"
 
 namespace lockstep::train {

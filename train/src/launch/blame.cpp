@@ -48,10 +48,10 @@ bool is_clean_stop(const Failure& failure) {
 
 Outcome blame(const std::vector<Failure>& failures) {
   // Losing a peer ends a rank with status 1, so any other end is more likely to be the cause.
-  const auto innocence = [](const Failure& failure) {
+  const auto likeliest_first = [](const Failure& failure) {
     return std::pair(failure.exit.status == status_failed, is_bystander(failure));
   };
-  const Failure& culprit = *std::ranges::min_element(failures, {}, innocence);
+  const Failure& culprit = *std::ranges::min_element(failures, {}, likeliest_first);
   return {.status = culprit.exit.status, .cause = describe(culprit)};
 }
 

@@ -39,8 +39,8 @@ void Job::say(const std::string& text) {
 }
 
 std::optional<Outcome> Job::pause(std::chrono::seconds time) {
-  serve_once(0);
-  serve_until([&] { return interruption().has_value(); }, time);
+  poll_once(0);
+  poll_until([&] { return interruption().has_value(); }, time);
   return interruption();
 }
 
@@ -58,7 +58,7 @@ Outcome Job::run(Timeout time_limit) {
     if (exit && exit->signal == 0 && exit->status == outcome.status)
       outcome.cause = leader.err.last_line();
   }
-  take_down();
+  terminate_ranks();
   flush_output();
   return outcome.status == 0 ? interruption().value_or(outcome) : outcome;
 }
@@ -71,10 +71,10 @@ bool Job::deserves_restart() const {
 /// Blames before any rank is signalled, so that no death of our own making counts.
 Outcome Job::await_outcome(Timeout time_limit) {
   const auto is_done = [&] { return all_ended() || leader_has_ended(); };
-  serve_until([&] { return interruption() || is_done() || !failures_.empty(); }, time_limit);
+  poll_until([&] { return interruption() || is_done() || !failures_.empty(); }, time_limit);
   if (failures_.empty()) {
     if (is_done()) {
-      serve_until([&] { return all_ended(); }, grace_time);
+      poll_until([&] { return all_ended(); }, grace_time);
       return {};
     }
     if (const std::optional<Outcome> request = interruption()) return await_stop(*request);
@@ -83,8 +83,8 @@ Outcome Job::await_outcome(Timeout time_limit) {
   }
 
   const auto is_explained = [&] { return !std::ranges::all_of(failures_, is_bystander); };
-  serve_until([&] { return all_ended() || is_explained(); }, explaining_time);
-  serve_until([&] { return all_silent(); }, settling_time);
+  poll_until([&] { return all_ended() || is_explained(); }, explaining_time);
+  poll_until([&] { return all_silent(); }, settling_time);
   if (const auto stop = std::ranges::find_if(failures_, is_clean_stop); stop != failures_.end()) {
     return await_stop(stopped_by(signal_of_status(stop->exit.status)));
   }
@@ -95,20 +95,20 @@ Outcome Job::await_outcome(Timeout time_limit) {
 /// Gives the ranks the time to finish their step and save.
 Outcome Job::await_stop(const Outcome& request) {
   // Ranks that agreed to stop get no signal from us, which one might take for an impatient second.
-  serve_until([&] { return interruption() || all_ended() || leader_has_ended(); }, stop_timeout_);
+  poll_until([&] { return interruption() || all_ended() || leader_has_ended(); }, stop_timeout_);
   if (interruption()) {
     signal_all(stop_signal_.value_or(SIGTERM));
     // A script that wraps a rank may end at once, while the program in it saves.
     const auto is_over = [&] { return all_silent() || must_kill_ || leader_has_ended(); };
     const auto quiet_time = std::min<std::chrono::milliseconds>(echo_time, stop_timeout_);
-    serve_until(is_over, quiet_time);
+    poll_until(is_over, quiet_time);
     if (!is_over() && stop_signal_ && mode_ == LaunchMode::labelled) {
       say(fmt::format("waiting up to {} s for the ranks to stop; Ctrl-C again kills them",
                       stop_timeout_.count()));
     }
-    serve_until(is_over, stop_timeout_ - quiet_time);
+    poll_until(is_over, stop_timeout_ - quiet_time);
   }
-  if (leader_has_ended()) serve_until([&] { return all_ended(); }, grace_time);
+  if (leader_has_ended()) poll_until([&] { return all_ended(); }, grace_time);
 
   Outcome outcome = account_for_stop(request, failures_);
   const auto late = std::ranges::find(ranks_, false, &Rank::ended);
@@ -122,11 +122,11 @@ Outcome Job::await_stop(const Outcome& request) {
   return outcome;
 }
 
-void Job::take_down() {
+void Job::terminate_ranks() {
   if (!must_kill_) signal_all(stop_signal_.value_or(SIGTERM));
-  serve_until([&] { return all_silent() || must_kill_; }, grace_time);
+  poll_until([&] { return all_silent() || must_kill_; }, grace_time);
   signal_all(SIGKILL);
-  serve_until([&] { return all_silent(); }, settling_time);
+  poll_until([&] { return all_silent(); }, settling_time);
 }
 
 /// Waits for a slow reader as long as it takes, unless we are asked to stop.
@@ -137,20 +137,20 @@ void Job::flush_output() {
   }
   output_.clear_status();
   const auto is_flushed = [&] { return output_.waiting_for() < 0; };
-  serve_until([&] { return is_flushed() || stop_signal_; });
-  serve_until(is_flushed, settling_time);
+  poll_until([&] { return is_flushed() || stop_signal_; });
+  poll_until(is_flushed, settling_time);
 }
 
-void Job::serve_until(const std::function<bool()>& done, Timeout timeout) {
+void Job::poll_until(const std::function<bool()>& done, Timeout timeout) {
   const auto deadline = Clock::now() + timeout.value_or(0ms);
   while (!done()) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     if (timeout && left <= 0ms) return;
-    serve_once(timeout ? static_cast<int>(left.count()) : -1);
+    poll_once(timeout ? static_cast<int>(left.count()) : -1);
   }
 }
 
-void Job::serve_once(int timeout_ms) {
+void Job::poll_once(int timeout_ms) {
   // While our reader is behind, the ranks' output stays in their pipes, which holds them back.
   // A pipe that has lost its writers is reported all the same, and read to its end.
   const int16_t events = output_.waiting_for() < 0 ? POLLIN : 0;

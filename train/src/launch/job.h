@@ -57,12 +57,12 @@ class Job {
 
   Outcome await_outcome(Timeout time_limit);
   Outcome await_stop(const Outcome& request);
-  void take_down();
+  void terminate_ranks();
   void flush_output();
 
   /// Handles events until `done` holds or the time is up.
-  void serve_until(const std::function<bool()>& done, Timeout timeout = std::nullopt);
-  void serve_once(int timeout_ms);
+  void poll_until(const std::function<bool()>& done, Timeout timeout = std::nullopt);
+  void poll_once(int timeout_ms);
   void handle(int signal);
   void note_stop_signal(int signal);
   void collect_exits();

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/train/options.h"
+
 #include "launch/outcome.h"
 
 namespace lockstep::train {
@@ -26,5 +28,10 @@ struct LaunchOptions {
 /// Runs the command once for each rank of this machine, and again after a failure while restarts
 /// are left. Throws InputError if the options do not fit together or the program cannot be started.
 Outcome launch(const LaunchOptions& options);
+
+/// --multiprocessing-distributed. In the process that the user started, it runs the program again
+/// for each GPU, with the same arguments, and returns how that job ended. In each of those, it
+/// turns the machine's rank, world size, batch and workers into the process's own.
+std::optional<Outcome> launch_per_gpu(Options& options, char** argv);
 
 }  // namespace lockstep::train

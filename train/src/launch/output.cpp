@@ -9,15 +9,6 @@
 #include <unistd.h>
 
 namespace lockstep::train {
-namespace {
-
-Outcome write_failure(int fd, int error) {
-  return {.status = error == EPIPE ? status_of_signal(SIGPIPE) : status_failed,
-          .cause = fmt::format("cannot write to standard {}: {}",
-                               fd == STDOUT_FILENO ? "output" : "error", std::strerror(error))};
-}
-
-}  // namespace
 
 void Output::print_line(int fd, const std::string& text) {
   if (status_fd_ && isatty(fd) != 0) clear_status();
@@ -46,7 +37,11 @@ void Output::write_some() {
     text.written += static_cast<size_t>(count);
     if (text.written == text.bytes.size()) queue_.pop_front();
   } else if (errno != EAGAIN && errno != EINTR) {
-    if (!failure_ && mode_ != LaunchMode::transparent) failure_ = write_failure(text.fd, errno);
+    if (!failure_ && mode_ != LaunchMode::transparent) {
+      const char* stream = text.fd == STDOUT_FILENO ? "output" : "error";
+      failure_ = {errno == EPIPE ? status_of_signal(SIGPIPE) : status_failed,
+                  fmt::format("cannot write to standard {}: {}", stream, std::strerror(errno))};
+    }
     queue_.pop_front();
   }
 }

@@ -1,6 +1,3 @@
-#include "launch/per_gpu.h"
-
-#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
@@ -9,6 +6,7 @@
 #include "lockstep/tensor/cuda.h"
 
 #include "launch/job.h"
+#include "launch/launch.h"
 
 namespace lockstep::train {
 namespace {
@@ -18,16 +16,16 @@ constexpr const char* gpu_variable = "LOCKSTEP_GPU_PROCESS";
 
 /// In the first of the variables that is set.
 int number_in(std::initializer_list<const char*> variables, int fallback) {
-  const auto* found = std::ranges::find_if(
-      variables, [](const char* name) { return std::getenv(name) != nullptr; });
-  if (found == variables.end()) return fallback;
-  const char* variable = *found;
-  const char* text = std::getenv(variable);
-  int number = 0;
-  const auto [end, error] = std::from_chars(text, text + std::strlen(text), number);
-  if (error != std::errc() || *end != '\0' || number < 0)
-    internal::reject("{}: expected a whole number, but got \"{}\"", variable, text);
-  return number;
+  for (const char* variable : variables) {
+    const char* text = std::getenv(variable);
+    if (text == nullptr) continue;
+    int number = 0;
+    const auto [end, error] = std::from_chars(text, text + std::strlen(text), number);
+    if (error != std::errc() || *end != '\0' || number < 0)
+      internal::reject("{}: expected a whole number, but got \"{}\"", variable, text);
+    return number;
+  }
+  return fallback;
 }
 
 /// The ranks keep our environment, and so meet wherever --dist-url or MASTER_ADDR says.

@@ -1,9 +1,7 @@
 #include "launch/posix.h"
 
 #include <array>
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
 #include <fcntl.h>
 #include <termios.h>
@@ -14,7 +12,7 @@
 namespace lockstep::train {
 
 int checked(int result, std::string_view action) {
-  if (result < 0) internal::fail("cannot {}: {}", action, std::strerror(errno));
+  if (result < 0) internal::fail("cannot {}: {}", action, internal::last_system_error());
   return result;
 }
 

@@ -66,7 +66,13 @@ void Relay::match_window() const {
 
 void Relay::take(char byte) {
   if (byte == '\r') {
-    if (!after_return_ && !line_.empty()) return_carriage();
+    if (after_return_ || line_.empty()) return;
+    if (to_terminal_) {
+      output_.show_status(target_, label_ + line_);
+    } else {
+      end_line();
+    }
+    after_return_ = true;
   } else if (byte == '\n') {
     // After a carriage return, a log has the line already.
     if (to_terminal_ || !after_return_) end_line();
@@ -82,15 +88,6 @@ void Relay::end_line() {
   output_.print_line(target_, label_ + line_);
   if (line_.find_first_not_of(" \t") != std::string::npos) last_line_ = line_;
   line_.clear();
-}
-
-void Relay::return_carriage() {
-  if (to_terminal_) {
-    output_.show_status(target_, label_ + line_);
-  } else {
-    end_line();
-  }
-  after_return_ = true;
 }
 
 }  // namespace lockstep::train

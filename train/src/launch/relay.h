@@ -38,7 +38,6 @@ class Relay {
  private:
   void take(char byte);
   void end_line();
-  void return_carriage();
 
   std::string label_;
   int target_;

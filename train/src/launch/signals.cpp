@@ -3,17 +3,26 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <string_view>
+#include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "launch/nohup.h"
-#include "launch/signal_name.h"
-
 namespace lockstep::train {
 namespace {
+
+// The C library has these names only from glibc 2.32 on.
+constexpr auto signal_names = std::to_array<std::pair<int, std::string_view>>({
+    {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},       {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+    {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"},     {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
+    {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"},     {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"},
+    {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"},     {SIGTERM, "SIGTERM"}, {SIGSTKFLT, "SIGSTKFLT"},
+    {SIGCHLD, "SIGCHLD"}, {SIGCONT, "SIGCONT"},     {SIGSTOP, "SIGSTOP"}, {SIGTSTP, "SIGTSTP"},
+    {SIGTTIN, "SIGTTIN"}, {SIGTTOU, "SIGTTOU"},     {SIGURG, "SIGURG"},   {SIGXCPU, "SIGXCPU"},
+    {SIGXFSZ, "SIGXFSZ"}, {SIGVTALRM, "SIGVTALRM"}, {SIGPROF, "SIGPROF"}, {SIGWINCH, "SIGWINCH"},
+    {SIGPOLL, "SIGPOLL"}, {SIGPWR, "SIGPWR"},       {SIGSYS, "SIGSYS"},
+});
 
 constexpr std::array always_queued = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGCHLD, SIGWINCH};
 
@@ -26,7 +35,29 @@ void queue_signal(int signal) {
   errno = earlier_error;
 }
 
+bool started_under_nohup = false;
+
+void note_nohup() {
+  struct sigaction action {};
+  started_under_nohup = sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+// The loader calls these before any library's constructors.
+[[gnu::used, gnu::section(".preinit_array")]] void (*before_libraries)() = note_nohup;
+
 }  // namespace
+
+bool keep_ignoring_hang_up() {
+  if (started_under_nohup) std::signal(SIGHUP, SIG_IGN);
+  return started_under_nohup;
+}
+
+std::string_view signal_name(int number) {
+  for (const auto& [signal, name] : signal_names) {
+    if (signal == number) return name;
+  }
+  return {};
+}
 
 SignalQueue::SignalQueue() : queue_(open_pipe()) {
   for (const int end : {queue_.reader.get(), queue_.writer.get()}) {

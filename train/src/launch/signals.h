@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "launch/posix.h"
 
@@ -35,6 +36,12 @@ constexpr bool asks_to_stop(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
+/// Whether the program was started with SIGHUP ignored, as by nohup. If so, it is ignored again:
+/// UCX, which some builds of Gloo bring in, sets a handler for it as it is loaded.
+bool keep_ignoring_hang_up();
+
+/// As in "SIGINT", or empty for a signal without a name. A signal handler may call it.
+std::string_view signal_name(int number);
 /// Such as "signal 9 (SIGKILL)".
 std::string describe_signal(int signal);
 

@@ -11,8 +11,8 @@
 
 #include "lockstep/train/trainer.h"
 
-#include "launch/per_gpu.h"
-#include "launch/signal_name.h"
+#include "launch/launch.h"
+#include "launch/signals.h"
 #include "process/signals.h"
 #include "text/format.h"
 

@@ -7,8 +7,7 @@
 
 #include <unistd.h>
 
-#include "launch/nohup.h"
-#include "launch/signal_name.h"
+#include "launch/signals.h"
 
 namespace lockstep::train {
 namespace {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "report/html.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {

@@ -3,8 +3,6 @@
 
 #include <fmt/ranges.h>
 
-#include "report/html.h"
-#include "report/metrics.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -18,34 +16,35 @@ Cells headings_for(const Runs& runs, std::string first) {
   return headings;
 }
 
-/// Those that some run has a result for.
-Metrics compared_metrics(const Runs& runs) {
-  Metrics metrics = main_metrics(runs);
-  std::erase_if(metrics, [&](const Metric& metric) {
-    return std::ranges::none_of(
-        runs, [&](const Run& run) { return run.outcome.validation.of(metric).has_value(); });
+std::vector<Cells> rows_of_results(const Runs& runs) {
+  std::vector<Cells> rows;
+  const auto add_row = [&](const std::string& name, const auto& cell_of) {
+    rows.push_back({name});
+    for (const Run& run : runs) rows.back().push_back(cell_of(run));
+  };
+  for (const Metric& metric : main_metrics(runs)) {
+    const auto has_it = [&](const Run& run) {
+      return run.outcome.validation.of(metric).has_value();
+    };
+    if (std::ranges::none_of(runs, has_it)) continue;
+    add_row(title_of(metric),
+            [&](const Run& run) { return value_of(metric, run.outcome.validation); });
+  }
+  add_row("Validation loss", [](const Run& run) { return rounded(run.outcome.validation.loss); });
+  add_row("Training loss", [](const Run& run) { return rounded(run.outcome.loss); });
+  add_row(throughput_title(runs), [](const Run& run) {
+    return rounded(run.outcome.images_per_second) +
+           (run.simulated_link.empty() ? "" : "<br><small>simulated link</small>");
   });
-  return metrics;
-}
-
-Cells names_of_results(const Runs& runs) {
-  return {"Validation loss", "Training loss", throughput_title(runs), "Steps",
-          "Ranks",           "Virtual ranks", "Weights hash"};
-}
-
-Cells results_of(const Run& run) {
-  const Record& outcome = run.outcome;
+  add_row("Steps", [](const Run& run) { return grouped(run.outcome.step); });
   const auto if_known = [](int64_t ranks) { return ranks > 0 ? grouped(ranks) : "–"; };
-  return {rounded(outcome.validation.loss),
-          rounded(outcome.loss),
-          rounded(outcome.images_per_second) +
-              (run.simulated_link.empty() ? "" : "<br><small>simulated link</small>"),
-          grouped(outcome.step),
-          if_known(run.world_size),
-          if_known(run.virtual_ranks),
-          run.is_finished()
-              ? fmt::format("<code>{}</code>", Text(run.weights_sha256.bytes().substr(0, 8)))
-              : "unfinished"};
+  add_row("Ranks", [&](const Run& run) { return if_known(run.world_size); });
+  add_row("Virtual ranks", [&](const Run& run) { return if_known(run.virtual_ranks); });
+  add_row("Weights hash", [](const Run& run) {
+    const Text start(run.weights_sha256.bytes().substr(0, 8));
+    return run.is_finished() ? fmt::format("<code>{}</code>", start) : "unfinished";
+  });
+  return rows;
 }
 
 std::string verdict_on_hashes(const Runs& runs) {
@@ -90,11 +89,8 @@ std::string differences_in(const Runs& runs, Settings Run::*kind, const std::str
     }
     if (values.size() > 1) rows.push_back(row);
   }
-  const size_t count = rows.size();
-  rows.resize(std::min(count, most_differences));
   if (rows.empty()) return "";
-  return table("settings", headings_for(runs, title), rows) +
-         note_on_first(rows.size(), count, "difference");
+  return table("settings", headings_for(runs, title), rows, most_differences, "difference");
 }
 
 }  // namespace
@@ -109,24 +105,15 @@ std::string run_title(const Runs& runs, size_t index) {
 
 std::string compared_results(const Runs& runs) {
   std::string key;
-  std::vector<Cells> rows;
-  for (const Metric& metric : compared_metrics(runs)) {
-    rows.push_back({title_of(metric)});
-    for (const Run& run : runs) rows.back().push_back(value_of(metric, run.outcome.validation));
-  }
-  const size_t metric_rows = rows.size();
-  for (const std::string& name : names_of_results(runs)) rows.push_back({name});
   for (size_t i = 0; i < runs.size(); ++i) {
     const Run& run = runs[i];
     const std::string link = run.simulated_link.empty() ? "" : " · " + isolated(run.simulated_link);
     key += paragraph(
         fmt::format("{} <small>{}{}</small>", run_title(runs, i), isolated(run.app), link));
-    for (size_t row = metric_rows; const std::string& cell : results_of(run))
-      rows[row++].push_back(cell);
   }
   return "<div class=\"key\">" + key + "</div>\n" +
          section("Results", verdict_on_hashes(runs),
-                 table("results numbers", headings_for(runs, ""), rows));
+                 table("results numbers", headings_for(runs, ""), rows_of_results(runs)));
 }
 
 std::string compared_settings(const Runs& runs) {

@@ -3,7 +3,6 @@
 #include <set>
 #include <tuple>
 
-#include "report/html.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {

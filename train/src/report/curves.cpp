@@ -1,6 +1,6 @@
-#include "report/html.h"
-#include "report/line_chart.h"
-#include "report/metrics.h"
+#include <functional>
+
+#include "report/charts.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -8,46 +8,27 @@ namespace {
 
 using Points = std::vector<Point>;
 
-/// A short run has no logged step, and its epochs stand in.
-Points by_step(const Run& run, double Record::*figure) {
+Points points_of(const std::vector<Record>& records, int64_t Record::*x, const auto& y) {
   Points points;
-  for (const Record& record : run.steps.empty() ? run.epochs : run.steps) {
-    points.push_back({static_cast<double>(record.step), record.*figure});
+  for (const Record& record : records) {
+    points.push_back({static_cast<double>(record.*x), std::invoke(y, record)});
   }
   return points;
 }
 
-Points validation_loss_by(int64_t Record::*x, const Run& run) {
-  Points points;
-  for (const Record& record : run.epochs) {
-    points.push_back({static_cast<double>(record.*x), record.validation.loss});
-  }
-  return points;
+/// A short run has no logged step, and its epochs stand in.
+Points by_step(const Run& run, double Record::*figure) {
+  return points_of(run.steps.empty() ? run.epochs : run.steps, &Record::step, figure);
+}
+
+Points validation_loss(const Run& run, int64_t Record::*x) {
+  return points_of(run.epochs, x, [](const Record& record) { return record.validation.loss; });
 }
 
 Points by_epoch(const Run& run, const Metric& metric) {
-  Points points;
-  for (const Record& record : run.epochs) {
-    const double value = record.validation.of(metric).value_or(unknown);
-    points.push_back({static_cast<double>(record.epoch), metric.is_accuracy ? 100 * value : value});
-  }
-  return points;
-}
-
-Points training_loss(const Run& run) {
-  return by_step(run, &Record::loss);
-}
-
-Points validation_loss(const Run& run) {
-  return validation_loss_by(&Record::epoch, run);
-}
-
-Points learning_rate(const Run& run) {
-  return by_step(run, &Record::lr);
-}
-
-Points throughput(const Run& run) {
-  return by_step(run, &Record::images_per_second);
+  return points_of(run.epochs, &Record::epoch, [&](const Record& record) {
+    return record.validation.of(metric).value_or(unknown) * (metric.is_accuracy ? 100 : 1);
+  });
 }
 
 std::string metric_chart(const Metric& metric, std::string caption, std::vector<Series> series) {
@@ -108,22 +89,23 @@ std::string curves(const Run& run) {
       .caption = "The training loss is the mean over all ranks, and should fall. If the validation "
                  "loss rises meanwhile, the model is learning its samples by heart.",
       .x_label = "step",
-      .series = {{"training", training_loss(run), 0},
-                 {"validation", validation_loss_by(&Record::step, run), 1}},
+      .series = {{"training", by_step(run, &Record::loss), 0},
+                 {"validation", validation_loss(run, &Record::step), 1}},
       .scale = Scale::loss});
 
   for (const Metric& metric : main_metrics({&run, 1})) charts += metric_chart(metric, run);
-  charts += learning_rate_chart({{"learning rate", learning_rate(run), 0}});
+  charts += learning_rate_chart({{"learning rate", by_step(run, &Record::lr), 0}});
   const std::string link =
       run.simulated_link.empty() ? "" : fmt::format("Over a {}.", run.simulated_link.shortened());
-  charts += throughput_chart({&run, 1}, {{"all ranks", throughput(run), 0}}, warning(link));
+  charts += throughput_chart(
+      {&run, 1}, {{"all ranks", by_step(run, &Record::images_per_second), 0}}, warning(link));
   return curves_section(charts, !run.steps.empty());
 }
 
 std::string compared_curves(const Runs& runs) {
-  const auto of_each_run = [&](const auto& points_of) {
+  const auto of_each_run = [&](const auto& curve, const auto& of_what) {
     std::vector<Series> series(runs.size());
-    for (size_t i = 0; i < runs.size(); ++i) series[i] = {run_badge(i), points_of(runs[i]), i};
+    for (size_t i = 0; i < runs.size(); ++i) series[i] = {run_badge(i), curve(runs[i], of_what), i};
     return series;
   };
   std::string simulated;
@@ -137,24 +119,23 @@ std::string compared_curves(const Runs& runs) {
       .caption = "Runs with the same bits lie exactly on each other. A run with a larger global "
                  "batch takes fewer steps for an epoch.",
       .x_label = "step",
-      .series = of_each_run(training_loss),
+      .series = of_each_run(by_step, &Record::loss),
       .scale = Scale::loss});
   charts += draw(LineChart{.title = "Validation loss",
                            .caption = "The loss on unseen samples. Where it turns upwards, a model "
                                       "has begun to learn its training samples by heart.",
                            .x_label = "epoch",
-                           .series = of_each_run(validation_loss),
+                           .series = of_each_run(validation_loss, &Record::epoch),
                            .scale = Scale::loss});
   for (const Metric& metric : main_metrics(runs)) {
     const std::string caption = fmt::format(
         "{}, after each epoch. Another seed alone moves it, so do not trust a small gap.",
         metric.is_accuracy ? metric.label.shortened().capitalised() : Text("The mean"));
-    charts += metric_chart(metric, caption,
-                           of_each_run([&](const Run& run) { return by_epoch(run, metric); }));
+    charts += metric_chart(metric, caption, of_each_run(by_epoch, metric));
   }
-  charts += learning_rate_chart(of_each_run(learning_rate));
+  charts += learning_rate_chart(of_each_run(by_step, &Record::lr));
   charts +=
-      throughput_chart(runs, of_each_run(throughput),
+      throughput_chart(runs, of_each_run(by_step, &Record::images_per_second),
                        simulated.empty() ? "" : warning("Over a simulated link:" + simulated));
   return curves_section(charts, has_logged_steps);
 }

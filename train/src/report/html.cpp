@@ -143,6 +143,13 @@ std::string table(std::string_view css_class, const Cells& headings,
   return html + "</tbody></table></div>\n";
 }
 
+std::string table(std::string_view css_class, const Cells& headings, std::vector<Cells> rows,
+                  size_t most, std::string_view noun) {
+  const size_t all = rows.size();
+  if (all > most) rows.resize(most);
+  return table(css_class, headings, rows) + note_on_first(most, all, noun);
+}
+
 std::string isolated(const Text& name, size_t most_letters) {
   return fmt::format("<bdi>{}</bdi>", name.shortened(most_letters));
 }

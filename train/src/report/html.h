@@ -1,14 +1,38 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "report/palette.h"
 #include "report/text.h"
 
 /// The parts of a page. All strings are markup.
 namespace lockstep::train::report {
+
+struct Colour {
+  std::string_view fill;
+  std::string_view ink = "#111";  ///< For text on it.
+};
+
+/// After Okabe and Ito, whose colours stay apart with the common kinds of colour blindness.
+namespace colour {
+inline constexpr Colour blue{"#0072b2", "#fff"};
+inline constexpr Colour sky{"#56b4e9"};
+inline constexpr Colour green{"#009e73"};
+inline constexpr Colour orange{"#e69f00"};
+inline constexpr Colour light_orange{"#f7cd79"};
+inline constexpr Colour red{"#d55e00"};
+inline constexpr Colour purple{"#cc79a7"};
+inline constexpr Colour black{"#222", "#fff"};
+inline constexpr Colour dark_grey{"#8a8a8a"};
+inline constexpr Colour grey{"#d9d9d9"};
+}  // namespace colour
+
+/// For runs and for ranks.
+inline constexpr std::array distinct_colours = {colour::blue,   colour::orange,   colour::green,
+                                                colour::purple, colour::black,    colour::sky,
+                                                colour::red,    colour::dark_grey};
 
 using Cells = std::vector<std::string>;
 
@@ -27,6 +51,9 @@ std::string collapsed(std::string_view summary, std::string_view content);
 /// A row's first cell is its heading. A table that is too wide scrolls by itself.
 std::string table(std::string_view css_class, const Cells& headings,
                   const std::vector<Cells>& rows);
+/// No more than `most` rows, with a note if there are others. `noun` is what a row shows.
+std::string table(std::string_view css_class, const Cells& headings, std::vector<Cells> rows,
+                  size_t most, std::string_view noun);
 
 /// Shortened, and kept from reordering the words around it.
 std::string isolated(const Text& name, size_t most_letters = 60);

@@ -1,12 +1,10 @@
-#include "report/lanes.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <utility>
 
 #include "report/axis.h"
-#include "report/html.h"
+#include "report/charts.h"
 
 namespace lockstep::train::report {
 namespace {
@@ -134,10 +132,11 @@ std::string draw(const LaneChart& chart) {
 
   const int first_lane = y + line_height;
   std::string lanes;
-  for (size_t i = 0; i < std::min(chart.ranks.size(), most_ranks_in_lanes); ++i) {
-    lanes += fmt::format(R"(<text x="3" y="{}">rank {}</text>)", y + 15, chart.ranks[i].rank);
+  for (size_t drawn = 0; const auto& [rank, lanes_of_rank] : chart.ranks) {
+    if (++drawn > most_ranks_in_lanes) break;
+    lanes += fmt::format(R"(<text x="3" y="{}">rank {}</text>)", y + 15, rank);
     y += line_height;
-    for (const Lane& lane : chart.ranks[i].lanes) {
+    for (const Lane& lane : lanes_of_rank) {
       lanes += painted(lane, axis, y) + for_each_width(labels_of(lane, axis, y, wide_lane),
                                                        labels_of(lane, axis, y, narrow_lane));
       y += line_height + 2;

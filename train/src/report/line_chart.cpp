@@ -1,11 +1,9 @@
-#include "report/line_chart.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "report/axis.h"
-#include "report/html.h"
+#include "report/charts.h"
 
 namespace lockstep::train::report {
 namespace {

@@ -1,6 +1,6 @@
-#include "report/metrics.h"
-
 #include <algorithm>
+
+#include "report/sections.h"
 
 namespace lockstep::train::report {
 namespace {

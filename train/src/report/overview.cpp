@@ -1,7 +1,5 @@
 #include <cmath>
 
-#include "report/html.h"
-#include "report/metrics.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -72,13 +70,11 @@ std::string subtitle(const Run& run) {
 }
 
 std::string collapsed_settings(std::string_view title, const Settings& settings) {
+  if (settings.empty()) return "";
   std::vector<Cells> rows;
-  for (const auto& [key, value] : settings) {
-    if (rows.size() < most_settings) rows.push_back({isolated(Text(key)), isolated(value, 200)});
-  }
-  if (rows.empty()) return "";
-  return collapsed(title, table("settings", {"Name", "Value"}, rows) +
-                              note_on_first(rows.size(), settings.size(), "setting"));
+  for (const auto& [key, value] : settings)
+    rows.push_back({isolated(Text(key)), isolated(value, 200)});
+  return collapsed(title, table("settings", {"Name", "Value"}, rows, most_settings, "setting"));
 }
 
 }  // namespace

@@ -10,4 +10,9 @@ namespace lockstep::train::report {
 /// several. Throws an InputError if a folder holds no run, or a damaged one.
 std::string html_for(const std::vector<std::filesystem::path>& run_folders);
 
+/// Writes the page, whole or not at all, and returns its path. With no `output`, that is
+/// report.html in the run's folder, or for a comparison in the working folder.
+std::filesystem::path write_report(const std::vector<std::filesystem::path>& run_folders,
+                                   std::filesystem::path output);
+
 }  // namespace lockstep::train::report

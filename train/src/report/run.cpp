@@ -8,8 +8,8 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
-#include "lockstep/internal/files.h"
 
+#include "logging/run_folder.h"
 #include "report/json_values.h"
 
 namespace lockstep::train::report {
@@ -179,9 +179,8 @@ void add_metrics_line(Run& run, const Json& json) {
   if (kind == Text("step")) run.steps.push_back(record_in(json, run.metrics));
   if (kind != Text("epoch")) return;
   run.epochs.push_back(record_in(json, run.metrics));
-  if (const Json& time = member(json, "time"); !time.empty()) {
-    run.time = {run.epochs.back().epoch, list_of(time, time_parts_in)};
-  }
+  const Json& time = member(json, "time");
+  if (!time.empty()) run.epochs.back().seconds_by_rank = list_of(time, time_parts_in);
 }
 
 void read_json(Run& run, const fs::path& path, void (*add)(Run&, const Json&)) {
@@ -223,11 +222,10 @@ bool has_changed_link(const Run& run) {
 }
 
 Record latest_record(const Run& run) {
-  Record latest = run.epochs.empty() ? Record() : run.epochs.back();
-  if (run.steps.empty() || run.steps.back().step <= latest.step) return latest;
-  const Scores validation = latest.validation;
-  latest = run.steps.back();
-  latest.validation = validation;
+  const Record epoch = run.epochs.empty() ? Record() : run.epochs.back();
+  Record latest =
+      run.steps.empty() || run.steps.back().step <= epoch.step ? epoch : run.steps.back();
+  latest.validation = epoch.validation;
   return latest;
 }
 
@@ -268,8 +266,8 @@ Text Run::setting(const std::string& key) const {
 }
 
 bool holds_run(const fs::path& folder) {
-  return is_there(folder / "summary.json") || is_there(folder / "details.json") ||
-         is_there(folder / "metrics.jsonl");
+  return is_there(folder / summary_name) || is_there(folder / details_name) ||
+         is_there(folder / metrics_name);
 }
 
 Run read_run(const fs::path& folder) {
@@ -279,13 +277,13 @@ Run read_run(const fs::path& folder) {
       has_own_name ? (folder / "").parent_path() : fs::canonical(folder).filename();
   Run run{.name = Text(name)};
 
-  read_json(run, folder / "details.json", add_task);
-  read_json(run, folder / "summary.json", add_summary);
+  read_json(run, folder / details_name, add_task);
+  read_json(run, folder / summary_name, add_summary);
   const Settings config_of_summary = run.config;
-  read_json(run, folder / "details.json", add_details);
+  read_json(run, folder / details_name, add_details);
   if (!run.is_evaluation()) {  // Or else they are those of an earlier run in the same folder.
-    read_metrics(run, folder / "metrics.jsonl");
-    read_json(run, folder / "trace.json", add_trace);
+    read_metrics(run, folder / metrics_name);
+    read_json(run, folder / trace_name, add_trace);
   }
   if (has_changed_link(run)) run.simulated_link = Text("simulated link in a part of the run");
   if (!run.is_finished() || run.config != config_of_summary || has_gone_past_summary(run)) {

@@ -38,6 +38,8 @@ struct Scores {
   std::map<std::string, double> metrics{};  ///< By their keys in the files.
 };
 
+inline constexpr std::array time_parts = {"data", "compute", "communication", "waiting", "other"};
+
 /// A line of the metrics, or the figures at the run's end.
 struct Record {
   int64_t epoch = 0;
@@ -47,13 +49,7 @@ struct Record {
   double lr = unknown;
   Scores validation{};
   bool is_simulated = false;
-};
-
-inline constexpr std::array time_parts = {"data", "compute", "communication", "waiting", "other"};
-
-struct TimeSplit {
-  int64_t epoch = 0;
-  std::vector<std::array<double, time_parts.size()>> seconds_by_rank{};
+  std::vector<std::array<double, time_parts.size()>> seconds_by_rank{};  ///< With --explain.
 };
 
 /// How one epoch's samples were split among the virtual ranks.
@@ -114,7 +110,6 @@ struct Run {
 
   std::vector<Record> steps{};
   std::vector<Record> epochs{};
-  TimeSplit time{};  ///< Of the last epoch that has one.
   std::optional<Sharding> sharding{};
   std::vector<Bucket> buckets{};
   std::vector<Text> classes{};

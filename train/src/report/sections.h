@@ -1,7 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 
+#include "report/html.h"
 #include "report/run.h"
 
 /// The sections of a page, as markup. One that has nothing to show is empty.
@@ -30,5 +32,21 @@ std::string run_badge(size_t index);
 std::string run_title(const Runs& runs, size_t index);
 /// The command, the hash that it gives, and when it would not.
 std::string command_and_hash(const Run& run);
+
+/// The metrics that get a figure, a chart and a row of their own, each once.
+Metrics main_metrics(std::span<const Run> runs);
+
+/// "Top-1 accuracy", "Validation mae"
+std::string title_of(const Metric& metric);
+/// A dash if it is unknown.
+std::string value_of(const Metric& metric, const Scores& scores);
+/// "Images per second"
+std::string throughput_title(std::span<const Run> runs);
+
+// A classifier's top-5 accuracy is shown as an aside to its top-1.
+
+bool is_top1(const Metric& metric);
+/// Null if there is none, or if there are so few classes that it is always 100%.
+const Metric* useful_top5(const Run& run);
 
 }  // namespace lockstep::train::report

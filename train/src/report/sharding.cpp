@@ -3,7 +3,6 @@
 
 #include <fmt/ranges.h>
 
-#include "report/html.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {

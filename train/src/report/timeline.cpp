@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/html.h"
-#include "report/lanes.h"
+#include "report/charts.h"
 #include "report/sections.h"
 
 namespace lockstep::train::report {
@@ -28,17 +27,14 @@ bool is_collective(const TraceEvent& event) {
   return event.category == "collective";
 }
 
-double start_of(const Events& events) {
-  return std::ranges::min_element(events, {}, &TraceEvent::begin)->begin;
-}
-
 /// The first step allocates memory and plans kernels, so it counts only if there is no other. Of
 /// the rest, this is the one of median length.
 TracedStep typical_step(const Run& run) {
   std::vector<std::pair<double, int64_t>> lengths;
   for (const auto& [number, events] : run.trace) {
+    const double begin = std::ranges::min_element(events, {}, &TraceEvent::begin)->begin;
     const double end = std::ranges::max_element(events, {}, &TraceEvent::end)->end;
-    lengths.emplace_back(end - start_of(events), number);
+    lengths.emplace_back(end - begin, number);
   }
   if (lengths.empty()) return {};
   if (lengths.size() > 1) lengths.erase(lengths.begin());
@@ -113,8 +109,8 @@ LaneChart chart_of(const Run& run, const TracedStep& step, std::string id, doubl
         work.blocks.push_back({event.begin, event.end, kind->colour, {Text(kind->name)}});
       }
     }
-    chart.ranks.push_back({rank, {work}});
-    if (!collectives.blocks.empty()) chart.ranks.back().lanes.push_back(collectives);
+    chart.ranks[rank] = {work};
+    if (!collectives.blocks.empty()) chart.ranks[rank].push_back(collectives);
   }
   return chart;
 }
@@ -142,16 +138,15 @@ std::string findings_on(const Run& run, const TracedStep& step) {
 std::string list_of_collectives(const TracedStep& step) {
   const auto& [rank, events] = *step.by_rank.begin();
   std::vector<Cells> rows;
-  size_t count = 0;
   for (const TraceEvent& event : events) {
-    if (!is_collective(event) || ++count > most_listed_collectives) continue;
+    if (!is_collective(event)) continue;
     rows.push_back({isolated(event.name, 100), as_size(event.bytes), as_duration(event.begin),
                     as_duration(event.end - event.begin)});
   }
   if (rows.empty()) return "";
   return collapsed(fmt::format("The collectives of rank {} in this step", rank),
-                   table("numbers", {"Call", "Size", "Begins", "Takes"}, rows) +
-                       note_on_first(rows.size(), count, "collective"));
+                   table("numbers", {"Call", "Size", "Begins", "Takes"}, rows,
+                         most_listed_collectives, "collective"));
 }
 
 std::string how_to_trace(const Run& run) {

@@ -1,16 +1,46 @@
-#include "explain/plan_text.h"
+#include "explain/explanations.h"
 
 #include <algorithm>
+#include <numeric>
+#include <sstream>
+#include <utility>
 
 #include <fmt/ranges.h>
 
-#include "explain/section.h"
 #include "text/format.h"
 
 namespace lockstep::train {
 namespace {
 
 constexpr int most_listed = 16;
+
+/// A piece of what --explain prints: a heading, with indented lines below it.
+class Section {
+ public:
+  explicit Section(std::string heading) : text_(std::move(heading)) {}
+
+  /// It is never broken.
+  void line(const std::string& words) { text_ += "\n  " + words; }
+  void row(const std::string& cells) { line("  " + cells); }
+
+  void paragraph(const std::string& sentences, size_t indent = 2) {
+    constexpr size_t width = 96;
+    std::istringstream words(sentences);
+    std::string filled;
+    for (std::string word; words >> word; filled += word) {
+      if (!filled.empty() && indent + filled.size() + 1 + word.size() > width) {
+        text_ += "\n" + std::string(indent, ' ') + std::exchange(filled, {});
+      }
+      if (!filled.empty()) filled += ' ';
+    }
+    text_ += "\n" + std::string(indent, ' ') + filled;
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
 
 std::string padding_in_words(const Sharding& sharding, const std::string& rank) {
   if (sharding.left_out() > 0) {
@@ -42,6 +72,48 @@ std::string sync_in_words(const Options& options) {
           : "bucketed, they leave after backward");
 }
 
+/// What the rank itself was doing when a collective began.
+std::string moment_in_step(const dist::Span& collective, const std::vector<dist::Span>& spans) {
+  const auto computes = [](const dist::Span& span) {
+    return span.activity == dist::Activity::forward || span.activity == dist::Activity::backward;
+  };
+  const auto next = std::ranges::find_if(
+      spans, [&](const dist::Span& span) { return computes(span) && span.end > collective.begin; });
+  return next == spans.end() ? "after backward" : "in " + to_string(next->activity);
+}
+
+/// One whose own work takes a twentieth of the time longer than that of the middle rank.
+std::string straggler_in_words(const std::vector<TimeSplit>& by_rank) {
+  constexpr double fewest_seconds = 0.2;
+  if (by_rank.front().total() < fewest_seconds)
+    return "That is too short to tell a straggler from noise.";
+  std::vector<size_t> ranks(by_rank.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::ranges::sort(ranks, {}, [&](size_t rank) { return by_rank[rank].busy(); });
+  const size_t middle = ranks[(ranks.size() - 1) / 2];
+  const TimeSplit& usual = by_rank[middle];
+  const TimeSplit& slowest = by_rank[ranks.back()];
+  const double lag = slowest.busy() - usual.busy();
+  if (lag < slowest.total() / 20) {
+    return "No straggler: no rank is behind by 5% of the time. Waiting that is spread evenly comes "
+           "from ranks being late in turns.";
+  }
+  const bool is_loading = slowest.data - usual.data > slowest.compute - usual.compute;
+  return fmt::format(
+      "The straggler is rank {}: its own work took {:.3f} s longer than rank {}'s, mostly in {}.",
+      ranks.back(), lag, middle, is_loading ? "loading data" : "computing");
+}
+
+std::string as_sum(const WallTime& time) {
+  const double step_ms = time.stepping * 1e3 / static_cast<double>(time.steps);
+  return fmt::format("Wall time {:.3f} s = {}{:.3f} in {}{} + {:.3f} validating + {:.3f} saving",
+                     time.starting + time.stepping + time.validating + time.saving,
+                     time.starting > 0 ? fmt::format("{:.3f} starting + ", time.starting) : "",
+                     time.stepping, counted(time.steps, "step"),
+                     time.steps > 0 ? fmt::format(" of {:.2f} ms", step_ms) : "", time.validating,
+                     time.saving);
+}
+
 }  // namespace
 
 std::string explain_samples(const Sharding& sharding, const std::vector<std::string>& parts) {
@@ -49,14 +121,14 @@ std::string explain_samples(const Sharding& sharding, const std::vector<std::str
   constexpr int64_t samples_shown = 8;
   const std::string rank = sharding.ranks() > world_size ? "virtual rank" : "rank";
   Section section("Who reads what");
-  const std::string dealing =
+  const std::string assignment =
       sharding.ranks() == 1
           ? "for the one rank"
           : fmt::format("in the same way on every rank, and deals them to the {} like cards",
                         counted(sharding.ranks(), rank));
   section.paragraph(fmt::format(
       "Each epoch shuffles the {} anew, {}. In epoch {}:", counted(sharding.samples(), "sample"),
-      dealing, sharding.epoch() + 1));
+      assignment, sharding.epoch() + 1));
   for (int shard = 0; shard < std::min(sharding.ranks(), most_listed); ++shard) {
     section.row(fmt::format("{} {} reads {}: {}{}", rank, shard,
                             counted(sharding.samples_per_rank(), "sample"),
@@ -116,6 +188,45 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
       world_size == 1
           ? "One rank has nobody to send them to. Start two with: lockstep launch -n 2 -- ..."
           : fmt::format("In all, {} are averaged in each step.", as_exact_size(bytes)));
+  return section.text();
+}
+
+std::string explain_collectives(const std::vector<dist::Span>& spans, int64_t print_freq) {
+  Section section(fmt::format("The collectives of step {}, on rank 0", spans.front().step));
+  section.row(
+      fmt::format("{:>3}  {:>9}  {:>9}  {:<14}  {}", "", "at ms", "for ms", "begins", "call"));
+  for (int number = 0; const dist::Span& span : spans) {
+    if (span.activity != dist::Activity::collective) continue;
+    section.row(fmt::format("{:>3}  {:>9.2f}  {:>9.2f}  {:<14}  {}", ++number,
+                            (span.begin - spans.front().begin) * 1e3, (span.end - span.begin) * 1e3,
+                            moment_in_step(span, spans), span.name));
+  }
+  section.paragraph(fmt::format(
+      "Small ones run between steps too: every {} to log the loss, and a few times a second to ask "
+      "whether any rank got a signal.",
+      print_freq == 1 ? "step" : counted(print_freq, "step")));
+  return section.text();
+}
+
+std::string explain_epoch(int64_t epoch, const std::vector<TimeSplit>& by_rank,
+                          const WallTime& time, const std::string& link) {
+  Section section(fmt::format("Where the time of epoch {} went, in seconds{}", epoch,
+                              link.empty() ? "" : ", on a " + link));
+  section.row(fmt::format("{:>4}  {:>8}  {:>8}  {:>13}  {:>8}  {:>8}  {:>8}", "rank", "data",
+                          "compute", "communication", "waiting", "other", "total"));
+  for (int rank = 0; const TimeSplit& split : by_rank) {
+    section.row(fmt::format("{:>4}  {:>8.3f}  {:>8.3f}  {:>13.3f}  {:>8.3f}  {:>8.3f}  {:>8.3f}",
+                            rank++, split.data, split.compute, split.communication, split.waiting,
+                            split.other, split.total()));
+  }
+  if (by_rank.size() > 1) section.paragraph(straggler_in_words(by_rank));
+  section.line(as_sum(time));
+  return section.text();
+}
+
+std::string explain_run(const WallTime& time) {
+  Section section("Where the time of the run went");
+  section.line(as_sum(time));
   return section.text();
 }
 

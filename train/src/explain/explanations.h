@@ -3,12 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/dist/trace.h"
+#include "lockstep/dist/ddp.h"
 
+#include "explain/sharding.h"
 #include "explain/time_splitter.h"
 
-/// What --explain says about the times that it measured.
+/// What --explain prints: the plan before the first step, and then the times that it measured.
 namespace lockstep::train {
+
+/// `parts` lists for each rank the virtual ranks that it runs.
+std::string explain_samples(const Sharding& sharding, const std::vector<std::string>& parts);
+std::string explain_validation(int64_t samples, int64_t batch_size, int world_size);
+std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const Options& options,
+                            int world_size);
 
 /// Seconds on rank 0, which leave no moment out.
 struct WallTime {
