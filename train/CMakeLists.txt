@@ -1,6 +1,6 @@
 set(checkpoint callbacks format provenance resume weights)
 set(explain explanations profiler sharding time_splitter)
-set(launch blame job launch output per_gpu posix process relay signals)
+set(launch blame job launch output per_gpu process relay signals)
 set(logging console console_log metrics_file reproduction results run_folder tensorboard)
 set(loop agreement device interrupt_poll loss_meter optimizers run_context setup step trainer validator)
 set(options checks command_line config_file flag general_flags parser)

@@ -26,13 +26,6 @@ Tensor own_part(const Tensor& all, const dist::ProcessGroup& group) {
   return all.slice(0, group.rank() * count, (group.rank() + 1) * count);
 }
 
-void print_collectives(dist::Tracer& group) {
-  for (const dist::Span& span : group.take_spans()) {
-    if (span.activity != dist::Activity::collective) continue;
-    lesson::print_once(group, "  sent    {}\n", span.name);
-  }
-}
-
 enum class Statistics { per_rank, shared };
 
 /// A forward and a backward pass through a model that is one batch norm.
@@ -55,7 +48,10 @@ void step(dist::ProcessGroup& real_group, Statistics statistics) {
   group.all_reduce(loss.value(), dist::ReduceOp::average).wait();
   lesson::print_once(group, "  loss {:.3f}, gradient of the weight {:.3f}\n", loss.item(),
                      model.weight().grad().item());
-  print_collectives(group);
+  for (const dist::Span& span : group.take_spans()) {
+    if (span.activity != dist::Activity::collective) continue;
+    lesson::print_once(group, "  sent    {}\n", span.name);
+  }
 }
 
 }  // namespace

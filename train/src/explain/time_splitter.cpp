@@ -24,15 +24,12 @@ void TimeSplitter::add(const std::vector<dist::Span>& spans) {
 }
 
 std::vector<TimeSplit> TimeSplitter::finish(dist::ProcessGroup& group, double seconds) {
-  const auto sum = [](const std::vector<float>& terms) {
-    return std::accumulate(terms.begin(), terms.end(), 0.0);
-  };
   TimeSplit own = std::exchange(own_, {});
   const std::vector<float> waits = std::exchange(waits_, {});
   const Tensor shortest = Tensor::from(waits);
   group.all_reduce(shortest, dist::ReduceOp::min).wait();
-  own.communication = sum(shortest.to_vector());
-  own.waiting = sum(waits) - own.communication;
+  for (const float wait : shortest.to_vector()) own.communication += wait;
+  own.waiting = std::accumulate(waits.begin(), waits.end(), 0.0) - own.communication;
   own.other = std::max(seconds - own.total(), 0.0);
   return dist::internal::gather_records(group, std::vector{own});
 }

@@ -1,5 +1,6 @@
 #include "launch/process.h"
 
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -52,6 +53,23 @@ void execute(const std::string& program, std::vector<std::string> command,
 }
 
 }  // namespace
+
+int checked(int result, std::string_view action) {
+  if (result < 0) internal::fail("cannot {}: {}", action, internal::last_system_error());
+  return result;
+}
+
+Channel open_pipe() {
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), "open a pipe");
+  return {.reader = FileDescriptor(ends[0]), .writer = FileDescriptor(ends[1])};
+}
+
+void occupy_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) checked(open("/dev/null", O_RDWR), "open /dev/null");
+  }
+}
 
 std::string own_program() {
   return std::filesystem::read_symlink("/proc/self/exe");

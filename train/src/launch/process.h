@@ -3,15 +3,31 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <sys/types.h>
 
-#include "launch/posix.h"
+#include "lockstep/internal/files.h"
 
 namespace lockstep::train {
 
+using internal::FileDescriptor;
 using Variables = std::map<std::string, std::string>;
+
+/// Returns the result of a system call, or throws "cannot ACTION: REASON" if it is negative.
+int checked(int result, std::string_view action);
+
+/// Both ends close on exec.
+struct Channel {
+  FileDescriptor reader;
+  FileDescriptor writer;
+};
+
+Channel open_pipe();
+
+/// Opens /dev/null in place of a closed standard stream, so that no pipe gets its number.
+void occupy_standard_descriptors();
 
 /// The file that this process runs.
 std::string own_program();

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <string_view>
 #include <utility>
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 namespace lockstep::train {
@@ -20,6 +22,20 @@ constexpr size_t max_line = 65536;
 bool is_full(const std::string& line, char next) {
   const bool inside_character = (static_cast<unsigned char>(next) & 0xc0U) == 0x80U;
   return line.size() >= max_line + (inside_character ? 3 : 0);
+}
+
+/// A pseudo-terminal that passes bytes on unchanged, or a pipe if the system has none to give.
+Channel open_terminal() {
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  FileDescriptor reader(posix_openpt(flags));
+  if (!reader.is_open() || unlockpt(reader.get()) != 0) return open_pipe();
+  const char* name = ptsname(reader.get());
+  FileDescriptor writer(name != nullptr ? open(name, flags) : -1);
+  termios settings{};
+  if (tcgetattr(writer.get(), &settings) != 0) return open_pipe();
+  cfmakeraw(&settings);
+  checked(tcsetattr(writer.get(), TCSANOW, &settings), "set up a terminal");
+  return {.reader = std::move(reader), .writer = std::move(writer)};
 }
 
 }  // namespace

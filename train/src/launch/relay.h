@@ -3,7 +3,7 @@
 #include <string>
 
 #include "launch/output.h"
-#include "launch/posix.h"
+#include "launch/process.h"
 
 namespace lockstep::train {
 

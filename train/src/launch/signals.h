@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "launch/posix.h"
+#include "launch/process.h"
 
 namespace lockstep::train {
 

@@ -20,11 +20,6 @@ Text class_name(const Run& run, int64_t index) {
                                          : Text(fmt::format("class {}", index));
 }
 
-int64_t class_count(const Run& run) {
-  const int64_t last_label = std::ranges::max(run.confusion, {}, &ConfusionCell::label).label;
-  return std::max<int64_t>(std::ssize(run.classes), last_label + 1);
-}
-
 /// Mistakes before right answers, and the most frequent first.
 std::vector<ConfusionCell> worst_first(std::vector<ConfusionCell> cells) {
   std::ranges::sort(cells, {}, [](const ConfusionCell& cell) {
@@ -104,7 +99,8 @@ std::string frequent_mistakes(const Run& run, const std::vector<ConfusionCell>& 
 
 std::string confusion(const Run& run) {
   if (run.confusion.empty()) return "";
-  const int64_t count = class_count(run);
+  const int64_t last_label = std::ranges::max(run.confusion, {}, &ConfusionCell::label).label;
+  const int64_t count = std::max<int64_t>(std::ssize(run.classes), last_label + 1);
   const std::vector<ConfusionCell> worst = worst_first(run.confusion);
   const std::set<int64_t> shown = classes_to_show(worst, count);
   const std::string excerpt =

@@ -85,10 +85,6 @@ tbody th{font-weight:400}
 }
 )";
 
-std::string paragraph_of_class(std::string_view css_class, std::string_view content) {
-  return content.empty() ? "" : fmt::format("<p class=\"{}\">{}</p>\n", css_class, content);
-}
-
 }  // namespace
 
 std::string page(std::string_view title, std::string_view body) {
@@ -119,11 +115,11 @@ std::string paragraph(std::string_view content) {
 }
 
 std::string note(std::string_view content) {
-  return paragraph_of_class("note", content);
+  return content.empty() ? "" : fmt::format("<p class=\"note\">{}</p>\n", content);
 }
 
 std::string warning(std::string_view content) {
-  return paragraph_of_class("warning", content);
+  return content.empty() ? "" : fmt::format("<p class=\"warning\">{}</p>\n", content);
 }
 
 std::string collapsed(std::string_view summary, std::string_view content) {

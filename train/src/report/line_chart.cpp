@@ -42,12 +42,7 @@ std::vector<Point> thinned(const std::vector<Point>& points, size_t group) {
   return means;
 }
 
-bool needs_logarithms(Scale scale, const Extent& ys) {
-  return scale == Scale::loss && ys.low > 1e-40 && ys.high > 20 * ys.low;
-}
-
-Axis y_axis(Scale scale, Extent ys) {
-  if (needs_logarithms(scale, ys)) return Axis::logarithmic(ys.low, ys.high).widened();
+Axis linear_axis(Scale scale, Extent ys) {
   // With 99 in it, an axis does not make room above a lone 100%.
   ys.add(scale == Scale::percent ? std::min(ys.low, 99.0) : 0);
   return Axis(ys.low, ys.high).widened();
@@ -133,10 +128,12 @@ std::string draw(const LineChart& chart) {
   if (xs.low < xs.high / 4 && xs.high > 10) xs.add(0);
 
   const Axis x(xs.low, xs.high, 1);
-  const Axis y = y_axis(chart.scale, ys);
+  const bool is_logarithmic = chart.scale == Scale::loss && ys.low > 1e-40 && ys.high > 20 * ys.low;
+  const Axis y =
+      is_logarithmic ? Axis::logarithmic(ys.low, ys.high).widened() : linear_axis(chart.scale, ys);
   std::string plot = grid_of(chart, x, y);
   for (const Series& series : shown) plot += curve_of(series, x, y);
-  std::string how_to_read = needs_logarithms(chart.scale, ys) ? "The scale is logarithmic. " : "";
+  std::string how_to_read = is_logarithmic ? "The scale is logarithmic. " : "";
   if (largest_group > 1) {
     how_to_read += fmt::format("A point is the mean of up to {} in a row.",
                                counted(static_cast<int64_t>(largest_group), "value"));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <string_view>
+#include <sstream>
 
 #include <unistd.h>
 
@@ -199,17 +199,16 @@ void read_json(Run& run, const fs::path& path, void (*add)(Run&, const Json&)) {
 
 void read_metrics(Run& run, const fs::path& path) {
   if (!is_there(path)) return;
-  const std::string text = internal::read_whole_file(path);
-  std::string_view rest = text;
-  for (int64_t number = 1; !rest.empty(); ++number) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+  std::istringstream lines(internal::read_whole_file(path));
+  std::string line;
+  for (int64_t number = 1; std::getline(lines, line); ++number) {
+    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
     try {
       add_metrics_line(run, parsed(line));
     } catch (const Damage& damage) {
       // The run may be writing its last line, or a crash has cut it short.
-      if (!rest.empty()) reject("{} is damaged in line {}: {}", shown(path), number, damage.what());
+      if (lines.peek() == EOF) return;
+      reject("{} is damaged in line {}: {}", shown(path), number, damage.what());
     }
   }
 }
@@ -258,11 +257,6 @@ bool has_gone_past_summary(const Run& run) {
 std::optional<double> Scores::of(const Metric& metric) const {
   const auto found = metrics.find(metric.key());
   return found == metrics.end() ? std::nullopt : std::optional(found->second);
-}
-
-Text Run::setting(const std::string& key) const {
-  const auto found = config.find(key);
-  return found == config.end() ? Text() : found->second;
 }
 
 bool holds_run(const fs::path& folder) {

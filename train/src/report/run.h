@@ -88,7 +88,7 @@ using Settings = std::map<std::string, Text>;
 
 struct Run {
   /// Empty if it was not given.
-  Text setting(const std::string& key) const;
+  Text setting(const char* key) const { return config.contains(key) ? config.at(key) : Text(); }
   bool is_evaluation() const { return setting("evaluate") == Text("true"); }
   bool is_finished() const { return !weights_sha256.empty(); }
 
