@@ -173,6 +173,10 @@ bool internal::is_pending(const Variable& leaf) {
          Pass::current->will_run(VariableAccess::state(leaf).node.get());
 }
 
+bool internal::is_in_a_graph(const Variable& leaf) {
+  return VariableAccess::state(leaf).node.use_count() > 1;
+}
+
 void after_backward(std::function<void()> callback) {
   require(Pass::current != nullptr, "after_backward: no backward pass is running on this thread");
   Pass::current->add_callback(std::move(callback));

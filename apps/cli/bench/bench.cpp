@@ -17,7 +17,7 @@
 #include "bench/ranks.h"
 #include "bench/table.h"
 #include "checkpoint/provenance.h"
-#include "launch/posix.h"
+#include "launch/process.h"
 
 namespace lockstep::cli::bench {
 namespace {
