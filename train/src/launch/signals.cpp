@@ -38,7 +38,7 @@ void queue_signal(int signal) {
 bool started_under_nohup = false;
 
 void note_nohup() {
-  struct sigaction action {};
+  struct sigaction action{};
   started_under_nohup = sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 

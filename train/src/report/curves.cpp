@@ -8,7 +8,7 @@ namespace {
 
 using Points = std::vector<Point>;
 
-Points points_of(const std::vector<Record>& records, int64_t Record::*x, const auto& y) {
+Points points_of(const std::vector<Record>& records, int64_t Record::* x, const auto& y) {
   Points points;
   for (const Record& record : records) {
     points.push_back({static_cast<double>(record.*x), std::invoke(y, record)});
@@ -17,11 +17,11 @@ Points points_of(const std::vector<Record>& records, int64_t Record::*x, const a
 }
 
 /// A short run has no logged step, and its epochs stand in.
-Points by_step(const Run& run, double Record::*figure) {
+Points by_step(const Run& run, double Record::* figure) {
   return points_of(run.steps.empty() ? run.epochs : run.steps, &Record::step, figure);
 }
 
-Points validation_loss(const Run& run, int64_t Record::*x) {
+Points validation_loss(const Run& run, int64_t Record::* x) {
   return points_of(run.epochs, x, [](const Record& record) { return record.validation.loss; });
 }
 
