@@ -15,10 +15,11 @@ constexpr std::array<Colour, time_parts.size()> colour_of_part = {
 }  // namespace
 
 std::string time_split(const Run& run) {
-  const auto timed = std::find_if(run.epochs.rbegin(), run.epochs.rend(), [](const Record& epoch) {
-    return !epoch.seconds_by_rank.empty();
-  });
-  if (timed == run.epochs.rend()) return "";
+  const Record* timed = nullptr;  // The last epoch that has times.
+  for (const Record& epoch : run.epochs) {
+    if (!epoch.seconds_by_rank.empty()) timed = &epoch;
+  }
+  if (timed == nullptr) return "";
   LaneChart chart{.id = "time-split",
                   .title = fmt::format("Training in epoch {}", grouped(timed->epoch)),
                   .simulated_link = run.simulated_link};
