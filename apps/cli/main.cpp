@@ -19,7 +19,7 @@
 #include "launch/launch.h"
 #include "launch/outcome.h"
 #include "predict/predict.h"
-#include "report/write.h"
+#include "report/report.h"
 
 namespace lockstep::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "launch/output.h"
-#include "launch/posix.h"
+#include "launch/process.h"
 
 namespace lockstep::train {
 
@@ -38,7 +38,6 @@ class Relay {
  private:
   void take(char byte);
   void end_line();
-  void return_carriage();
 
   std::string label_;
   int target_;
