@@ -1,5 +1,3 @@
-#include "checkpoint/callbacks.h"
-
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -8,6 +6,7 @@
 
 #include "logging/run_folder.h"
 #include "loop/agreement.h"
+#include "loop/own_callbacks.h"
 #include "loop/validator.h"
 #include "options/flag.h"
 

@@ -1,10 +1,9 @@
-#include "logging/console_log.h"
-
 #include <cmath>
 
 #include <fmt/format.h>
 
 #include "loop/device.h"
+#include "loop/own_callbacks.h"
 #include "loop/validator.h"
 #include "text/format.h"
 

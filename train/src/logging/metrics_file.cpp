@@ -1,10 +1,7 @@
-#include "logging/metrics_file.h"
-
-#include <sstream>
-
 #include "logging/json.h"
 #include "logging/run_folder.h"
 #include "loop/device.h"
+#include "loop/own_callbacks.h"
 
 namespace lockstep::train {
 namespace {
@@ -59,19 +56,6 @@ class MetricsFile final : public Callback {
 
 std::shared_ptr<Callback> metrics_file(const std::vector<TimeSplit>& time_by_rank) {
   return std::make_shared<MetricsFile>(time_by_rank);
-}
-
-std::string metrics_up_to(const Progress& progress, const std::string& metrics) {
-  std::string kept;
-  std::istringstream lines(metrics);
-  for (std::string line; std::getline(lines, line);) {
-    Json record = Json::parse(line, nullptr, false);
-    if (!record.is_object()) continue;  // A crash cut it short.
-    const bool is_past = record["kind"] == "epoch" ? record["epoch"] <= progress.epochs_done
-                                                   : record["step"] <= progress.step;
-    if (is_past) kept += line + "\n";
-  }
-  return kept;
 }
 
 }  // namespace lockstep::train

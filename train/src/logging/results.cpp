@@ -1,5 +1,3 @@
-#include "logging/results.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -15,6 +13,7 @@
 #include "logging/reproduction.h"
 #include "logging/run_folder.h"
 #include "loop/device.h"
+#include "loop/own_callbacks.h"
 #include "report/report.h"
 
 namespace lockstep::train {

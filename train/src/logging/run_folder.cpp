@@ -3,6 +3,7 @@
 #include <array>
 #include <cerrno>
 #include <ctime>
+#include <sstream>
 #include <utility>
 
 #include <fcntl.h>
@@ -13,7 +14,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 
-#include "logging/metrics_file.h"
+#include "logging/json.h"
 
 namespace lockstep::train {
 
@@ -48,6 +49,20 @@ fs::path choose_folder(const std::string& task_name, const Options& options) {
   fs::path path = name;
   for (int copy = 2; !create_folder(path); ++copy) path = fmt::format("{}-{}", name, copy);
   return path;
+}
+
+/// The lines that a run which goes on from `progress` will not write again.
+std::string metrics_up_to(const Progress& progress, const std::string& metrics) {
+  std::string kept;
+  std::istringstream lines(metrics);
+  for (std::string line; std::getline(lines, line);) {
+    Json record = Json::parse(line, nullptr, false);
+    if (!record.is_object()) continue;  // A crash cut it short.
+    const bool is_past = record["kind"] == "epoch" ? record["epoch"] <= progress.epochs_done
+                                                   : record["step"] <= progress.step;
+    if (is_past) kept += line + "\n";
+  }
+  return kept;
 }
 
 /// The contents of the files that a resumed run goes on with.

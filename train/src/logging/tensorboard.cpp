@@ -1,5 +1,3 @@
-#include "logging/tensorboard.h"
-
 #include <array>
 #include <bit>
 #include <chrono>
@@ -8,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "logging/run_folder.h"
+#include "loop/own_callbacks.h"
 #include "loop/validator.h"
 
 // An event file is a series of TFRecords, each of which holds an Event in protobuf's encoding.

@@ -8,15 +8,11 @@
 #include "lockstep/internal/digest.h"
 #include "lockstep/tensor/ops.h"
 
-#include "checkpoint/callbacks.h"
 #include "explain/profiler.h"
-#include "logging/console_log.h"
 #include "logging/json.h"
-#include "logging/metrics_file.h"
-#include "logging/results.h"
-#include "logging/tensorboard.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
+#include "loop/own_callbacks.h"
 
 namespace lockstep::train {
 namespace {

@@ -1,14 +1,16 @@
 #include <algorithm>
 #include <map>
 
+#include <toml++/toml.h>
+
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/version.h"
 #include "lockstep/train/trainer.h"
 
 #include "options/checks.h"
-#include "options/config_file.h"
 #include "options/general_flags.h"
 #include "options/parser.h"
+#include "text/text_file.h"
 
 namespace lockstep::train {
 
@@ -36,10 +38,29 @@ void expand(const UsedShorthands& used, GivenFlags& given) {
   }
 }
 
-GivenFlags read_flags(const std::string& path, const std::vector<Flag>& flags) {
+/// As it would be typed on the command line.
+std::string text_of(const toml::node& node, const std::string& key, const std::string& place) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* integer = node.as_integer()) return fmt::to_string(integer->get());
+  if (const auto* real = node.as_floating_point()) return fmt::to_string(real->get());
+  if (const auto* truth = node.as_boolean()) return fmt::to_string(truth->get());
+  if (node.is_table()) reject("{}: write the settings without sections such as [{}]", place, key);
+  reject("{}: {} must be a string, a number, true or false", place, key);
+}
+
+GivenFlags read_config_file(const std::string& path, const std::vector<Flag>& flags) {
+  toml::table table;
+  try {
+    table = toml::parse(read_text_file(path));
+  } catch (const toml::parse_error& error) {
+    reject("{}, line {}: not valid TOML: {}", path, error.source().begin.line, error.description());
+  }
   GivenFlags given;
   UsedShorthands used;
-  for (const auto& [key, text, place] : read_config_file(path)) {
+  for (const auto& [toml_key, node] : table) {
+    const std::string key(toml_key.str());
+    const std::string place = fmt::format("{}, line {}", path, node.source().begin.line);
+    const std::string text = text_of(node, key, place);
     const std::string name = with_dashes(key);
     const std::string source = fmt::format("{}: {}", place, key);
     const auto* shorthand = std::ranges::find(shorthands, name, &Shorthand::name);
@@ -127,7 +148,7 @@ std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<
     reject("the data is named twice: as \"{}\", and by --data", data);
   expand(used, given);
   expand_home(config);
-  if (parser.count("--config") > 0) merge(given, read_flags(config, flags));
+  if (parser.count("--config") > 0) merge(given, read_config_file(config, flags));
   return given;
 }
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "lockstep/dist/ddp.h"
+
+#include "explain/time_splitter.h"
+#include "logging/console.h"
+#include "loop/loss_meter.h"
+#include "loop/setup.h"
+
+/// The callbacks that every run has, after its task's. Their code is in logging/ and checkpoint/.
+namespace lockstep::train {
+
+/// A progress bar on a terminal, and plain lines in a log.
+std::shared_ptr<Callback> console_log(Console& console, const Prepared& prepared,
+                                      const LossMeter& meter);
+/// A new file of scalars. TensorBoard shows all those of a folder as one run.
+std::shared_ptr<Callback> tensorboard_log(bool is_resumed);
+/// metrics.jsonl. `time_by_rank` is that of the latest epoch, or empty.
+std::shared_ptr<Callback> metrics_file(const std::vector<TimeSplit>& time_by_rank);
+
+/// best.safetensors, whenever the monitored metric is better than before.
+std::shared_ptr<Callback> best_weights(const Task& task);
+std::shared_ptr<Callback> early_stopping(const Task& task, const Options& options);
+/// After each epoch, every --checkpoint-every steps, and when the run breaks off.
+std::shared_ptr<Callback> checkpoints();
+
+/// details.json at the start. At the end the model, or for an evaluation the predictions, and last
+/// the summary. `more_details` holds JSON by key.
+std::shared_ptr<Callback> result_files(const Prepared& prepared, const Progress& progress,
+                                       const dist::DistributedDataParallel& ddp,
+                                       const std::map<std::string, std::string>& more_details);
+/// report.html, from those files. A run that diverges or is stopped gets it too.
+std::shared_ptr<Callback> html_report();
+
+}  // namespace lockstep::train
