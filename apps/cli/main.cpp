@@ -6,35 +6,23 @@
 #include <string>
 #include <vector>
 
-#include <CLI/CLI.hpp>
-
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/tensor/version.h"
 
-#include "bench/flags.h"
-#include "data/check.h"
-#include "doctor/collective_rank.h"
-#include "doctor/doctor.h"
+#include "bench/bench.h"
+#include "commands.h"
 #include "launch/launch.h"
-#include "launch/outcome.h"
-#include "predict/predict.h"
+#include "options/parser.h"
 #include "report/write.h"
 
 namespace lockstep::cli {
 namespace {
 
 using Arguments = std::vector<std::string>;
+using train::bind_flag;
 
-/// What the parser gets: the arguments before any "--", with "-" for "_" in the names of flags.
-Arguments own_arguments(const Arguments& all) {
-  Arguments own(all.begin(), std::ranges::find(all, "--"));
-  for (std::string& argument : own) {
-    if (!argument.starts_with("--")) continue;
-    std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
-  }
-  return own;
-}
+constexpr const char* exif_help = "Turn photos the way that their EXIF tag says";
 
 void refuse_unknown_flag(const CLI::App& parser) {
   const Arguments unparsed = parser.remaining();
@@ -62,33 +50,26 @@ void add_launch(CLI::App& app, const Arguments& arguments, train::Outcome& outco
   parser->prefix_command()->footer(
       "The program and its arguments follow the flags:\n"
       "  lockstep launch -n 2 -- train_mnist DATA --epochs 3");
-  parser
-      ->add_option("-n,--np,--nproc-per-node", options->ranks,
-                   "The number of ranks on this machine")
-      ->required()
-      ->option_text("N")
-      ->check(CLI::Range(1, train::max_ranks));
-  const auto add_number = [&](const char* flag, auto& value, const char* text, int min, int max,
-                              const char* help) {
-    return parser->add_option(flag, value, help)->option_text(text)->check(CLI::Range(min, max));
-  };
-  add_number("--nnodes", options->nodes, "M", 1, train::max_nodes,
-             "The number of machines, each with a launcher and N ranks (default 1)");
-  add_number("--node-rank", options->node_rank, "I", 0, train::max_nodes - 1,
-             "This machine's number, from 0 to M - 1");
-  // Given the optional itself, CLI11 2.7 would take an empty address for none.
-  const auto set_address = [options](const std::string& host) { options->master_address = host; };
-  parser->add_option_function<std::string>("--master-addr", set_address, "The address of node 0")
-      ->option_text("HOST");
-  add_number("--master-port", options->master_port, "PORT", 1, 65535,
-             "Rank 0's port (default: a free one, or 29500 on several machines)");
-  CLI::Option* restarts = add_number("--max-restarts", options->max_restarts, "K", 0, 1'000'000,
-                                     "Start a failed job again, up to K times (default 0)");
-  add_number("--restart-delay", options->restart_delay_seconds, "SECONDS", 0, 86'400,
-             "The pause before a restart (default 0, or 5 on several machines)")
-      ->needs(restarts);
-  add_number("--stop-timeout", options->stop_timeout_seconds, "SECONDS", 0, 86'400,
-             "How long ranks may take to stop on a signal (default 60)");
+  options->ranks = 0;  // The help must show no default.
+  bind_flag(*parser, options->ranks, "np,n,nproc-per-node", "The number of ranks on this machine",
+            {1, train::max_ranks})
+      ->required();
+  bind_flag(*parser, options->nodes, "nnodes", "Machines, each with a launcher and N ranks",
+            {1, train::max_nodes, {}, "M"});
+  bind_flag(*parser, options->node_rank, "node-rank", "This machine's number, from 0 to M - 1",
+            {0, train::max_nodes - 1, {}, "I"});
+  bind_flag(*parser, options->master_address, "master-addr", "The address of node 0",
+            {.placeholder = "HOST"});
+  bind_flag(*parser, options->master_port, "master-port",
+            "Rank 0's port [a free one, or 29500 on several machines]", {1, 65535, {}, "PORT"});
+  bind_flag(*parser, options->max_restarts, "max-restarts",
+            "Start a failed job again, up to K times", {0, 1e6, {}, "K"});
+  const train::Accepts seconds{0, 86'400, {}, "SECONDS"};
+  bind_flag(*parser, options->restart_delay_seconds, "restart-delay",
+            "The pause before a restart [0, or 5 on several machines]", seconds)
+      ->needs("--max-restarts");
+  bind_flag(*parser, options->stop_timeout_seconds, "stop-timeout",
+            "How long ranks may take to stop on a signal", seconds);
   parser->callback([&arguments, &outcome, parser, options] {
     options->command = trailing_command(*parser, arguments);
     outcome = train::launch(*options);
@@ -99,28 +80,25 @@ void add_data(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<DataOptions>();
   CLI::App* parser = app.add_subcommand("data", "Check folders of pictures before training");
   parser->add_option("DATA,--data", options->root, "The folder above train and val")->required();
-  parser->add_option("--sheet", options->sheet, "The PNG file for augmented samples")
-      ->capture_default_str();
-  parser->add_option("-j,--workers", options->workers, "Threads; by default, one for each core")
-      ->check(CLI::Range(0, 1024));
-  parser->add_flag("--exif-orientation", options->pictures.exif_orientation,
-                   "Turn photos as their EXIF data asks");
+  bind_flag(*parser, options->sheet, "sheet", "The PNG file for augmented samples");
+  bind_flag(*parser, options->workers, "workers,j", "Threads, or 0 for one per core", {0, 1024});
+  bind_flag(*parser, options->pictures.exif_orientation, "exif-orientation", exif_help);
   parser->callback([&outcome, options] { outcome = check_data(*options); });
 }
 
 void add_doctor(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<DoctorOptions>();
   CLI::App* parser = app.add_subcommand("doctor", "Check this machine's CPU, GPUs and libraries");
-  parser->add_flag("--skip-operations", options->skip_operations, "Compare no operation");
-  parser->add_flag("--skip-collectives", options->skip_collectives, "Start no other process");
+  bind_flag(*parser, options->skip_operations, "skip-operations", "Compare no operation");
+  bind_flag(*parser, options->skip_collectives, "skip-collectives", "Start no other process");
   parser->callback([&outcome, options] { outcome = doctor(*options); });
 
   // The doctor starts its ranks with this. The empty group keeps it out of the help.
   const auto trial = std::make_shared<TrialRank>();
   CLI::App* rank = app.add_subcommand("doctor-rank")->group("");
   rank->add_option("folder", trial->folder)->required();
-  rank->add_flag("--gpu", trial->on_gpu);
-  rank->add_flag("--nccl", trial->over_nccl);
+  bind_flag(*rank, trial->on_gpu, "gpu", "Compute on a GPU");
+  bind_flag(*rank, trial->over_nccl, "nccl", "Use NCCL");
   rank->callback([trial] { run_trial_rank(*trial); });
 }
 
@@ -130,14 +108,11 @@ void add_predict(CLI::App& app, train::Outcome& outcome) {
   parser->add_option("MODEL", options->model, "Weights, a checkpoint, or the folder of a run")
       ->required();
   parser->add_option("PICTURE", options->pictures, "The files to classify")->required();
-  parser->add_option("--top", options->top, "Classes to show for each [5]")
-      ->option_text("K")
-      ->check(CLI::Range(1, 1'000'000'000));
-  parser->add_option("--classes", options->classes_file, "Class names, one to a line")
-      ->option_text("FILE");
-  parser->add_flag("--json", options->json, "Print a line of JSON for each picture");
-  parser->add_flag("--exif-orientation", options->exif_orientation,
-                   "Turn photos the way that their EXIF tag says");
+  bind_flag(*parser, options->top, "top", "Classes to show for each", {1, 1e9, {}, "K"});
+  bind_flag(*parser, options->classes_file, "classes", "Class names, one to a line",
+            {.placeholder = "FILE"});
+  bind_flag(*parser, options->json, "json", "Print a line of JSON for each picture");
+  bind_flag(*parser, options->exif_orientation, "exif-orientation", exif_help);
   parser->callback([&outcome, options] { outcome = predict(*options); });
 }
 
@@ -145,12 +120,9 @@ void add_report(CLI::App& app) {
   const auto folders = std::make_shared<Arguments>();
   const auto output = std::make_shared<std::string>();
   CLI::App* parser = app.add_subcommand("report", "Draw a run as a web page, or compare several");
-  parser->add_option("DIR", *folders, "The folders of one run or more")
-      ->option_text("...")
-      ->required();
-  parser
-      ->add_option("-o,--output", *output, "By default DIR/report.html; for several, ./report.html")
-      ->option_text("FILE");
+  parser->add_option("DIR", *folders, "The folders of one run or more")->required();
+  bind_flag(*parser, *output, "output,o", "By default DIR/report.html; for several, ./report.html",
+            {.placeholder = "FILE"});
   parser->callback([folders, output] {
     const std::string page =
         train::report::write_report({folders->begin(), folders->end()}, *output);
@@ -170,21 +142,19 @@ train::Outcome run(const Arguments& arguments) {
   add_report(app);
   bench::add_subcommands(app, outcome);
 
-  Arguments stack = own_arguments(arguments);
-  std::ranges::reverse(stack);  // CLI11 takes them from the back.
   try {
-    app.parse(stack);
-  } catch (const CLI::Success& help_or_version) {
-    return {.status = app.exit(help_or_version)};
-  } catch (const CLI::ParseError& error) {
+    // What follows "--" is for trailing_command() alone.
+    if (!train::parse_arguments(app, {arguments.begin(), std::ranges::find(arguments, "--")}))
+      return {};
+  } catch (const InputError&) {
     refuse_unknown_flag(*app.get_subcommand("launch"));  // It may have hidden the flags after it.
-    internal::reject("{} (see --help)", error.what());
+    throw;
   }
   // A launcher's result is its job's, whoever reads the output.
   if (!app.got_subcommand("launch") && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
     internal::fail("cannot write to standard output");
   }
-  if (app.get_subcommands().empty()) internal::reject("a subcommand is required (see --help)");
+  if (app.get_subcommands().empty()) internal::reject("a subcommand is required; see --help");
   return outcome;
 }
 

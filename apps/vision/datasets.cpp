@@ -73,6 +73,7 @@ const DatasetInfo& dataset_info(const std::string& name) {
 
 std::vector<std::string> dataset_names(const std::string& family) {
   std::vector<std::string> names = internal::names_in(datasets());
+  if (family.empty()) return names;
   std::erase_if(names, [&](const auto& name) { return dataset_info(name).family != family; });
   return names;
 }

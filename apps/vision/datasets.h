@@ -30,7 +30,8 @@ struct DatasetInfo {
 
 /// Throws an InputError if there is none.
 const DatasetInfo& dataset_info(const std::string& name);
-std::vector<std::string> dataset_names(const std::string& family);
+/// With a family, only those in it.
+std::vector<std::string> dataset_names(const std::string& family = "");
 
 /// For downloads.
 void print_progress(const std::string& line);

@@ -47,7 +47,8 @@ TEST(CommandLine, RefusesMistakesInOneLine) {
   expect_refusal({}, "a subcommand is required");
   expect_refusal({"lunch"}, "lunch");
   expect_refusal({"launch", "--", "true"}, "is required");
-  expect_refusal({"launch", "-n", "0", "--", "true"}, "0 not in range");
+  expect_refusal({"launch", "-n", "0", "--", "true"},
+                 "--np: expected a whole number from 1 to 1024, but got \"0\"");
   expect_refusal({"launch", "-n", "two", "--", "true"}, "two");
   expect_refusal({"launch", "-n", "2"}, "no program to start");
   expect_refusal({"launch", "-n", "2", "--"}, "no program to start");

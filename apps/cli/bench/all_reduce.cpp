@@ -1,8 +1,6 @@
-#include "bench/all_reduce.h"
-
 #include "lockstep/internal/check.h"
 
-#include "bench/timer.h"
+#include "bench/measure.h"
 
 namespace lockstep::cli::bench {
 namespace {

@@ -13,11 +13,9 @@
 #include "lockstep/tensor/cpu.h"
 #include "lockstep/tensor/cuda.h"
 
-#include "bench/json_format.h"
-#include "bench/ranks.h"
-#include "bench/table.h"
 #include "checkpoint/provenance.h"
 #include "launch/posix.h"
+#include "options/flag.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -59,52 +57,42 @@ Values environment_of(Device device) {
 }
 
 /// The peak of all the threads that the request computes on, or of one GPU.
-Request peak_for(const Request& request) {
-  return settle({.kind = Kind::peak,
-                 .device = request.device,
-                 .threads = std::min(request.ranks * request.threads, cpu::available_cores()),
-                 .precision = request.precision,
-                 .no_deterministic = request.no_deterministic,
-                 .seconds = std::min(request.seconds, 1.0)});
+Request peak_for(Request request) {
+  request.kind = Kind::peak;
+  if (request.threads)
+    request.threads = std::min<int64_t>(request.ranks * *request.threads, cpu::available_cores());
+  request.ranks = 1;
+  request.dist_backend = "auto";
+  request.seconds = std::min(request.seconds, 1.0);
+  return request;
 }
 
-/// Gathers results, and shows each as it comes.
-class Collector {
- public:
-  train::Outcome measure(const Request& request) {
-    double peak = 0;
-    if (request.kind == Kind::step || request.kind == Kind::ops) {
-      const Request probe = peak_for(request);
-      if (!peaks_.contains(probe.threads)) {
-        if (train::Outcome outcome = collect(probe, 0); outcome.status != 0) return outcome;
-        peaks_[probe.threads] = results_.back().figures.at("flop_per_second");
-      }
-      const int gpus = request.device == "cpu" ? 1 : std::min(request.ranks, cuda::device_count());
-      peak = peaks_[probe.threads] * gpus;
-    }
-    return collect(request, peak);
+/// Adds the request's results to `all`, and shows them.
+train::Outcome collect(const Request& request, double peak, Results& all) {
+  Results fresh;
+  train::Outcome outcome = measure_on_ranks(request, fresh);
+  for (Result& result : fresh) {
+    if (peak > 0 && result.figures.contains("flop_per_second"))
+      result.figures["share_of_peak"] = result.figures.at("flop_per_second") / peak;
+    print_result(result, all.empty() || all.back().kind != result.kind);
+    all.push_back(result);
   }
+  return outcome;
+}
 
-  const Results& results() const { return results_; }
-  bool counts_flop() const { return !peaks_.empty(); }
+/// FLOP per second, by the number of threads.
+using Peaks = std::map<std::optional<int64_t>, double>;
 
- private:
-  train::Outcome collect(const Request& request, double peak) {
-    Results fresh;
-    train::Outcome outcome = measure_on_ranks(request, fresh);
-    for (Result& result : fresh) {
-      if (peak > 0 && result.figures.contains("flop_per_second"))
-        result.figures["share_of_peak"] = result.figures.at("flop_per_second") / peak;
-      table_.print(result);
-      results_.push_back(result);
-    }
-    return outcome;
+train::Outcome collect_with_peak(const Request& request, Peaks& peaks, Results& all) {
+  if (request.kind != Kind::step && request.kind != Kind::ops) return collect(request, 0, all);
+  const Request probe = peak_for(request);
+  if (!peaks.contains(probe.threads)) {
+    if (train::Outcome outcome = collect(probe, 0, all); outcome.status != 0) return outcome;
+    peaks[probe.threads] = all.back().figures.at("flop_per_second");
   }
-
-  std::map<int, double> peaks_;  ///< By threads.
-  Results results_;
-  Table table_;
-};
+  const int gpus = request.device == "cpu" ? 1 : std::min(request.ranks, cuda::device_count());
+  return collect(request, peaks[probe.threads] * gpus, all);
+}
 
 }  // namespace
 
@@ -120,12 +108,14 @@ train::Outcome run(std::vector<Request> requests, const std::optional<std::strin
              requests.front().precision,
              train::to_string(environment.at(on_cpu ? "processor" : "gpu")));
   std::fflush(stdout);
-  Collector collector;
+  Peaks peaks;
+  Results results;
   for (const Request& request : requests) {
-    if (train::Outcome outcome = collector.measure(request); outcome.status != 0) return outcome;
+    train::Outcome outcome = collect_with_peak(request, peaks, results);
+    if (outcome.status != 0) return outcome;
   }
-  internal::write_file_atomically(path, encode_report({environment, collector.results()}));
-  if (collector.counts_flop()) {
+  internal::write_file_atomically(path, encode_report({environment, results}));
+  if (!peaks.empty()) {
     fmt::print(
         "\nFLOP are counted as for direct convolution. Winograd needs as little as a quarter of "
         "those\nmultiplications, so a share of the peak can be above 100%.\n");

@@ -1,12 +1,11 @@
-#include "bench/compare.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 
-#include "bench/json_format.h"
+#include "bench/result.h"
+#include "options/flag.h"
 #include "text/format.h"
 
 namespace lockstep::cli::bench {
@@ -26,12 +25,12 @@ const Result* counterpart_of(const Result& result, const Report& other) {
 }
 
 /// A line for each key whose values differ.
-std::string differences(Values before, Values after, const char* indent) {
+std::string differences(Values before, Values after) {
   for (const auto& [key, value] : after) before.try_emplace(key);
   std::string lines;
   for (const auto& [key, value] : before) {
     if (value == after[key]) continue;
-    lines += fmt::format("{}{}: {} -> {}\n", indent, escape_controls(key),
+    lines += fmt::format("    {}: {} -> {}\n", escape_controls(key),
                          escape_controls(train::to_string(value)),
                          escape_controls(train::to_string(after[key])));
   }
@@ -89,7 +88,7 @@ void compare_pair(const Result& before, const Result& after, double threshold, T
   const double later = after.seconds.median;
   std::string verdict = "within noise";
   std::string details =
-      differences(before.config, after.config, "    ") + changed_memory(before, after, threshold);
+      differences(before.config, after.config) + changed_memory(before, after, threshold);
   if (is_beyond_noise(before.seconds, after.seconds, threshold)) {
     ++(later < earlier ? tally.faster : tally.slower);
     verdict = fmt::format("{:.2f}x {}", std::max(earlier / later, later / earlier),
@@ -112,27 +111,27 @@ void list_unmatched(const Report& report, const Report& other, const std::string
 
 }  // namespace
 
-void compare(const CompareOptions& options) {
-  const Report before = read_report(options.before);
-  const Report after = read_report(options.after);
+void compare(const std::string& before_path, const std::string& after_path, double threshold) {
+  const Report before = read_report(before_path);
+  const Report after = read_report(after_path);
   // The peak comes with the other results, and alone tells nothing that was asked for.
   const auto is_shared = [&](const Result& result) {
     return result.kind != "peak" && counterpart_of(result, after) != nullptr;
   };
   if (std::ranges::none_of(before.results, is_shared))
-    internal::reject("{} and {} have no measurement in common", options.before, options.after);
+    internal::reject("{} and {} have no measurement in common", before_path, after_path);
 
-  if (const std::string lines = differences(before.environment, after.environment, "    ");
+  if (const std::string lines = differences(before.environment, after.environment);
       !lines.empty()) {
     fmt::print("The environments differ:\n{}\n", lines);
   }
   Tally tally;
   for (const Result& result : before.results) {
     if (const Result* later = counterpart_of(result, after))
-      compare_pair(result, *later, options.threshold_percent / 100, tally);
+      compare_pair(result, *later, threshold, tally);
   }
-  list_unmatched(before, after, options.before);
-  list_unmatched(after, before, options.after);
+  list_unmatched(before, after, before_path);
+  list_unmatched(after, before, after_path);
   fmt::print("{} faster, {} slower, {} within noise\n", tally.faster, tally.slower,
              tally.within_noise);
 }

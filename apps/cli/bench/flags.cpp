@@ -1,164 +1,111 @@
-#include "bench/flags.h"
-
-#include <charconv>
-#include <concepts>
+#include <algorithm>
 #include <memory>
 
-#include <CLI/CLI.hpp>
-#include <fmt/ranges.h>
-
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/escape.h"
 
 #include "bench/bench.h"
-#include "bench/compare.h"
-#include "bench/ranks.h"
-#include "bench/suite.h"
 #include "launch/launch.h"
+#include "options/general_flags.h"
+#include "options/parser.h"
+#include "vision/architectures.h"
+#include "vision/datasets.h"
 
 namespace lockstep::cli::bench {
 namespace {
 
 using internal::reject;
-
-/// Stricter than CLI11, which takes 010 for 8, and lets "nan" through a range.
-template <typename Number>
-Number parse_number(const std::string& flag, const std::string& text, Number least, Number most) {
-  Number value{};
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
-  const bool is_in_range = least <= value && value <= most;
-  if (error != std::errc() || end != last || !is_in_range) {
-    reject("{}: expected a {}number from {} to {}, but got \"{}\"", flag,
-           std::integral<Number> ? "whole " : "", least, most, internal::escape_controls(text));
-  }
-  return value;
-}
-
-template <typename Number>
-CLI::Option* add_number(CLI::App& parser, const std::string& names, Number& member,
-                        std::type_identity_t<Number> least, std::type_identity_t<Number> most,
-                        const std::string& help) {
-  const auto set = [=, &member](const std::string& text) {
-    member = parse_number(names.substr(names.rfind(',') + 1), text, least, most);
-  };
-  return parser.add_option_function<std::string>(names, set, help)
-      ->option_text(std::integral<Number> ? "N" : "X");
-}
-
-void add_choice(CLI::App& parser, const std::string& names, std::string& member,
-                const std::vector<std::string>& choices, const std::string& help) {
-  parser.add_option(names, member, help)
-      ->check(CLI::IsMember(choices))
-      ->option_text(fmt::format("{}", fmt::join(choices, "|")));
-}
+using train::bind_flag;
+using train::Value;
 
 /// Where the flags of all subcommands go. Each subcommand has only those that it heeds.
 struct Options {
   Request request;
   std::optional<std::string> output;
-  CompareOptions compare;
+  std::string before;
+  std::string after;
+  double threshold_percent = 5;
 };
 
-void add_common(CLI::App& parser, Options& options) {
-  add_choice(parser, "--device", options.request.device, {"auto", "cpu", "cuda"},
-             "Where to compute; auto takes a GPU if it can");
-  add_number(parser, "--seconds", options.request.seconds, 0, 3600,
-             "How long to time each thing, or longer for five samples");
-  parser
-      .add_option_function<std::string>(
-          "-o,--output", [&options](const std::string& path) { options.output = path; },
-          "Where the JSON goes; by default runs/bench-TIMESTAMP.json")
-      ->option_text("FILE");
+/// Adds one of the trainer's rows. `usual` is for a default that depends on other flags.
+CLI::Option* reuse(CLI::App& parser, Request& request, const std::string& name,
+                   const Value& usual = {}) {
+  const train::Flag& flag = *std::ranges::find(train::general_flags(), name, train::name_of);
+  return bind_flag(parser, flag, usual == Value() ? train::value_of(flag, request) : usual,
+                   [&](const Value& value) { train::set_value(flag, request, value); });
 }
 
-void add_determinism(CLI::App& parser, Request& request) {
-  parser.add_flag("--no-deterministic", request.no_deterministic,
-                  "On GPUs, give up repeatable bits for speed");
+void add_common(CLI::App& parser, Options& options) {
+  reuse(parser, options.request, "device");
+  bind_flag(parser, options.request.seconds, "seconds",
+            "How long to time each thing, or longer for five samples", {0, 3600});
+  bind_flag(parser, options.output, "output,o",
+            "Where the JSON goes; by default runs/bench-TIMESTAMP.json", {.placeholder = "FILE"});
 }
 
 void add_arithmetic(CLI::App& parser, Request& request) {
-  add_number(parser, "--threads", request.threads, 1, 1024,
-             "Threads per rank; by default its share of the cores");
-  add_choice(parser, "--precision", request.precision, {"fp32", "tf32", "bf16", "fp16"},
-             "Arithmetic; the CPU has fp32 only");
-  add_determinism(parser, request);
+  for (const char* name : {"threads", "precision", "no-deterministic"})
+    reuse(parser, request, name);
 }
 
 void add_pictures(CLI::App& parser, Request& request) {
-  add_choice(parser, "--dataset", request.dataset, {"mnist", "cifar10", "imagenet"},
-             "Whose shapes the made-up data has");
-  add_number(parser, "--image-size", request.image_size, 8, 4096, "For imagenet [224]");
-  add_number(parser, "-b,--batch-size", request.batch_size, 1, 1'000'000,
-             "Samples on each rank [128, or 32 for imagenet]");
+  bind_flag(parser, request.dataset, "dataset", "Whose shapes the made-up data has",
+            {.choices = vision::dataset_names()});
+  bind_flag(parser, request.image_size, "image-size", "For imagenet [224]", {8, 4096});
+  reuse(parser, request, "batch-size", "128, or 32 for imagenet");
 }
 
 void add_network(CLI::App& parser, Request& request) {
-  add_choice(parser, "-a,--arch", request.arch,
-             {"lenet", "resnet18", "resnet20", "resnet34", "resnet50", "alexnet"},
-             "The network [resnet18, or lenet for mnist]");
+  const std::string help = fmt::format("The network [{}, or {} for {}]", usual_workload.arch,
+                                       small_workload.arch, small_workload.dataset);
+  bind_flag(parser, request.arch, "arch,a", help, {.choices = vision::architecture_names()});
+}
+
+void add_ranks(CLI::App& parser, Request& request, double least) {
+  bind_flag(parser, request.ranks, "ranks,n",
+            fmt::format("Processes to start on this machine [{:.0f}]", least),
+            {least, train::max_ranks});
+  reuse(parser, request, "dist-backend");
+}
+
+void add_loader(CLI::App& parser, Request& request) {
   add_pictures(parser, request);
-}
-
-void add_loading(CLI::App& parser, Request& request) {
-  add_number(parser, "-j,--workers", request.workers, 0, 256,
-             "Threads that load batches ahead [1, or 4 for imagenet]");
-  parser.add_flag("--no-augment", request.no_augment, "Take the pictures as validation does");
-}
-
-void add_ranks(CLI::App& parser, Request& request, int least) {
-  add_number(parser, "-n,--ranks", request.ranks, least, train::max_ranks,
-             fmt::format("Processes to start on this machine [{}]", least));
-  add_choice(parser, "--dist-backend", request.dist_backend, {"auto", "gloo", "nccl"},
-             "auto is nccl if each rank has a GPU of its own");
+  reuse(parser, request, "workers", "1, or 4 for imagenet");
+  bind_flag(parser, request.no_augment, "no-augment", "Take the pictures as validation does");
 }
 
 void add_step(CLI::App& parser, Request& request) {
   add_network(parser, request);
-  add_number(parser, "--global-batch-size", request.global_batch_size, 1, 1'000'000,
-             "Samples on all ranks together")
+  add_loader(parser, request);
+  reuse(parser, request, "global-batch-size")
+      ->description("Samples on all ranks together")
       ->excludes("--batch-size");
-  add_loading(parser, request);
-  add_choice(parser, "--optimizer", request.optimizer, {"sgd", "adam", "adamw"},
-             "The update rule [sgd]");
   add_ranks(parser, request, 1);
-  add_choice(parser, "--sync", request.sync, {"naive", "bucketed", "overlap"},
-             "How gradients are averaged [overlap]");
-  add_number(parser, "--bucket-mb", request.bucket_mb, 0, 1e9,
-             fmt::format("MiB of gradients per all-reduce [{}]", request.bucket_mb));
+  for (const char* name : {"optimizer", "sync", "bucket-mb"}) reuse(parser, request, name);
   add_arithmetic(parser, request);
 }
 
 void add_ops(CLI::App& parser, Request& request) {
   add_network(parser, request);
-  parser.add_option("--filter", request.filters, "Only ops with one of these in their name")
-      ->option_text("TEXT...");
+  add_pictures(parser, request);
+  train::bind_list(
+      parser, {"filter", "", "Only ops with one of these in their name"},
+      [&](const Value& text) { request.filters.push_back(std::get<std::string>(text)); });
   add_arithmetic(parser, request);
 }
 
 void add_all_reduce(CLI::App& parser, Request& request) {
   add_ranks(parser, request, 2);
-  const auto set_bytes = [&request](const std::vector<std::string>& sizes) {
-    for (const std::string& text : sizes)
-      request.bytes.push_back(parse_number<int64_t>("--bytes", text, 4, int64_t{1} << 32));
-  };
-  parser
-      .add_option_function<std::vector<std::string>>(
-          "--bytes", set_bytes, "Sizes of the tensor [six, from 4 B to 64 MiB]")
-      ->option_text("N...");
-  add_determinism(parser, request);
+  train::bind_list(parser,
+                   {"bytes", 0, "Sizes of the tensor [six, from 4 B to 64 MiB]", {4, 0x1p32}},
+                   [&](const Value& size) { request.bytes.push_back(std::get<int64_t>(size)); });
+  reuse(parser, request, "no-deterministic");
 }
 
-void add_loader(CLI::App& parser, Request& request) {
-  add_pictures(parser, request);
-  add_loading(parser, request);
-}
-
-void add_compare(CLI::App& parser, CompareOptions& options) {
+void add_compare(CLI::App& parser, Options& options) {
   parser.add_option("BEFORE", options.before, "A file of results")->required();
   parser.add_option("AFTER", options.after, "Another")->required();
-  add_number(parser, "--threshold", options.threshold_percent, 0, 1000,
-             "The percentage up to which a change counts as noise [5]");
+  bind_flag(parser, options.threshold_percent, "threshold",
+            "The percentage up to which a change counts as noise", {0, 1000});
 }
 
 train::Outcome dispatch(const CLI::App& parser, const Options& options) {
@@ -169,7 +116,7 @@ train::Outcome dispatch(const CLI::App& parser, const Options& options) {
            parser.parse_order().front()->get_name(), chosen.get_name());
   }
   if (chosen.get_name() == "compare") {
-    compare(options.compare);
+    compare(options.before, options.after, options.threshold_percent / 100);
     return {};
   }
   if (options.request.sync == "naive" && chosen.count("--bucket-mb") > 0)
@@ -202,7 +149,7 @@ void add_subcommands(CLI::App& app, train::Outcome& outcome) {
   add_kind(Kind::all_reduce, "all-reduce", "Time all-reduces of several sizes", add_all_reduce);
   add_kind(Kind::loader, "loader", "Time the loader alone", add_loader);
   add_compare(*parser->add_subcommand("compare", "Say what changed between two files of results"),
-              options->compare);
+              *options);
 
   // Last, or the subcommands would inherit it.
   parser->footer("With no subcommand, it runs a suite of all four.");

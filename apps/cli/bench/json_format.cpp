@@ -1,22 +1,18 @@
-#include "bench/json_format.h"
-
+#include <array>
 #include <set>
-
-#include <nlohmann/json.hpp>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
 
+#include "bench/bench.h"
 #include "checkpoint/provenance.h"
 #include "logging/json.h"
 
 namespace lockstep::cli::bench {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, arch, dataset, image_size, batch_size,
-                                   global_batch_size, workers, no_augment, optimizer, ranks,
-                                   dist_backend, sync, bucket_mb, device, threads, precision,
-                                   no_deterministic, filters, bytes, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, kind, arch, dataset, image_size, no_augment, ranks,
+                                   filters, bytes, seconds)
 
 namespace {
 
@@ -25,24 +21,21 @@ using train::Json;
 
 constexpr int format_version = 1;
 
+constexpr std::array times = {std::pair("median", &Timing::median),
+                              std::pair("lower_quartile", &Timing::lower_quartile),
+                              std::pair("upper_quartile", &Timing::upper_quartile),
+                              std::pair("min", &Timing::min), std::pair("max", &Timing::max)};
+
 Json as_json(const Values& values) {
   if (values.empty()) return Json::object();
   return train::as_json(train::Settings(values.begin(), values.end()));
 }
 
 Json as_json(const Result& result) {
-  const Timing& timing = result.seconds;
-  Json json = {{"kind", result.kind},
-               {"name", result.name},
-               {"config", as_json(result.config)},
-               {"seconds",
-                {{"median", timing.median},
-                 {"lower_quartile", timing.lower_quartile},
-                 {"upper_quartile", timing.upper_quartile},
-                 {"min", timing.min},
-                 {"max", timing.max},
-                 {"samples", timing.samples}}},
-               {"figures", result.figures}};
+  Json json = {{"kind", result.kind}, {"name", result.name}, {"config", as_json(result.config)}};
+  for (const auto& [key, time] : times) json["seconds"][key] = result.seconds.*time;
+  json["seconds"]["samples"] = result.seconds.samples;
+  json["figures"] = result.figures;
   if (!result.parts.empty()) json["parts"] = result.parts;
   return json;
 }
@@ -84,13 +77,9 @@ Numbers numbers_at(const Json& object, const std::string& key) {
 }
 
 Timing timing_of(const Json& seconds) {
-  const Timing timing{
-      .median = number_at(seconds, "median"),
-      .lower_quartile = number_at(seconds, "lower_quartile"),
-      .upper_quartile = number_at(seconds, "upper_quartile"),
-      .min = number_at(seconds, "min"),
-      .max = number_at(seconds, "max"),
-      .samples = member(seconds, "samples", &Json::is_number_integer, "a count").get<int64_t>()};
+  Timing timing;
+  for (const auto& [key, time] : times) timing.*time = number_at(seconds, key);
+  timing.samples = member(seconds, "samples", &Json::is_number_integer, "a count").get<int64_t>();
   if (timing.lower_quartile <= 0 || timing.median < timing.lower_quartile ||
       timing.upper_quartile < timing.median) {
     reject("expected times above 0, with the median between the quartiles");
@@ -158,11 +147,18 @@ Report read_report(const std::filesystem::path& path) {
 }
 
 std::string encode_request(const Request& request) {
-  return nlohmann::json(request).dump();
+  Json json = nlohmann::json(request);
+  for (const train::Flag& flag : train::general_flags())
+    json["options"][train::name_of(flag)] = train::as_json(train::value_of(flag, request));
+  return json.dump();
 }
 
 Request decode_request(const std::string& text) {
-  return nlohmann::json::parse(text).get<Request>();
+  auto request = nlohmann::json::parse(text).get<Request>();
+  Values options = values_at(Json::parse(text), "options");
+  for (const train::Flag& flag : train::general_flags())
+    train::set_value(flag, request, options[train::name_of(flag)]);
+  return request;
 }
 
 }  // namespace lockstep::cli::bench

@@ -4,7 +4,8 @@
 
 #include "lockstep/internal/check.h"
 
-#include "bench/made_up_data.h"
+#include "vision/architectures.h"
+#include "vision/datasets.h"
 
 namespace lockstep::cli::bench {
 namespace {
@@ -55,19 +56,19 @@ int64_t Layer::flop() const {
   return 2 * (in / groups) * out * kernel * kernel * out_side() * out_side();
 }
 
-std::vector<Layer> layers_of(nn::Module& model, int64_t channels, int64_t side) {
+std::vector<Layer> layers_of(const Request& request) {
+  const vision::DatasetInfo& set = vision::dataset_info(request.dataset);
+  const int64_t side = request.image_size;
+  Rng rng;
+  nn::Sequential model =
+      vision::architecture(request.arch).build({set.classes, set.channels, set.stem()}, rng);
   LayerLog log;
   model.eval();
   // An empty batch has all the shapes and none of the work.
-  model(Tensor::empty({0, channels, side, side}, {.layout = Layout::channels_last}));
+  model(Tensor::empty({0, set.channels, side, side}, {.layout = Layout::channels_last}));
   std::vector<Layer> layers(log.calls.size());
   std::ranges::transform(log.calls, layers.begin(), layer_of);
   return layers;
-}
-
-std::vector<Layer> layers_of(const Request& request) {
-  nn::Sequential model = make_model(request, Device::cpu());
-  return layers_of(model, data_shape_of(request).channels, request.image_size);
 }
 
 int64_t training_flop(const std::vector<Layer>& layers) {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "lockstep/internal/layer_log.h"
-#include "lockstep/nn/module.h"
 
 #include "bench/request.h"
 
@@ -32,10 +31,8 @@ struct Layer {
   bool reads_pictures = false;  ///< Then training needs no gradient of its input.
 };
 
-/// The layers of those types that `model` runs on square pictures, in order. It must be on the CPU,
-/// and is left in evaluation mode.
-std::vector<Layer> layers_of(nn::Module& model, int64_t channels, int64_t side);
-/// Builds the request's network to find them, which takes time and memory.
+/// The layers of those types that the request's network runs, in order. It builds the network to
+/// find them, which takes time and memory.
 std::vector<Layer> layers_of(const Request& request);
 
 /// Of forward and backward together, for one picture.

@@ -1,5 +1,3 @@
-#include "bench/peak.h"
-
 #include <cmath>
 #include <utility>
 
@@ -9,7 +7,7 @@
 #include "lockstep/tensor/ops.h"
 #include "lockstep/tensor/random.h"
 
-#include "bench/timer.h"
+#include "bench/measure.h"
 #include "loop/device.h"
 #include "text/format.h"
 
@@ -37,7 +35,7 @@ Result time_fma_loop(const Request& request, dist::ProcessGroup& group) {
 Result time_large_matmul(const Request& request, dist::ProcessGroup& group) {
   constexpr int64_t largest_side = 8192;
   constexpr double long_enough = 0.005;
-  const DType dtype = train::compute_type(config_of(request)).value_or(DType::float32);
+  const DType dtype = train::compute_type(request).value_or(DType::float32);
   Rng rng;
   for (int64_t side = 128;; side *= 2) {
     const Tensor matrix = randn({side, side}, rng, {.dtype = dtype, .device = group.device()});

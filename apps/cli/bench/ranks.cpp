@@ -1,17 +1,11 @@
-#include "bench/ranks.h"
-
 #include <sys/mman.h>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
 #include "lockstep/train/trainer.h"
 
-#include "bench/all_reduce.h"
-#include "bench/json_format.h"
-#include "bench/loader.h"
-#include "bench/ops.h"
-#include "bench/peak.h"
-#include "bench/step.h"
+#include "bench/bench.h"
+#include "bench/measure.h"
 #include "launch/launch.h"
 #include "launch/process.h"
 
@@ -60,8 +54,7 @@ train::Outcome measure_on_ranks(const Request& request, Results& results) {
 
 void run_rank(const std::string& encoded_request, int descriptor) {
   const Request request = decode_request(encoded_request);
-  const auto group = train::init_process_group(config_of(request));
-  if (request.threads > 0) cpu::set_threads(request.threads);
+  const auto group = train::init_process_group(request);
   Results results = measure(request, *group);
   group->barrier().wait();
   if (group->rank() != 0) return;

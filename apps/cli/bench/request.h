@@ -4,48 +4,44 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/train/options.h"
+#include "lockstep/train/task.h"
 
 namespace lockstep::cli::bench {
 
 enum class Kind { step, ops, all_reduce, loader, peak };
 
-/// What one set of ranks is to measure. The members are named after the flags. settle() fills in
-/// those that are zero or empty, and a negative `workers` or `seconds`.
-struct Request {
+/// What one set of ranks is to measure: the trainer's options, and the flags that it lacks.
+/// settle() fills in those that are zero or empty, and a negative `workers` or `seconds`.
+struct Request : train::Options {
+  Request() : Options{.workers = -1, .batch_size = 0} {}
+
   Kind kind = Kind::step;
-
-  std::string arch{};
-  std::string dataset{};
+  std::string arch;
+  std::string dataset;
   int64_t image_size = 0;
-  int64_t batch_size = 0;
-  int64_t global_batch_size = 0;
-  int workers = -1;
   bool no_augment = false;
-  std::string optimizer = "sgd";
-
   int ranks = 0;
-  std::string dist_backend = "auto";
-  std::string sync = "overlap";
-  double bucket_mb = train::Options().bucket_mb;
-
-  std::string device = "auto";
-  int threads = 0;
-  std::string precision = "fp32";
-  bool no_deterministic = false;
-
-  std::vector<std::string> filters{};
-  std::vector<int64_t> bytes{};
+  std::vector<std::string> filters;
+  std::vector<int64_t> bytes;
   double seconds = -1;
 };
+
+struct Workload {
+  const char* arch;
+  const char* dataset;
+};
+
+/// The two that the suite measures in most ways. They are the defaults of those flags too.
+extern const Workload small_workload;
+extern const Workload usual_workload;
+
+/// What `lockstep bench` measures with no subcommand, on the device and for the time of `common`.
+std::vector<Request> default_suite(const Request& common);
 
 /// "cpu" or "cuda". Throws an InputError if the device cannot be used, or cannot heed the request.
 std::string settle_device(const Request& request);
 
 /// Throws an InputError if the members do not fit together, before any time goes into measuring.
 Request settle(Request request);
-
-/// For the parts of the trainer that the benchmark runs.
-train::Options config_of(const Request& request);
 
 }  // namespace lockstep::cli::bench

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "options/flag.h"
+#include "lockstep/train/options.h"
 
 namespace lockstep::cli::bench {
 
@@ -41,5 +42,17 @@ struct Report {
   Values environment{};
   Results results{};
 };
+
+/// The file that users keep. Keys may be added to it, but none may go or change its meaning.
+std::string encode_report(const Report& report);
+/// Throws an InputError that names the file and what is wrong in it.
+Report read_report(const std::filesystem::path& path);
+
+/// A row of the table on the screen. The first of its kind needs a heading.
+void print_result(const Result& result, bool with_heading);
+
+/// Prints what differs between two files of results, by more than the share `threshold`. Throws an
+/// InputError if either is bad, or if they have nothing in common.
+void compare(const std::string& before_path, const std::string& after_path, double threshold);
 
 }  // namespace lockstep::cli::bench

@@ -1,11 +1,9 @@
-#include "bench/table.h"
-
 #include <algorithm>
 #include <cstdio>
-#include <utility>
 
 #include <fmt/format.h>
 
+#include "bench/result.h"
 #include "text/format.h"
 
 namespace lockstep::cli::bench {
@@ -72,10 +70,10 @@ void print_parts(const Numbers& parts) {
 
 }  // namespace
 
-void Table::print(const Result& result) {
+void print_result(const Result& result, bool with_heading) {
   const int label_width = result.kind == "op" ? 49 : 32;
   const std::vector<Cell> cells = cells_of(result);
-  if (std::exchange(kind_, result.kind) != result.kind) {
+  if (with_heading) {
     fmt::print("\n");
     print_row(result.kind, label_width, cells, &Cell::title);
   }

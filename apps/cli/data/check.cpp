@@ -1,4 +1,4 @@
-#include "data/check.h"
+#include "lockstep/internal/check.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -10,10 +10,10 @@
 
 #include "lockstep/data/image_folder.h"
 #include "lockstep/data/loader.h"
-#include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/tensor/cpu.h"
 
+#include "commands.h"
 #include "data/sheet.h"
 
 namespace lockstep::cli {

@@ -8,6 +8,8 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
 
+#include "vision/model_card.h"
+
 namespace lockstep::cli {
 namespace {
 
@@ -19,7 +21,7 @@ constexpr int64_t pitch = side + gap;
 
 /// `sheet` is H,W,3.
 void draw_row(Tensor& sheet, int64_t row, const Tensor& picture) {
-  const auto validate = data::compose({data::resize(256), data::center_crop(side)});
+  const auto validate = vision::imagenet_card().validation_transform();
   const auto augment =
       data::compose({data::random_resized_crop(side), data::random_horizontal_flip()});
   Rng rng(row);

@@ -1,9 +1,9 @@
-#include "doctor/collective_rank.h"
-
 #include "lockstep/dist/init.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cuda.h"
 #include "lockstep/tensor/ops.h"
+
+#include "commands.h"
 
 namespace lockstep::cli {
 namespace {

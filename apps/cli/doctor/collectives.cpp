@@ -1,5 +1,3 @@
-#include "doctor/collectives.h"
-
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -8,6 +6,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
 
+#include "doctor/checks.h"
 #include "launch/job.h"
 
 namespace lockstep::cli {

@@ -1,5 +1,3 @@
-#include "doctor/compare_ops.h"
-
 #include <array>
 #include <cmath>
 
@@ -8,12 +6,11 @@
 #include "lockstep/tensor/cuda.h"
 #include "lockstep/tensor/ops.h"
 
+#include "doctor/checks.h"
 #include "doctor/op_cases.h"
 
 namespace lockstep::cli {
 namespace {
-
-using Results = std::vector<Tensor>;
 
 struct Precision {
   const char* name;

@@ -1,7 +1,3 @@
-#include "doctor/doctor.h"
-
-#include <algorithm>
-#include <fstream>
 #include <set>
 
 #include "lockstep/internal/check.h"
@@ -9,24 +5,16 @@
 #include "lockstep/tensor/cuda.h"
 #include "lockstep/tensor/version.h"
 
-#include "doctor/collectives.h"
-#include "doctor/compare_ops.h"
+#include "checkpoint/provenance.h"
+#include "commands.h"
+#include "doctor/checks.h"
 
 namespace lockstep::cli {
 namespace {
 
-std::string processor_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown";
-}
-
 void describe_cpu() {
   Findings::heading("CPU");
-  Findings::fact("model", processor_name());
+  Findings::fact("model", train::platform_of(Device::cpu()).at("processor"));
   Findings::fact("cores",
                  fmt::format("{} available, {} used, with {} kernels", cpu::available_cores(),
                              cpu::threads(), cpu::instruction_set()));

@@ -1,9 +1,9 @@
-#include "doctor/findings.h"
-
 #include <algorithm>
 #include <cstdio>
 
 #include <fmt/format.h>
+
+#include "doctor/checks.h"
 
 namespace lockstep::cli {
 namespace {

@@ -27,8 +27,6 @@ Tensor Operands::wide(const Shape& shape) {
 
 namespace {
 
-using Results = std::vector<Tensor>;
-
 /// Kernels take 16 bytes at a time where the channels allow it, and else single elements.
 constexpr std::array<int64_t, 2> channel_counts = {16, 3};
 
@@ -92,35 +90,30 @@ struct Layer {
   Conv2dOptions options;
 };
 
-/// Runs `pass` on a layer from inside a network, and on a first one.
-Results on_layers(Operands& in, Tensor (*pass)(Operands&, const Layer&)) {
+/// Runs the pass on a layer from inside a network, and on a first one.
+template <Tensor (*Pass)(Operands&, const Layer&)>
+Results on_layers(Operands& in) {
   const Layer inner{in.normal({2, 16, 8, 8}),
                     in.normal({16, 16, 3, 3}),
                     in.normal({2, 16, 8, 8}),
                     {.padding = 1}};
   const Layer first{
       in.normal({2, 3, 11, 9}), in.normal({6, 3, 5, 5}), in.normal({2, 6, 4, 3}), {.stride = 2}};
-  return {pass(in, inner), pass(in, first)};
+  return {Pass(in, inner), Pass(in, first)};
 }
 
-Results convolution(Operands& in) {
-  return on_layers(in, [](Operands& more, const Layer& layer) {
-    return conv2d(layer.input, layer.weight, more.normal({layer.weight.size(0)}), layer.options);
-  });
+Tensor convolution(Operands& in, const Layer& layer) {
+  return conv2d(layer.input, layer.weight, in.normal({layer.weight.size(0)}), layer.options);
 }
 
-Results convolution_backward_input(Operands& in) {
-  return on_layers(in, [](Operands& /*more*/, const Layer& layer) {
-    return internal::conv2d_backward_input(layer.grad, layer.weight, layer.input.shape(),
-                                           layer.options);
-  });
+Tensor input_gradient(Operands& /*in*/, const Layer& layer) {
+  return internal::conv2d_backward_input(layer.grad, layer.weight, layer.input.shape(),
+                                         layer.options);
 }
 
-Results convolution_backward_weight(Operands& in) {
-  return on_layers(in, [](Operands& /*more*/, const Layer& layer) {
-    return internal::conv2d_backward_weight(layer.grad, layer.input, layer.weight.shape(),
-                                            layer.options);
-  });
+Tensor weight_gradient(Operands& /*in*/, const Layer& layer) {
+  return internal::conv2d_backward_weight(layer.grad, layer.input, layer.weight.shape(),
+                                          layer.options);
 }
 
 template <Results (*Run)(Operands&, const Tensor&)>
@@ -214,9 +207,9 @@ std::span<const OpCase> op_cases() {
       {"random numbers", random_numbers},
       {"reductions", reductions},
       {"matmul", products, Provider::cublas},
-      {"conv2d", convolution, Provider::cudnn},
-      {"conv2d backward to the input", convolution_backward_input, Provider::cudnn},
-      {"conv2d backward to the weight", convolution_backward_weight, Provider::cudnn},
+      {"conv2d", on_layers<convolution>, Provider::cudnn},
+      {"conv2d backward to the input", on_layers<input_gradient>, Provider::cudnn},
+      {"conv2d backward to the weight", on_layers<weight_gradient>, Provider::cudnn},
       {"max pooling and its backward", on_images<max_pooling>},
       {"average pooling and its backward", on_images<average_pooling>},
       {"batch norm", on_images<normalization>},

@@ -30,11 +30,13 @@ class Operands {
   Rng rng_;
 };
 
+using Results = std::vector<Tensor>;
+
 enum class Provider { kernels, cublas, cudnn };
 
 struct OpCase {
   const char* name;
-  std::vector<Tensor> (*run)(Operands& in);
+  Results (*run)(Operands& in);
   Provider provider = Provider::kernels;  ///< Who computes it on a GPU.
   bool is_float32_only = false;
 };

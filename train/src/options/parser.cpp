@@ -14,14 +14,31 @@ std::string placeholder_of(const Flag& flag) {
   return std::holds_alternative<double>(type_of(flag)) ? "X" : "TEXT";
 }
 
+std::string spellings_of(const Flag& flag) {
+  std::string spellings;
+  for (const std::string& name : names_of(flag))
+    spellings += (name.size() == 1 ? ",-" : ",--") + name;
+  return spellings.substr(1);
+}
+
+Value checked_value(const Flag& flag, const std::string& text) {
+  const Value type = type_of(flag);
+  if (std::holds_alternative<std::string>(type) && flag.accepts.choices.empty()) return text;
+  // CLI11 knows more words for a switch, such as 1 and no.
+  if (bool is_on = false; type == Value(false) && CLI::detail::lexical_cast(text, is_on))
+    return is_on;
+  try {
+    return parse_value(flag, text);
+  } catch (const InputError& error) {
+    internal::reject("--{}: {}", name_of(flag), error.what());
+  }
+}
+
 }  // namespace
 
 CLI::Option* declare(CLI::App& parser, const Flag& flag, const Value& usual,
                      const std::function<void(const std::string&)>& on_text) {
-  std::string spellings;
-  for (const std::string& name : names_of(flag))
-    spellings += (name.size() == 1 ? ",-" : ",--") + name;
-  spellings.erase(0, 1);
+  const std::string spellings = spellings_of(flag);
   const bool shows_usual = usual != Value() && usual != Value(false);
   const std::string help = flag.help + (shows_usual ? " [" + to_string(usual) + "]" : "");
   if (std::holds_alternative<bool>(type_of(flag)))
@@ -30,6 +47,30 @@ CLI::Option* declare(CLI::App& parser, const Flag& flag, const Value& usual,
       ->type_name(placeholder_of(flag))
       ->take_last()
       ->group(flag.group);
+}
+
+CLI::Option* bind_flag(CLI::App& parser, const Flag& flag, const Value& usual,
+                       const std::function<void(const Value&)>& on_value) {
+  const auto is_too_small = [&]<typename T>(const T& content) {
+    if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(content) < flag.accepts.least;
+    return false;
+  };
+  const bool is_hidden = usual == Value(std::string()) || std::visit(is_too_small, usual);
+  CLI::Option* option =
+      declare(parser, flag, is_hidden ? Value() : usual,
+              [flag, on_value](const std::string& text) { on_value(checked_value(flag, text)); });
+  if (type_of(flag) != Value(false)) option->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  return option->group(parser.option_defaults()->get_group());
+}
+
+CLI::Option* bind_list(CLI::App& parser, const Flag& flag,
+                       const std::function<void(const Value&)>& on_each) {
+  using Texts = std::vector<std::string>;
+  const auto take = [flag, on_each](const Texts& texts) {
+    for (const std::string& text : texts) on_each(checked_value(flag, text));
+  };
+  return parser.add_option_function<Texts>(spellings_of(flag), take, flag.help)
+      ->type_name(placeholder_of(flag));
 }
 
 bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments) {

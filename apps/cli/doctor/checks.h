@@ -27,4 +27,13 @@ class Findings {
   std::vector<std::string> advice_;
 };
 
+/// The CPU's chosen instruction set on all threads, against the portable one on a single thread.
+void compare_cpu_ops(Findings& findings);
+
+/// A GPU in each precision that it has, against the CPU in float32.
+void compare_gpu_ops(int index, Findings& findings);
+
+/// Starts ranks as processes on loopback: over Gloo, and with `gpus` above 0 also over NCCL.
+void check_collectives(int gpus, bool has_nccl, Findings& findings);
+
 }  // namespace lockstep::cli

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <sstream>
+
+#include "lockstep/data/picture_file.h"
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
+#include "lockstep/tensor/ops.h"
+
+#include "commands.h"
+#include "logging/json.h"
+#include "text/text_file.h"
+#include "vision/architectures.h"
+#include "vision/model_card.h"
+
+namespace lockstep::cli {
+namespace {
+
+/// A model from a file, with all that it takes to show it a picture.
+struct Classifier {
+  nn::Sequential model;
+  vision::ModelCard card;  ///< Its classes are numbers, if the file has no names.
+  int64_t channels;
+};
+
+struct Guess {
+  int64_t label;
+  std::string name;
+  float probability;
+  float logit;
+};
+
+/// By the weights of ITU-R BT.601, as Pillow does.
+Tensor to_grey(const Tensor& picture) {
+  const Tensor shares = Tensor::from<float>({0.299F, 0.587F, 0.114F}, {3, 1, 1});
+  return (sum(picture * shares, {0}, true) + 0.5).to(DType::uint8);
+}
+
+auto network_of(const train::Weights& weights, const std::optional<vision::ModelCard>& card) {
+  try {
+    const auto network = vision::recognize(weights.tensors);
+    const vision::NetworkShape& shape = network.second;
+    if (!card && shape.stem != nn::Stem::imagenet)
+      internal::reject("it is not an ImageNet model, and does not say how to prepare its pictures");
+    if (card && std::ssize(card->classes) != shape.classes) {
+      internal::reject("it names {} classes, but its head has {}", card->classes.size(),
+                       shape.classes);
+    }
+    return network;
+  } catch (const InputError& error) {
+    internal::reject("cannot use {}: {}", weights.source, error.what());
+  }
+}
+
+Classifier read_classifier(const std::string& path) {
+  train::Weights weights = train::read_weights(path);
+  vision::unwrap_features(weights);
+  const std::optional<vision::ModelCard> stored = vision::card_of(weights);
+  const auto [arch, shape] = network_of(weights, stored);
+  vision::ModelCard card = stored.value_or(vision::imagenet_card());
+  while (std::ssize(card.classes) < shape.classes)
+    card.classes.push_back(std::to_string(card.classes.size()));
+  Rng rng;
+  nn::Sequential model = arch.build(shape, rng);
+  train::load_weights(model, std::move(weights), arch.name);
+  model.eval();
+  return {std::move(model), card, shape.channels};
+}
+
+/// Of a uint8 RGB picture of any size.
+Tensor logits_of(Classifier& classifier, const Tensor& picture) {
+  auto& [model, card, channels] = classifier;
+  // By way of a loader, so that the numbers are those of validation.
+  const data::TensorDataset one((channels == 1 ? to_grey(picture) : picture).unsqueeze(0),
+                                Tensor::arange(1));
+  const data::ValidationSampler sampler(1);
+  data::Loader loader(
+      one, sampler,
+      {.workers = 0, .transform = card.validation_transform(), .normalize = card.normalization});
+  data::Loader::Epoch batches = loader.epoch(0);
+  const NoGrad no_grad;
+  return model(batches.begin()->images).value().select(0, 0);
+}
+
+std::vector<std::string> read_class_names(const std::string& path, size_t expected) {
+  std::string text = train::read_text_file(path);
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream lines(text);
+  std::vector<std::string> names;
+  for (std::string line; std::getline(lines, line);) {
+    line.erase(line.find_last_not_of(" \t") + 1);
+    if (!line.empty()) names.push_back(line);
+  }
+  if (names.size() != expected) {
+    internal::reject("{} has {} names, one to a line, but the model has {} classes", path,
+                     names.size(), expected);
+  }
+  return names;
+}
+
+std::vector<Guess> best_guesses(const Tensor& logits, const std::vector<std::string>& names,
+                                int64_t count) {
+  const std::vector<float> scores = logits.to_vector();
+  const std::vector<float> probabilities = softmax(logits, 0).to_vector();
+  internal::require(std::isfinite(probabilities[0]), "the model's output is not finite");
+  std::vector<Guess> guesses;
+  guesses.reserve(names.size());
+  for (int64_t label = 0; label < std::ssize(names); ++label)
+    guesses.push_back({label, names[label], probabilities[label], scores[label]});
+  std::ranges::sort(guesses, {},
+                    [](const Guess& guess) { return std::pair(-guess.logit, guess.label); });
+  guesses.resize(std::min(count, std::ssize(guesses)));
+  return guesses;
+}
+
+std::string as_json_line(const std::string& path, const std::vector<Guess>& guesses) {
+  train::Json top;
+  for (const auto& [label, name, probability, logit] : guesses) {
+    top.push_back(
+        {{"class", name}, {"label", label}, {"probability", probability}, {"logit", logit}});
+  }
+  return train::as_text({{"path", path}, {"top", top}}) + "\n";
+}
+
+std::string as_table(const std::string& path, const std::vector<Guess>& guesses) {
+  std::string text = internal::escape_controls(path) + "\n";
+  for (const Guess& guess : guesses)
+    text += fmt::format("  {:5.1f}%  {}\n", 100 * guess.probability,
+                        internal::escape_controls(guess.name));
+  return text;
+}
+
+}  // namespace
+
+train::Outcome predict(const PredictOptions& options) {
+  Classifier classifier = read_classifier(options.model);
+  std::vector<std::string>& names = classifier.card.classes;
+  if (!options.classes_file.empty()) names = read_class_names(options.classes_file, names.size());
+  const bool turns_photos = options.exif_orientation || classifier.card.exif_orientation;
+  train::Outcome outcome;
+  for (const std::string& path : options.pictures) {
+    try {
+      const Tensor picture = data::read_picture(path, {.exif_orientation = turns_photos});
+      const std::vector<Guess> guesses =
+          best_guesses(logits_of(classifier, picture), names, options.top);
+      std::cout << (options.json ? as_json_line(path, guesses) : as_table(path, guesses))
+                << std::flush;
+    } catch (const data::BadPicture& error) {
+      if (outcome.status != 0) std::cerr << "lockstep: " + outcome.cause + "\n";
+      outcome = {.status = train::status_bad_input, .cause = error.what()};
+    }
+  }
+  return outcome;
+}
+
+}  // namespace lockstep::cli
