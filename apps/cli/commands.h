@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lockstep/data/picture_file.h"
+#include "lockstep/train/options.h"
 
 #include "launch/outcome.h"
 
@@ -28,15 +29,8 @@ struct DoctorOptions {
 /// not. Having no GPU is not a failure.
 train::Outcome doctor(const DoctorOptions& options);
 
-/// What one rank of the doctor's trial of collectives is told on its command line.
-struct TrialRank {
-  std::string folder;  ///< Where the ranks meet.
-  bool on_gpu = false;
-  bool over_nccl = false;
-};
-
-/// Joins the group that RANK and WORLD_SIZE describe, and throws if a collective goes wrong.
-void run_trial_rank(const TrialRank& trial);
+/// One rank of the doctor's trial of collectives. Throws if one goes wrong.
+void run_trial_rank(train::Options options);
 
 struct PredictOptions {
   std::string model;

@@ -94,11 +94,10 @@ void add_doctor(CLI::App& app, train::Outcome& outcome) {
   parser->callback([&outcome, options] { outcome = doctor(*options); });
 
   // The doctor starts its ranks with this. The empty group keeps it out of the help.
-  const auto trial = std::make_shared<TrialRank>();
+  const auto trial = std::make_shared<train::Options>();
   CLI::App* rank = app.add_subcommand("doctor-rank")->group("");
-  rank->add_option("folder", trial->folder)->required();
-  bind_flag(*rank, trial->on_gpu, "gpu", "Compute on a GPU");
-  bind_flag(*rank, trial->over_nccl, "nccl", "Use NCCL");
+  for (const char* name : {"dist-url", "device", "dist-backend"})
+    train::bind_general_flag(*rank, *trial, name);
   rank->callback([trial] { run_trial_rank(*trial); });
 }
 

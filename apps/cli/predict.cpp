@@ -24,13 +24,6 @@ struct Classifier {
   int64_t channels;
 };
 
-struct Guess {
-  int64_t label;
-  std::string name;
-  float probability;
-  float logit;
-};
-
 /// By the weights of ITU-R BT.601, as Pillow does.
 Tensor to_grey(const Tensor& picture) {
   const Tensor shares = Tensor::from<float>({0.299F, 0.587F, 0.114F}, {3, 1, 1});
@@ -99,35 +92,30 @@ std::vector<std::string> read_class_names(const std::string& path, size_t expect
   return names;
 }
 
-std::vector<Guess> best_guesses(const Tensor& logits, const std::vector<std::string>& names,
-                                int64_t count) {
+train::Json best_guesses(const Tensor& logits, const std::vector<std::string>& names,
+                         size_t count) {
   const std::vector<float> scores = logits.to_vector();
   const std::vector<float> probabilities = softmax(logits, 0).to_vector();
   internal::require(std::isfinite(probabilities[0]), "the model's output is not finite");
-  std::vector<Guess> guesses;
-  guesses.reserve(names.size());
-  for (int64_t label = 0; label < std::ssize(names); ++label)
-    guesses.push_back({label, names[label], probabilities[label], scores[label]});
-  std::ranges::sort(guesses, {},
-                    [](const Guess& guess) { return std::pair(-guess.logit, guess.label); });
-  guesses.resize(std::min(count, std::ssize(guesses)));
+  std::vector<int64_t> labels = Tensor::arange(logits.numel()).to_vector<int64_t>();
+  std::ranges::sort(labels, {}, [&](int64_t label) { return std::pair(-scores[label], label); });
+  labels.resize(std::min(count, labels.size()));
+  train::Json guesses;
+  for (const int64_t label : labels) {
+    guesses.push_back({{"class", names[label]},
+                       {"label", label},
+                       {"probability", probabilities[label]},
+                       {"logit", scores[label]}});
+  }
   return guesses;
 }
 
-std::string as_json_line(const std::string& path, const std::vector<Guess>& guesses) {
-  train::Json top;
-  for (const auto& [label, name, probability, logit] : guesses) {
-    top.push_back(
-        {{"class", name}, {"label", label}, {"probability", probability}, {"logit", logit}});
+std::string as_table(const std::string& path, const train::Json& guesses) {
+  std::string text = internal::escape_controls(path);
+  for (const train::Json& guess : guesses) {
+    text += fmt::format("\n  {:5.1f}%  {}", 100 * guess.at("probability").get<float>(),
+                        internal::escape_controls(guess.at("class").get<std::string>()));
   }
-  return train::as_text({{"path", path}, {"top", top}}) + "\n";
-}
-
-std::string as_table(const std::string& path, const std::vector<Guess>& guesses) {
-  std::string text = internal::escape_controls(path) + "\n";
-  for (const Guess& guess : guesses)
-    text += fmt::format("  {:5.1f}%  {}\n", 100 * guess.probability,
-                        internal::escape_controls(guess.name));
   return text;
 }
 
@@ -142,10 +130,10 @@ train::Outcome predict(const PredictOptions& options) {
   for (const std::string& path : options.pictures) {
     try {
       const Tensor picture = data::read_picture(path, {.exif_orientation = turns_photos});
-      const std::vector<Guess> guesses =
-          best_guesses(logits_of(classifier, picture), names, options.top);
-      std::cout << (options.json ? as_json_line(path, guesses) : as_table(path, guesses))
-                << std::flush;
+      const train::Json top = best_guesses(logits_of(classifier, picture), names, options.top);
+      const std::string text =
+          options.json ? train::as_text({{"path", path}, {"top", top}}) : as_table(path, top);
+      std::cout << text + "\n" << std::flush;
     } catch (const data::BadPicture& error) {
       if (outcome.status != 0) std::cerr << "lockstep: " + outcome.cause + "\n";
       outcome = {.status = train::status_bad_input, .cause = error.what()};

@@ -88,6 +88,21 @@ TEST(Step, OnTwoRanksSharesTheBatchAndShowsCommunication) {
   EXPECT_GT(figure(step, "peak_tensor_bytes"), 2 * 4 * 4 * 62'006);
 }
 
+TEST(Step, GoesOnPastTheEndOfAnEpoch) {
+  // An epoch has eight such batches, and a measurement takes at least nine steps.
+  const Measured measured = measure("step --dataset fashion-mnist -b 6700 -j 0");
+  EXPECT_EQ(measured.last().at("name"), "lenet fashion-mnist 28px 1x6700");
+  expect_parts_to_add_up(measured.last());
+}
+
+TEST(Step, TakesPhotosOfTheChosenSize) {
+  const Json step = measure("step --image-size 16 -b 2 --no-augment=1 --bucket-mb 2").last();
+  EXPECT_EQ(step.at("name"), "resnet18 imagenet 16px 1x2");
+  EXPECT_EQ(step.at("config").at("no_augment"), true);
+  EXPECT_EQ(step.at("config").at("bucket_mb"), 2.0);
+  EXPECT_EQ(step.at("config").at("workers"), 4);
+}
+
 TEST(Ops, CoverEveryPassAndAddUpToTheStep) {
   const Measured measured = measure("ops -a lenet -b 2");
   double flop = 0;
@@ -166,6 +181,8 @@ TEST(Flags, ThatAreBadOrWouldBeIgnoredAreRefusedAtOnce) {
       {"step --no-deterministic", "no use on the CPU"},
       {"step -a vgg", "vgg"},
       {"step -b 0", "--batch-size: expected a whole number from 1"},
+      {"step -b 2 -b 3", "--batch-size"},
+      {"step --no-augment=maybe", "--no-augment: expected true or false"},
       {"step -b 60000", "more than the 50000 samples"},
       {"step -b 2 --global-batch-size 2", "excludes"},
       {"step -n 3 --global-batch-size 8", "does not divide evenly among 3 ranks"},
@@ -177,6 +194,7 @@ TEST(Flags, ThatAreBadOrWouldBeIgnoredAreRefusedAtOnce) {
       {"step --dist-backend gloo", "no use on one rank"},
       {"ops --filter conv nothing", "no op of resnet18 has \"nothing\""},
       {"all-reduce -n 1", "--ranks: expected a whole number from 2"},
+      {"all-reduce --bytes 4 0", "--bytes: expected a whole number from 4 to 4294967296"},
       {"all-reduce --bytes 6", "whole float32 values"},
       {"all-reduce --dist-backend nccl", "needs GPUs"}};
   for (const auto& [words, cause] : cases) expect_refusal(bench(words), cause);

@@ -1,11 +1,11 @@
 #include "bench/bench.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <ctime>
 #include <filesystem>
 
+#include <fmt/chrono.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -24,12 +24,10 @@ namespace fs = std::filesystem;
 
 fs::path default_output() {
   const std::time_t now = std::time(nullptr);
-  std::array<char, 32> time{};
-  std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", std::localtime(&now));
-  fs::path path = fmt::format("runs/bench-{}.json", time.data());
+  const std::string name = fmt::format("runs/bench-{:%Y%m%d-%H%M%S}", *std::localtime(&now));
   std::error_code left_to_writing;
-  if (!exists(path, left_to_writing)) return path;
-  return fmt::format("runs/bench-{}-{}.json", time.data(), getpid());
+  if (!fs::exists(name + ".json", left_to_writing)) return name + ".json";
+  return fmt::format("{}-{}.json", name, getpid());
 }
 
 /// Before the measuring, which would otherwise be lost.

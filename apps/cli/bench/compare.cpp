@@ -76,31 +76,25 @@ std::string changed_memory(const Result& before, const Result& after, double thr
   return lines;
 }
 
-struct Tally {
-  int faster = 0;
-  int slower = 0;
-  int within_noise = 0;
-};
-
-/// Prints nothing for a pair with nothing to tell.
-void compare_pair(const Result& before, const Result& after, double threshold, Tally& tally) {
+/// Returns the verdict. Prints nothing for a pair with nothing to tell.
+std::string compare_pair(const Result& before, const Result& after, double threshold) {
   const double earlier = before.seconds.median;
   const double later = after.seconds.median;
   std::string verdict = "within noise";
+  std::string ratio;
   std::string details =
       differences(before.config, after.config) + changed_memory(before, after, threshold);
   if (is_beyond_noise(before.seconds, after.seconds, threshold)) {
-    ++(later < earlier ? tally.faster : tally.slower);
-    verdict = fmt::format("{:.2f}x {}", std::max(earlier / later, later / earlier),
-                          later < earlier ? "faster" : "slower");
+    verdict = later < earlier ? "faster" : "slower";
+    ratio = fmt::format("{:.2f}x ", std::max(earlier / later, later / earlier));
     details += changed_parts(before, after, threshold);
     if (before.kind == "peak") details += "    the machine itself was not equally fast\n";
-  } else {
-    ++tally.within_noise;
-    if (details.empty()) return;
   }
-  fmt::print("{}: {} -> {}, {}\n{}", title_of(before), train::as_duration(earlier),
-             train::as_duration(later), verdict, details);
+  if (!ratio.empty() || !details.empty()) {
+    fmt::print("{}: {} -> {}, {}{}\n{}", title_of(before), train::as_duration(earlier),
+               train::as_duration(later), ratio, verdict, details);
+  }
+  return verdict;
 }
 
 void list_unmatched(const Report& report, const Report& other, const std::string& path) {
@@ -121,19 +115,17 @@ void compare(const std::string& before_path, const std::string& after_path, doub
   if (std::ranges::none_of(before.results, is_shared))
     internal::reject("{} and {} have no measurement in common", before_path, after_path);
 
-  if (const std::string lines = differences(before.environment, after.environment);
-      !lines.empty()) {
-    fmt::print("The environments differ:\n{}\n", lines);
-  }
-  Tally tally;
+  const std::string lines = differences(before.environment, after.environment);
+  if (!lines.empty()) fmt::print("The environments differ:\n{}\n", lines);
+  std::map<std::string, int> tally;
   for (const Result& result : before.results) {
     if (const Result* later = counterpart_of(result, after))
-      compare_pair(result, *later, threshold, tally);
+      ++tally[compare_pair(result, *later, threshold)];
   }
   list_unmatched(before, after, before_path);
   list_unmatched(after, before, after_path);
-  fmt::print("{} faster, {} slower, {} within noise\n", tally.faster, tally.slower,
-             tally.within_noise);
+  fmt::print("{} faster, {} slower, {} within noise\n", tally["faster"], tally["slower"],
+             tally["within noise"]);
 }
 
 }  // namespace lockstep::cli::bench

@@ -1,11 +1,9 @@
-#include <algorithm>
 #include <memory>
 
 #include "lockstep/internal/check.h"
 
 #include "bench/bench.h"
 #include "launch/launch.h"
-#include "options/general_flags.h"
 #include "options/parser.h"
 #include "vision/architectures.h"
 #include "vision/datasets.h"
@@ -15,6 +13,7 @@ namespace {
 
 using internal::reject;
 using train::bind_flag;
+using train::bind_general_flag;
 using train::Value;
 
 /// Where the flags of all subcommands go. Each subcommand has only those that it heeds.
@@ -26,16 +25,8 @@ struct Options {
   double threshold_percent = 5;
 };
 
-/// Adds one of the trainer's rows. `usual` is for a default that depends on other flags.
-CLI::Option* reuse(CLI::App& parser, Request& request, const std::string& name,
-                   const Value& usual = {}) {
-  const train::Flag& flag = *std::ranges::find(train::general_flags(), name, train::name_of);
-  return bind_flag(parser, flag, usual == Value() ? train::value_of(flag, request) : usual,
-                   [&](const Value& value) { train::set_value(flag, request, value); });
-}
-
 void add_common(CLI::App& parser, Options& options) {
-  reuse(parser, options.request, "device");
+  bind_general_flag(parser, options.request, "device");
   bind_flag(parser, options.request.seconds, "seconds",
             "How long to time each thing, or longer for five samples", {0, 3600});
   bind_flag(parser, options.output, "output,o",
@@ -44,14 +35,14 @@ void add_common(CLI::App& parser, Options& options) {
 
 void add_arithmetic(CLI::App& parser, Request& request) {
   for (const char* name : {"threads", "precision", "no-deterministic"})
-    reuse(parser, request, name);
+    bind_general_flag(parser, request, name);
 }
 
 void add_pictures(CLI::App& parser, Request& request) {
   bind_flag(parser, request.dataset, "dataset", "Whose shapes the made-up data has",
             {.choices = vision::dataset_names()});
   bind_flag(parser, request.image_size, "image-size", "For imagenet [224]", {8, 4096});
-  reuse(parser, request, "batch-size", "128, or 32 for imagenet");
+  bind_general_flag(parser, request, "batch-size", "128, or 32 for imagenet");
 }
 
 void add_network(CLI::App& parser, Request& request) {
@@ -64,23 +55,24 @@ void add_ranks(CLI::App& parser, Request& request, double least) {
   bind_flag(parser, request.ranks, "ranks,n",
             fmt::format("Processes to start on this machine [{:.0f}]", least),
             {least, train::max_ranks});
-  reuse(parser, request, "dist-backend");
+  bind_general_flag(parser, request, "dist-backend");
 }
 
 void add_loader(CLI::App& parser, Request& request) {
   add_pictures(parser, request);
-  reuse(parser, request, "workers", "1, or 4 for imagenet");
+  bind_general_flag(parser, request, "workers", "1, or 4 for imagenet");
   bind_flag(parser, request.no_augment, "no-augment", "Take the pictures as validation does");
 }
 
 void add_step(CLI::App& parser, Request& request) {
   add_network(parser, request);
   add_loader(parser, request);
-  reuse(parser, request, "global-batch-size")
+  bind_general_flag(parser, request, "global-batch-size")
       ->description("Samples on all ranks together")
       ->excludes("--batch-size");
   add_ranks(parser, request, 1);
-  for (const char* name : {"optimizer", "sync", "bucket-mb"}) reuse(parser, request, name);
+  for (const char* name : {"optimizer", "sync", "bucket-mb"})
+    bind_general_flag(parser, request, name);
   add_arithmetic(parser, request);
 }
 
@@ -97,8 +89,8 @@ void add_all_reduce(CLI::App& parser, Request& request) {
   add_ranks(parser, request, 2);
   train::bind_list(parser,
                    {"bytes", 0, "Sizes of the tensor [six, from 4 B to 64 MiB]", {4, 0x1p32}},
-                   [&](const Value& size) { request.bytes.push_back(std::get<int64_t>(size)); });
-  reuse(parser, request, "no-deterministic");
+                   [&](const Value& size) { request.bytes.insert(std::get<int64_t>(size)); });
+  bind_general_flag(parser, request, "no-deterministic");
 }
 
 void add_compare(CLI::App& parser, Options& options) {

@@ -1,9 +1,8 @@
-#include "bench/layers.h"
-
 #include <algorithm>
 
 #include "lockstep/internal/check.h"
 
+#include "bench/measure.h"
 #include "vision/architectures.h"
 #include "vision/datasets.h"
 

@@ -8,7 +8,6 @@
 #include "lockstep/internal/escape.h"
 #include "lockstep/tensor/random.h"
 
-#include "bench/layers.h"
 #include "bench/measure.h"
 #include "loop/device.h"
 
@@ -21,6 +20,8 @@ using Type = Layer::Type;
 enum class Pass { forward, backward, backward_input, backward_weight };
 
 struct Op {
+  bool matches(const std::string& filter) const { return name.find(filter) != std::string::npos; }
+
   std::string name;
   Layer layer;
   Pass pass;
@@ -58,10 +59,6 @@ std::vector<Op> ops_of(const Request& request) {
     }
   }
   return ops;
-}
-
-bool matches(const Op& op, const std::string& filter) {
-  return op.name.find(filter) != std::string::npos;
 }
 
 /// For each picture, the elements that no implementation can avoid reading or writing once.
@@ -156,7 +153,7 @@ Result measure(const Op& op, const Request& request, dist::ProcessGroup& group) 
 Results measure_ops(const Request& request, dist::ProcessGroup& group) {
   Results results;
   for (const Op& op : ops_of(request)) {
-    const auto lets_through = [&](const std::string& filter) { return matches(op, filter); };
+    const auto lets_through = [&](const std::string& filter) { return op.matches(filter); };
     if (request.filters.empty() || std::ranges::any_of(request.filters, lets_through))
       results.push_back(measure(op, request, group));
   }
@@ -167,7 +164,7 @@ void check_filters(const Request& request) {
   if (request.filters.empty()) return;
   const std::vector<Op> ops = ops_of(request);
   for (const std::string& filter : request.filters) {
-    if (std::ranges::any_of(ops, [&](const Op& op) { return matches(op, filter); })) continue;
+    if (std::ranges::any_of(ops, [&](const Op& op) { return op.matches(filter); })) continue;
     internal::reject(R"(--filter: no op of {} has "{}" in its name; the first is "{}")",
                      request.arch, internal::escape_controls(filter), ops.front().name);
   }

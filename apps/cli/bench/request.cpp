@@ -1,7 +1,5 @@
 #include "bench/request.h"
 
-#include <algorithm>
-
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
 #include "lockstep/tensor/cuda.h"
@@ -59,9 +57,6 @@ void settle_batch(Request& request, const vision::DatasetInfo& set) {
 
 void settle_bytes(Request& request) {
   if (request.bytes.empty()) request.bytes = {4, 1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20};
-  std::ranges::sort(request.bytes);
-  const auto repeats = std::ranges::unique(request.bytes);
-  request.bytes.erase(repeats.begin(), repeats.end());
   for (const int64_t bytes : request.bytes) {
     if (bytes % 4 != 0) reject("--bytes {}: expected whole float32 values, of 4 bytes each", bytes);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Request : train::Options {
   bool no_augment = false;
   int ranks = 0;
   std::vector<std::string> filters;
-  std::vector<int64_t> bytes;
+  std::set<int64_t> bytes;
   double seconds = -1;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include <fmt/format.h>
@@ -12,54 +13,30 @@ namespace {
 using train::as_duration;
 using train::three_digits;
 
-struct Cell {
-  std::string title;
-  std::string text;
+std::string whole(double value) {
+  return fmt::format("{:.0f}", value);
+}
+
+struct Column {
+  std::string_view kinds;
+  std::string_view title;
+  const char* figure;
+  double unit;
+  std::string (*format)(double);
+  const char* suffix = "";
 };
 
-std::vector<Cell> cells_of(const Result& result) {
-  const Timing& timing = result.seconds;
-  const double spread = (timing.upper_quartile - timing.lower_quartile) / timing.median;
-  std::vector<Cell> cells = {{"median", as_duration(timing.median)},
-                             {"spread", fmt::format("{:.0f}%", 100 * spread)}};
-  const auto add = [&](const char* title, const char* key, const auto& format) {
-    const auto found = result.figures.find(key);
-    cells.push_back({title, found == result.figures.end() ? "" : format(found->second)});
-  };
-  const auto plain = [](double value) { return fmt::format("{:.0f}", value); };
-  const auto mega = [](double value) { return three_digits(value / 1e6); };
-  const auto giga = [](double value) { return three_digits(value / 1e9); };
-  const auto percent = [](double value) { return fmt::format("{:.0f}%", 100 * value); };
-  const auto mib = [](double value) { return fmt::format("{:.0f}", value / (1 << 20)); };
-
-  const std::string& kind = result.kind;
-  if (kind == "step" || kind == "loader") add("images/s", "images_per_second", three_digits);
-  if (kind == "step" || kind == "op" || kind == "peak") add("GFLOP/s", "flop_per_second", giga);
-  if (kind == "step" || kind == "op") add("of peak", "share_of_peak", percent);
-  if (kind == "op") {
-    add("GB/s", "bytes_per_second", giga);
-    add("per step", "calls_per_step", plain);
-  }
-  if (kind == "all-reduce") {
-    add("MB/s", "bytes_per_second", mega);
-    add("bus MB/s", "bus_bytes_per_second", mega);
-  }
-  if (kind == "step") {
-    add("RSS MiB", "peak_resident_bytes", mib);
-    add("tensor MiB", "peak_tensor_bytes", mib);
-  }
-  return cells;
-}
-
-void print_row(const std::string& label, int label_width, const std::vector<Cell>& cells,
-               std::string Cell::*content) {
-  std::string line = fmt::format("{:{}}", label, label_width);
-  for (const Cell& cell : cells) {
-    const size_t width = cell.title == "median" ? 8 : cell.title.size();
-    line += fmt::format("  {:>{}}", cell.*content, std::max<size_t>(width, 6));
-  }
-  fmt::print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
-}
+constexpr auto columns = std::to_array<Column>({
+    {"step loader", "images/s", "images_per_second", 1, three_digits},
+    {"step op peak", "GFLOP/s", "flop_per_second", 1e9, three_digits},
+    {"step op", "of peak", "share_of_peak", 0.01, whole, "%"},
+    {"op", "GB/s", "bytes_per_second", 1e9, three_digits},
+    {"op", "per step", "calls_per_step", 1, whole},
+    {"all-reduce", "MB/s", "bytes_per_second", 1e6, three_digits},
+    {"all-reduce", "bus MB/s", "bus_bytes_per_second", 1e6, three_digits},
+    {"step", "RSS MiB", "peak_resident_bytes", 1 << 20, whole},
+    {"step", "tensor MiB", "peak_tensor_bytes", 1 << 20, whole},
+});
 
 void print_parts(const Numbers& parts) {
   std::string line;
@@ -72,12 +49,23 @@ void print_parts(const Numbers& parts) {
 
 void print_result(const Result& result, bool with_heading) {
   const int label_width = result.kind == "op" ? 49 : 32;
-  const std::vector<Cell> cells = cells_of(result);
-  if (with_heading) {
-    fmt::print("\n");
-    print_row(result.kind, label_width, cells, &Cell::title);
+  std::string heading = fmt::format("{:{}}", result.kind, label_width);
+  std::string row = fmt::format("{:{}}", "  " + result.name, label_width);
+  const auto add = [&](std::string_view title, const std::string& text, size_t least_width) {
+    const size_t width = std::max(title.size(), least_width);
+    heading += fmt::format("  {:>{}}", title, width);
+    row += fmt::format("  {:>{}}", text, width);
+  };
+  const Timing& time = result.seconds;
+  add("median", as_duration(time.median), 8);
+  add("spread", whole(100 * (time.upper_quartile - time.lower_quartile) / time.median) + "%", 6);
+  for (const auto& [kinds, title, figure, unit, format, suffix] : columns) {
+    if (kinds.find(result.kind) == std::string_view::npos) continue;
+    const auto found = result.figures.find(figure);
+    add(title, found == result.figures.end() ? "" : format(found->second / unit) + suffix, 6);
   }
-  print_row("  " + result.name, label_width, cells, &Cell::text);
+  if (with_heading) fmt::print("\n{}\n", heading);
+  fmt::print("{}\n", row.erase(row.find_last_not_of(' ') + 1));
   if (!result.parts.empty()) print_parts(result.parts);
   std::fflush(stdout);
 }

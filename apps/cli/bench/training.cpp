@@ -3,7 +3,6 @@
 
 #include "lockstep/internal/check.h"
 
-#include "bench/layers.h"
 #include "bench/measure.h"
 #include "loop/agreement.h"
 #include "loop/setup.h"

@@ -23,24 +23,16 @@ namespace fs = std::filesystem;
 using internal::escape_controls;
 using Names = std::vector<std::string>;
 
-/// Prints each problem as it is found.
-class Problems {
- public:
+struct Problems {
+  /// Prints it at once.
   void add(const std::string& problem) {
     fmt::print("{}\n", problem);
     std::fflush(stdout);
-    if (count_++ == 0) first_ = problem;
+    if (count++ == 0) first = problem;
   }
 
-  train::Outcome outcome() const {
-    if (count_ == 0) return {};
-    return {.status = train::status_bad_input,
-            .cause = count_ == 1 ? first_ : fmt::format("{} problems, first: {}", count_, first_)};
-  }
-
- private:
-  int64_t count_ = 0;
-  std::string first_;
+  int64_t count = 0;
+  std::string first;
 };
 
 struct CountedSplit {
@@ -171,7 +163,10 @@ train::Outcome check_data(const DataOptions& options) {
     read_every_picture(split, options.workers, problems);
   }
   std::fflush(stdout);
-  return problems.outcome();
+  const auto& [count, first] = problems;
+  if (count == 0) return {};
+  return {train::status_bad_input,
+          count == 1 ? first : fmt::format("{} problems, first: {}", count, first)};
 }
 
 }  // namespace lockstep::cli

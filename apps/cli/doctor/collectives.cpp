@@ -5,7 +5,10 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/tensor/ops.h"
+#include "lockstep/train/trainer.h"
 
+#include "commands.h"
 #include "doctor/checks.h"
 #include "launch/job.h"
 
@@ -16,10 +19,10 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 struct Trial {
-  const char* backend;
+  std::string backend;
   std::string ranks_in_words;
   int ranks = 2;
-  std::vector<std::string> flags{};
+  std::string device = "cuda";
   bool as_separate_hosts = false;  ///< NCCL refuses two ranks on one GPU of one host.
   const char* advice;
 };
@@ -66,8 +69,10 @@ void run_ranks(const Trial& trial) {
   std::optional<int> stop_signal;
   {
     const ScratchFolder folder;
-    std::vector<std::string> command = {train::own_program(), "doctor-rank", folder.path()};
-    command.insert(command.end(), trial.flags.begin(), trial.flags.end());
+    const std::vector<std::string> command = {
+        train::own_program(), "doctor-rank", "--dist-url=file://" + folder.path() + "/store",
+        "--device=" + trial.device,
+        trial.backend == "NCCL" ? "--dist-backend=nccl" : "--dist-backend=gloo"};
     const train::SignalQueue signals;
     train::Job job(signals, 0s, train::LaunchMode::silent);
     for (int rank = 0; rank < trial.ranks; ++rank) {
@@ -96,19 +101,59 @@ void check(const Trial& trial, Findings& findings) {
   }
 }
 
+/// Small whole numbers, whose sums are exact in any order.
+Tensor term_of(int rank) {
+  return (Tensor::arange(10'007) + 1).to(DType::float32) * (rank + 1);
+}
+
+void require_equal(const char* collective, const Tensor& actual, const Tensor& expected) {
+  const auto wrong = sum(not_equal(actual.to(Device::cpu()), expected)).item<int64_t>();
+  internal::require(wrong == 0, "{} got {} of {} elements wrong", collective, wrong,
+                    expected.numel());
+}
+
+void try_collectives(dist::ProcessGroup& group) {
+  const auto own_term = [&] { return term_of(group.rank()).to(group.device()); };
+  const Tensor summed = own_term();
+  const Tensor shared = own_term();
+  const Tensor gathered = Tensor::empty({group.size(), summed.numel()}, {.device = group.device()});
+  group.all_reduce(summed).wait();
+  group.broadcast(shared, 1).wait();
+  group.all_gather(gathered, own_term()).wait();
+  // A rank that left at the first wrong number would look to the others like a lost peer.
+  synchronize(group.device());
+  group.barrier().wait();
+
+  require_equal("all_reduce", summed, term_of(0) * (group.size() * (group.size() + 1) / 2));
+  require_equal("broadcast", shared, term_of(1));
+  for (int rank = 0; rank < group.size(); ++rank) {
+    require_equal("all_gather", gathered.select(0, rank), term_of(rank));
+  }
+}
+
 }  // namespace
+
+void run_trial_rank(train::Options options) {
+  options.dist_timeout = 30;
+  try_collectives(*train::init_process_group(options));
+  if (options.dist_backend != "nccl") return;
+
+  options.no_deterministic = true;  // For NCCL's own all-reduce.
+  options.dist_url += "-again";
+  try_collectives(*train::init_process_group(options));
+}
 
 void check_collectives(int gpus, bool has_nccl, Findings& findings) {
   check({.backend = "Gloo",
          .ranks_in_words = "3 ranks on the CPU",
          .ranks = 3,
+         .device = "cpu",
          .advice = "Ranks cannot talk over loopback. See that the interface lo is up, that no "
                    "firewall blocks 127.0.0.1, and that TMPDIR is a folder that you can write to."},
         findings);
   if (gpus == 0) return;
   check({.backend = "Gloo",
          .ranks_in_words = gpus == 1 ? "2 ranks on one GPU" : "2 ranks on a GPU each",
-         .flags = {"--gpu"},
          .advice = "Two processes cannot use the GPUs at once. Look in `nvidia-smi` for an "
                    "exclusive compute mode, or for memory that other programs hold."},
         findings);
@@ -116,7 +161,6 @@ void check_collectives(int gpus, bool has_nccl, Findings& findings) {
   if (gpus == 1) {
     return check({.backend = "NCCL",
                   .ranks_in_words = "2 ranks on one GPU, posing as two hosts",
-                  .flags = {"--gpu", "--nccl"},
                   .as_separate_hosts = true,
                   .advice = "NCCL does not support sharing a GPU, so that trial may fail on a "
                             "sound machine. Training on one GPU does not use NCCL."},
@@ -125,7 +169,6 @@ void check_collectives(int gpus, bool has_nccl, Findings& findings) {
   check({.backend = "NCCL",
          .ranks_in_words = fmt::format("{} ranks on a GPU each", gpus),
          .ranks = gpus,
-         .flags = {"--gpu", "--nccl"},
          .advice = "NCCL fails. Train with NCCL_DEBUG=INFO to see why. Try NCCL_P2P_DISABLE=1, and "
                    "in a container a larger /dev/shm. Until then, use --dist-backend gloo."},
         findings);

@@ -7,7 +7,6 @@
 #include "lockstep/tensor/ops.h"
 
 #include "doctor/checks.h"
-#include "doctor/op_cases.h"
 
 namespace lockstep::cli {
 namespace {
@@ -102,16 +101,13 @@ void compare(Device device, const Precision& precision, Findings& findings) {
 
 }  // namespace
 
-void compare_cpu_ops(Findings& findings) {
-  compare(Device::cpu(), fp32, findings);
-}
-
-void compare_gpu_ops(int index, Findings& findings) {
-  const bool has_all = cuda::device_info(index).has_bfloat16_and_tf32();
+void compare_ops(Device device, Findings& findings) {
+  if (device == Device::cpu()) return compare(device, fp32, findings);
+  const bool has_all = cuda::device_info(device.index).has_bfloat16_and_tf32();
   for (const Precision& precision : precisions) {
     const bool needs_ampere = precision.is_tf32 || precision.dtype == DType::bfloat16;
     if (has_all || !needs_ampere) {
-      compare(Device::cuda(index), precision, findings);
+      compare(device, precision, findings);
     } else {
       Findings::fact(precision.name, "needs compute capability 8.0");
     }

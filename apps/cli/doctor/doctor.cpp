@@ -58,7 +58,7 @@ bool check_gpus(int gpus, const DoctorOptions& options, Findings& findings) {
     } else if (!compared.insert(gpu.name).second) {
       Findings::fact("", "of the same kind as one above");
     } else if (!options.skip_operations) {
-      compare_gpu_ops(index, findings);
+      compare_ops(Device::cuda(index), findings);
     }
   }
   return all_are_usable;
@@ -70,7 +70,7 @@ train::Outcome doctor(const DoctorOptions& options) {
   fmt::print("Lockstep {}\n", version());
   Findings findings;
   describe_cpu();
-  if (!options.skip_operations) compare_cpu_ops(findings);
+  if (!options.skip_operations) compare_ops(Device::cpu(), findings);
   const int gpus = cuda::device_count();
   const bool has_nccl = check_components(gpus, findings);
   const bool gpus_are_usable = check_gpus(gpus, options, findings);

@@ -1,10 +1,7 @@
-#include "doctor/op_cases.h"
-
-#include <array>
-
 #include "lockstep/internal/gradient_ops.h"
 #include "lockstep/internal/training_ops.h"
-#include "lockstep/tensor/ops.h"
+
+#include "doctor/checks.h"
 
 namespace lockstep::cli {
 
@@ -13,22 +10,7 @@ Tensor Operands::placed(const Tensor& values) const {
   return values.to(rounding_).to(options_.dtype).to(options_.device).contiguous(layout);
 }
 
-Tensor Operands::normal(const Shape& shape) {
-  return placed(randn(shape, rng_));
-}
-
-Tensor Operands::positive(const Shape& shape) {
-  return placed(rand(shape, rng_) + 0.5);
-}
-
-Tensor Operands::wide(const Shape& shape) {
-  return (rand(shape, rng_) + 0.5).to(options_.device);
-}
-
 namespace {
-
-/// Kernels take 16 bytes at a time where the channels allow it, and else single elements.
-constexpr std::array<int64_t, 2> channel_counts = {16, 3};
 
 Results copies(Operands& in) {
   const Tensor x = in.normal({5, 37});
@@ -119,7 +101,8 @@ Tensor weight_gradient(Operands& /*in*/, const Layer& layer) {
 template <Results (*Run)(Operands&, const Tensor&)>
 Results on_images(Operands& in) {
   Results all;
-  for (const int64_t channels : channel_counts) {
+  // Kernels take 16 bytes at a time where the channels allow it, and else single elements.
+  for (const int64_t channels : {16, 3}) {
     for (const Tensor& result : Run(in, in.normal({2, channels, 7, 6}))) all.push_back(result);
   }
   return all;
@@ -199,26 +182,24 @@ Results loss_scaling(Operands& in) {
 
 }  // namespace
 
-std::span<const OpCase> op_cases() {
-  static const std::vector<OpCase> cases = {
-      {"copy, cast and fill", copies},
-      {"unary functions", unary},
-      {"binary functions and where", binary},
-      {"random numbers", random_numbers},
-      {"reductions", reductions},
-      {"matmul", products, Provider::cublas},
-      {"conv2d", on_layers<convolution>, Provider::cudnn},
-      {"conv2d backward to the input", on_layers<input_gradient>, Provider::cudnn},
-      {"conv2d backward to the weight", on_layers<weight_gradient>, Provider::cudnn},
-      {"max pooling and its backward", on_images<max_pooling>},
-      {"average pooling and its backward", on_images<average_pooling>},
-      {"batch norm", on_images<normalization>},
-      {"batch norm backward", on_images<normalization_backward>},
-      {"cross entropy and its backward", cross_entropy},
-      {.name = "SGD", .run = sgd, .is_float32_only = true},
-      {.name = "Adam", .run = adam, .is_float32_only = true},
-      {.name = "loss scaling", .run = loss_scaling, .is_float32_only = true}};
-  return cases;
+std::vector<OpCase> op_cases() {
+  return {{"copy, cast and fill", copies},
+          {"unary functions", unary},
+          {"binary functions and where", binary},
+          {"random numbers", random_numbers},
+          {"reductions", reductions},
+          {"matmul", products, Provider::cublas},
+          {"conv2d", on_layers<convolution>, Provider::cudnn},
+          {"conv2d backward to the input", on_layers<input_gradient>, Provider::cudnn},
+          {"conv2d backward to the weight", on_layers<weight_gradient>, Provider::cudnn},
+          {"max pooling and its backward", on_images<max_pooling>},
+          {"average pooling and its backward", on_images<average_pooling>},
+          {"batch norm", on_images<normalization>},
+          {"batch norm backward", on_images<normalization_backward>},
+          {"cross entropy and its backward", cross_entropy},
+          {.name = "SGD", .run = sgd, .is_float32_only = true},
+          {.name = "Adam", .run = adam, .is_float32_only = true},
+          {.name = "loss scaling", .run = loss_scaling, .is_float32_only = true}};
 }
 
 }  // namespace lockstep::cli

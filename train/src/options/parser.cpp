@@ -4,6 +4,8 @@
 
 #include "lockstep/internal/check.h"
 
+#include "options/general_flags.h"
+
 namespace lockstep::train {
 namespace {
 
@@ -71,6 +73,14 @@ CLI::Option* bind_list(CLI::App& parser, const Flag& flag,
   };
   return parser.add_option_function<Texts>(spellings_of(flag), take, flag.help)
       ->type_name(placeholder_of(flag));
+}
+
+CLI::Option* bind_general_flag(CLI::App& parser, Options& options, const std::string& name,
+                               const Value& usual) {
+  const auto flag = std::ranges::find(general_flags(), name, name_of);
+  internal::require(flag != general_flags().end(), "the trainer has no flag --{}", name);
+  return bind_flag(parser, *flag, usual == Value() ? value_of(*flag, options) : usual,
+                   [flag, &options](const Value& value) { set_value(*flag, options, value); });
 }
 
 bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments) {

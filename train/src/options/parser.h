@@ -38,6 +38,10 @@ CLI::Option* bind_flag(CLI::App& parser, T& variable, const std::string& names,
                    [&](const Value& value) { variable = Plain(std::get<Stored>(value)); });
 }
 
+/// Binds the trainer's row of this name. `usual` is for a default that depends on other flags.
+CLI::Option* bind_general_flag(CLI::App& parser, Options& options, const std::string& name,
+                               const Value& usual = {});
+
 /// Takes _ for - in long flags. Returns false if it only had to print the help or the version.
 bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments);
 
