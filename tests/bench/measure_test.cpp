@@ -181,7 +181,7 @@ TEST(Flags, ThatAreBadOrWouldBeIgnoredAreRefusedAtOnce) {
       {"step --no-deterministic", "no use on the CPU"},
       {"step -a vgg", "vgg"},
       {"step -b 0", "--batch-size: expected a whole number from 1"},
-      {"step -b 2 -b 3", "--batch-size"},
+      {"step -b 2 -b 3", "--batch-size: At "},
       {"step --no-augment=maybe", "--no-augment: expected true or false"},
       {"step -b 60000", "more than the 50000 samples"},
       {"step -b 2 --global-batch-size 2", "excludes"},

@@ -76,7 +76,7 @@ TEST(CommandLine, RefusesFlagsThatDoNotFit) {
 }
 
 TEST(CommandLine, TakesEverySpellingOfTheRankCount) {
-  for (const char* flag : {"-n2", "--np=2", "--nproc-per-node=2", "--nproc_per_node=2"}) {
+  for (const char* flag : {"-n2", "-n0x2", "--np=2", "--nproc-per-node=2", "--nproc_per_node=2"}) {
     const Finished result = run({lockstep_program, "launch", flag, "--", "printenv", "RANK"});
     EXPECT_THAT(lines_of(result.out), UnorderedElementsAre("[rank 0] 0", "[rank 1] 1")) << flag;
   }

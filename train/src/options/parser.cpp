@@ -23,12 +23,16 @@ std::string spellings_of(const Flag& flag) {
   return spellings.substr(1);
 }
 
-Value checked_value(const Flag& flag, const std::string& text) {
+Value checked_value(const Flag& flag, std::string text) {
   const Value type = type_of(flag);
   if (std::holds_alternative<std::string>(type) && flag.accepts.choices.empty()) return text;
-  // CLI11 knows more words for a switch, such as 1 and no.
+  // CLI11 knows more spellings: 1 and no for a switch, or 0x10 for a number.
   if (bool is_on = false; type == Value(false) && CLI::detail::lexical_cast(text, is_on))
     return is_on;
+  const bool is_decimal = text.find_first_not_of("+-0123456789") == std::string::npos;
+  if (int64_t whole = 0;
+      type == Value(whole) && !is_decimal && CLI::detail::lexical_cast(text, whole))
+    text = std::to_string(whole);
   try {
     return parse_value(flag, text);
   } catch (const InputError& error) {
