@@ -14,7 +14,7 @@
 #include "commands.h"
 #include "launch/launch.h"
 #include "options/parser.h"
-#include "report/write.h"
+#include "report/report.h"
 
 namespace lockstep::cli {
 namespace {

@@ -1,10 +1,8 @@
 // Lesson 6. Batch norm makes a sample's output depend on the rest of its batch. So with it, two
 // ranks no longer compute what one process would, unless they share their statistics.
 
-#include "lockstep/dist/ddp.h"
 #include "lockstep/dist/sync_batch_norm.h"
 #include "lockstep/dist/trace.h"
-#include "lockstep/nn/layers.h"
 
 #include "lesson.h"
 
@@ -26,13 +24,6 @@ Tensor targets() {
 Tensor own_part(const Tensor& all, const dist::ProcessGroup& group) {
   const int64_t count = all.size(0) / group.size();
   return all.slice(0, group.rank() * count, (group.rank() + 1) * count);
-}
-
-void print_collectives(dist::Tracer& group) {
-  for (const dist::Span& span : group.take_spans()) {
-    if (span.activity != dist::Activity::collective) continue;
-    lesson::print_once(group, "  sent    {}\n", span.name);
-  }
 }
 
 enum class Statistics { per_rank, shared };
@@ -57,24 +48,25 @@ void step(dist::ProcessGroup& real_group, Statistics statistics) {
   group.all_reduce(loss.value(), dist::ReduceOp::average).wait();
   lesson::print_once(group, "  loss {:.3f}, gradient of the weight {:.3f}\n", loss.item(),
                      model.weight().grad().item());
-  print_collectives(group);
-}
-
-void teach() {
-  fmt::print("Pixels: {}\n", fmt::join(pictures().to_vector(), " "));
-
-  fmt::print("\nOne process\n");
-  lesson::on_ranks(1, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
-
-  fmt::print("\nTwo ranks, batch norm per rank\n");
-  lesson::on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
-
-  fmt::print("\nTwo ranks, SyncBN\n");
-  lesson::on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::shared); });
+  for (const dist::Span& span : group.take_spans()) {
+    if (span.activity != dist::Activity::collective) continue;
+    lesson::print_once(group, "  sent    {}\n", span.name);
+  }
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  return lesson::run(argc, argv, "Lesson 6: batch norm per rank, against SyncBN.", teach);
+const char* const lesson::summary = "Lesson 6: batch norm per rank, against SyncBN.";
+
+void lesson::teach() {
+  fmt::print("Pixels: {}\n", fmt::join(pictures().to_vector(), " "));
+
+  fmt::print("\nOne process\n");
+  on_ranks(1, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
+
+  fmt::print("\nTwo ranks, batch norm per rank\n");
+  on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::per_rank); });
+
+  fmt::print("\nTwo ranks, SyncBN\n");
+  on_ranks(2, [](dist::ProcessGroup& group) { step(group, Statistics::shared); });
 }

@@ -14,7 +14,7 @@
 #include "lockstep/tensor/cuda.h"
 
 #include "checkpoint/provenance.h"
-#include "launch/posix.h"
+#include "launch/process.h"
 #include "options/flag.h"
 
 namespace lockstep::cli::bench {

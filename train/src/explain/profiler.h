@@ -6,8 +6,7 @@
 #include "lockstep/dist/ddp.h"
 #include "lockstep/train/callback.h"
 
-#include "explain/time_splitter.h"
-#include "explain/time_text.h"
+#include "explain/explanations.h"
 #include "logging/console.h"
 
 namespace lockstep::train {
@@ -41,7 +40,7 @@ class Profiler final : public Callback {
 
  private:
   /// Adds the seconds since the last call to that part of the epoch and of the run.
-  void count_time(double WallTime::*part);
+  void count_time(double WallTime::* part);
   void explain_time_of_epoch(Context& run);
   void take_spans(const Options& options);
   void write_trace(Context& run);

@@ -85,10 +85,6 @@ tbody th{font-weight:400}
 }
 )";
 
-std::string paragraph_of_class(std::string_view css_class, std::string_view content) {
-  return content.empty() ? "" : fmt::format("<p class=\"{}\">{}</p>\n", css_class, content);
-}
-
 }  // namespace
 
 std::string page(std::string_view title, std::string_view body) {
@@ -119,11 +115,11 @@ std::string paragraph(std::string_view content) {
 }
 
 std::string note(std::string_view content) {
-  return paragraph_of_class("note", content);
+  return content.empty() ? "" : fmt::format("<p class=\"note\">{}</p>\n", content);
 }
 
 std::string warning(std::string_view content) {
-  return paragraph_of_class("warning", content);
+  return content.empty() ? "" : fmt::format("<p class=\"warning\">{}</p>\n", content);
 }
 
 std::string collapsed(std::string_view summary, std::string_view content) {
@@ -141,6 +137,13 @@ std::string table(std::string_view css_class, const Cells& headings,
     html += "</tr>\n";
   }
   return html + "</tbody></table></div>\n";
+}
+
+std::string table(std::string_view css_class, const Cells& headings, std::vector<Cells> rows,
+                  size_t most, std::string_view noun) {
+  const size_t all = rows.size();
+  if (all > most) rows.resize(most);
+  return table(css_class, headings, rows) + note_on_first(most, all, noun);
 }
 
 std::string isolated(const Text& name, size_t most_letters) {
