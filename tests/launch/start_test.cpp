@@ -47,7 +47,8 @@ TEST(CommandLine, RefusesMistakesInOneLine) {
   expect_refusal({}, "a subcommand is required");
   expect_refusal({"lunch"}, "lunch");
   expect_refusal({"launch", "--", "true"}, "is required");
-  expect_refusal({"launch", "-n", "0", "--", "true"}, "0 not in range");
+  expect_refusal({"launch", "-n", "0", "--", "true"},
+                 "--np: expected a whole number from 1 to 1024, but got \"0\"");
   expect_refusal({"launch", "-n", "two", "--", "true"}, "two");
   expect_refusal({"launch", "-n", "2"}, "no program to start");
   expect_refusal({"launch", "-n", "2", "--"}, "no program to start");
@@ -75,7 +76,7 @@ TEST(CommandLine, RefusesFlagsThatDoNotFit) {
 }
 
 TEST(CommandLine, TakesEverySpellingOfTheRankCount) {
-  for (const char* flag : {"-n2", "--np=2", "--nproc-per-node=2", "--nproc_per_node=2"}) {
+  for (const char* flag : {"-n2", "-n0x2", "--np=2", "--nproc-per-node=2", "--nproc_per_node=2"}) {
     const Finished result = run({lockstep_program, "launch", flag, "--", "printenv", "RANK"});
     EXPECT_THAT(lines_of(result.out), UnorderedElementsAre("[rank 0] 0", "[rank 1] 1")) << flag;
   }

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/data/picture_file.h"
+#include "lockstep/train/options.h"
+
+#include "launch/outcome.h"
+
+namespace lockstep::cli {
+
+struct DataOptions {
+  std::string root{};
+  std::string sheet = "lockstep-samples.png";
+  int workers = 0;  ///< 0 means one for each core.
+  data::PictureOptions pictures{};
+};
+
+/// Reads every picture of a data set as training would, and reports all that would stop a run.
+train::Outcome check_data(const DataOptions& options);
+
+struct DoctorOptions {
+  bool skip_operations = false;
+  bool skip_collectives = false;
+};
+
+/// Lists what the machine has, checks that it computes correctly, and says how to mend what does
+/// not. Having no GPU is not a failure.
+train::Outcome doctor(const DoctorOptions& options);
+
+/// One rank of the doctor's trial of collectives. Throws if one goes wrong.
+void run_trial_rank(train::Options options);
+
+struct PredictOptions {
+  std::string model;
+  std::vector<std::string> pictures;
+  std::string classes_file;
+  int top = 5;
+  bool json = false;
+  bool exif_orientation = false;
+};
+
+/// Prints each picture's likeliest classes. A bad picture does not hold up the others.
+train::Outcome predict(const PredictOptions& options);
+
+}  // namespace lockstep::cli
