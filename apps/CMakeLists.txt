@@ -5,7 +5,7 @@ add_library(
 target_include_directories(lockstep_vision PUBLIC .)
 target_link_libraries(lockstep_vision PUBLIC lockstep::lockstep
                       PRIVATE lockstep_internal nlohmann_json::nlohmann_json)
-set_property(SOURCE vision/model_card.cpp PROPERTY COMPILE_OPTIONS -O0) # JSON is slow to optimise.
+set_property(SOURCE vision/model_card.cpp PROPERTY COMPILE_OPTIONS -Os) # -O3 is slow on JSON.
 
 foreach(app train_mnist train_cifar train_imagenet)
   add_executable(${app} ${app}.cpp)

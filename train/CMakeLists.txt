@@ -4,11 +4,10 @@ set(launch blame job launch output per_gpu process relay signals)
 set(logging console console_log metrics_file reproduction results run_folder tensorboard)
 set(loop agreement device interrupt_poll loss_meter optimizers run_context setup step trainer validator)
 set(options checks command_line flag general_flags parser)
-set(process run signals)
 set(report axis buckets comparison confusion curves html lanes line_chart metrics overview report run
            sharding text time_split timeline)
 set(text format text_file)
-foreach(folder checkpoint explain launch logging loop options process report text)
+foreach(folder checkpoint explain launch logging loop options report text)
   list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")
   list(APPEND sources ${${folder}})
 endforeach()
@@ -16,15 +15,14 @@ endforeach()
 lockstep_add_module(
   train
   USES data dist
-  SOURCES ${sources}
+  SOURCES run.cpp ${sources}
   LIBRARIES Iconv::Iconv $<BUILD_INTERFACE:CLI11::CLI11> $<BUILD_INTERFACE:lockstep_toml>
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# These are slow to optimise, and seldom run. Only the reading of a report can take long.
+# These seldom run. Optimised for speed they compile slowly, and unoptimised they are four times larger.
 set(seldom_run ${checkpoint} ${explain} ${logging} ${options} ${report})
 list(TRANSFORM seldom_run PREPEND src/)
-set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -O0)
-set_property(SOURCE src/report/run.cpp PROPERTY COMPILE_OPTIONS -O1)
+set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -Os)
 
 set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/source_commit.cpp)
 add_custom_target(

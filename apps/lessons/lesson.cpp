@@ -1,54 +1,26 @@
 #include "lesson.h"
 
-#include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <filesystem>
 #include <memory>
 #include <mutex>
 #include <string_view>
-#include <system_error>
 #include <thread>
 #include <vector>
 
 #include "lockstep/dist/init.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/internal/files.h"
 #include "lockstep/tensor/cpu.h"
 
 using namespace lockstep;
 
 namespace lesson {
-namespace {
-
-/// The ranks meet in a file of their own, where no other job's port can get in the way.
-class RendezvousFolder {
- public:
-  RendezvousFolder() {
-    const char* parent = std::getenv("TMPDIR");
-    const std::string inside = parent != nullptr && *parent != '\0' ? parent : "/tmp";
-    folder_ = inside + "/lockstep-lesson-XXXXXX";
-    if (mkdtemp(folder_.data()) == nullptr) {
-      throw std::system_error(errno, std::generic_category(), "cannot make a folder in " + inside);
-    }
-  }
-  RendezvousFolder(const RendezvousFolder&) = delete;
-  RendezvousFolder& operator=(const RendezvousFolder&) = delete;
-  ~RendezvousFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
-  }
-
-  std::string url() const { return "file://" + folder_ + "/ranks"; }
-
- private:
-  std::string folder_;
-};
-
-}  // namespace
 
 void on_ranks(int count, const std::function<void(dist::ProcessGroup&)>& body) {
-  const RendezvousFolder folder;
+  // The ranks meet in a file, where no other job's port can get in the way.
+  const internal::TemporaryFolder folder;
   std::exception_ptr first_error;
   std::mutex mutex;
   const auto run_rank = [&](int rank) {
@@ -57,7 +29,7 @@ void on_ranks(int count, const std::function<void(dist::ProcessGroup&)>& body) {
     try {
       group = dist::init_process_group({.rank = rank,
                                         .world_size = count,
-                                        .url = folder.url(),
+                                        .url = "file://" + folder.path() + "/ranks",
                                         .timeout = std::chrono::seconds(30)});
       body(*group);
     } catch (...) {

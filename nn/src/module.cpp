@@ -48,6 +48,10 @@ std::string describe_mismatches(const StateDict& expected, const StateDict& give
 
 }  // namespace
 
+Variable Module::forward(const Variable& /*input*/) {
+  throw Error("Module: this one does not override forward(const Variable&)");
+}
+
 std::vector<Variable> Module::parameters() const {
   std::vector<Variable> variables;
   for (const auto& [name, variable] : named_parameters()) variables.push_back(variable);

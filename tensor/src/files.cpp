@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <system_error>
 
@@ -12,6 +13,19 @@
 #include "lockstep/internal/check.h"
 
 namespace lockstep::internal {
+
+TemporaryFolder::TemporaryFolder() {
+  const char* parent = std::getenv("TMPDIR");
+  const std::string inside = parent != nullptr && *parent != '\0' ? parent : "/tmp";
+  path_ = inside + "/lockstep-XXXXXX";
+  if (mkdtemp(path_.data()) == nullptr)
+    throw std::system_error(errno, std::generic_category(), "cannot make a folder in " + inside);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
 
 void FileDescriptor::close() {
   if (is_open()) ::close(std::exchange(descriptor_, -1));

@@ -18,8 +18,8 @@ lockstep_add_tests(
 run_on_stand_in(cuda_host_tests)
 target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps"
                                                    NVTX_LISTENER="$<TARGET_FILE:nvtx_listener>")
-add_dependencies(cuda_host_tests train_mnist_on_stand_in train_cifar_on_stand_in train_mnist
-                 lockstep_cli nvtx_listener)
+add_dependencies(cuda_host_tests train_mnist_on_stand_in train_cifar_on_stand_in wave_on_stand_in
+                 train_mnist lockstep_cli nvtx_listener)
 
 lockstep_add_tests(cuda SOURCES real_libraries_test.cpp LIBRARIES test_workspace)
 
@@ -29,8 +29,10 @@ lockstep_set_up_test_code(gpu_tests conformance_suite device_suite)
 add_test(NAME gpu COMMAND gpu_tests)
 set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600)
 
-foreach(app train_mnist train_cifar)
-  add_executable(${app}_on_stand_in ${PROJECT_SOURCE_DIR}/apps/${app}.cpp)
+set(apps train_mnist train_cifar wave)
+set(mains apps/train_mnist.cpp apps/train_cifar.cpp examples/wave/main.cpp)
+foreach(app main IN ZIP_LISTS apps mains)
+  add_executable(${app}_on_stand_in ${PROJECT_SOURCE_DIR}/${main})
   target_link_libraries(${app}_on_stand_in PRIVATE lockstep_vision)
   set_target_properties(${app}_on_stand_in PROPERTIES OUTPUT_NAME ${app} RUNTIME_OUTPUT_DIRECTORY apps)
   run_on_stand_in(${app}_on_stand_in)

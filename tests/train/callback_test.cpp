@@ -141,6 +141,35 @@ TEST(Callback, OnOneRankItStopsAllAndKeepsThemStopped) {
             first.steps);
 }
 
+TEST(Callback, IsNotAskedToStopInTheMiddleOfAnEpoch) {
+  const TempFolder folder;
+  const auto stopping = [](train::Task& task, int, auto&) { task.callbacks = {StopAtLowLoss()}; };
+  ASSERT_LT(run_toy(folder / "a", 1, "--max-steps 11", stopping)
+                .json("summary.json")["validation"]["loss"],
+            1);
+  EXPECT_EQ(run_toy(folder / "a", 1, "--resume auto", stopping).result.steps, 13);
+}
+
+struct SaveAtStepFiveAndFail : train::Callback {
+  void on_step_end(Context& run) override {
+    if (run.steps_done() == 5) run.save_checkpoint();
+    if (run.steps_done() == 7) run.add_detail("config", "1");
+  }
+};
+
+TEST(Callback, ItsCheckpointWaitsForTheCallbacksAfterIt) {
+  const TempFolder folder;
+  const auto summing = [](train::Task& task, int, auto&) { task.callbacks = {WeightSum()}; };
+  const FinishedRun failed = run_toy(folder / "a", 2, "", [](train::Task& task, int, auto&) {
+    task.callbacks = {SaveAtStepFiveAndFail(), WeightSum()};
+  });
+  EXPECT_EQ(failed.error, "add_detail: the key \"config\" is taken");
+  const FinishedRun resumed = run_toy(folder / "a", 2, "--resume auto", summing);
+  EXPECT_THAT(resumed.out, HasSubstr("resuming after step 5"));
+  EXPECT_EQ(resumed.json("details.json")["sum"],
+            run_toy(folder / "b", 2, "", summing).json("details.json")["sum"]);
+}
+
 /// Averages as usual, and counts the steps.
 class CountingHook : public dist::CommHook {
  public:

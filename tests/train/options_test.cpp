@@ -60,6 +60,8 @@ TEST(OwnFlags, TheirRulesHoldBetweenRanksAndOnResume) {
   EXPECT_THAT(run_toy(folder / "a", 1, "--resume auto --bias=false", add_flags).error,
               ::testing::EndsWith(": --hidden-size was 4, but is now 8"));
   EXPECT_EQ(run_toy(folder / "a", 1, "--resume auto --bias=false -w 4", add_flags).error, "");
+  EXPECT_THAT(run_toy(folder / "c", 1, "-e --resume " + (folder / "a").string(), add_flags).out,
+              HasSubstr("note: --hidden-size was 4 in training, but is now 8"));
 
   const auto differing = [](train::Task& task, int rank, auto& interrupt) {
     add_flags(task, rank, interrupt);

@@ -47,8 +47,9 @@ TEST(Task, HasTheSameBitsOnAnyWorldSizeAndAcrossAResume) {
   ASSERT_EQ(resumed.error, "");
   EXPECT_THAT(resumed.out, HasSubstr("resuming after step 4"));
   EXPECT_EQ(resumed.bytes("model.safetensors"), whole.bytes("model.safetensors"));
-  EXPECT_EQ(resumed.result.validation->by_sample, whole.result.validation->by_sample);
-  EXPECT_EQ(resumed.result.train->loss, whole.result.train->loss);
+  EXPECT_EQ(resumed.json("summary.json")["validation"], whole.json("summary.json")["validation"]);
+  EXPECT_EQ(resumed.json("summary.json")["train"]["loss"],
+            whole.json("summary.json")["train"]["loss"]);
 }
 
 TEST(Trainer, RunsWithoutACommandLineAndItsWeightsLoad) {
@@ -147,6 +148,43 @@ TEST(Task, ParametersOutsideItsGroupsFormOneMore) {
   EXPECT_NE(weight("after", "hidden.weight"), weight("before", "hidden.weight"));
 }
 
+TEST(Task, TheOrderOfItsGroupsMayChangeOnResume) {
+  const TempFolder folder;
+  const auto head_first = with([](train::Task& task) {
+    task.parameter_groups = [](nn::Module& model) {
+      return std::vector<nn::ParameterGroup>{{.parameters = {model.parameters()[2]}}};
+    };
+  });
+  run_toy(folder / "a", 1, "--max-steps 5", head_first);
+  EXPECT_EQ(run_toy(folder / "a", 1, "--resume auto").bytes("model.safetensors"),
+            run_toy(folder / "b", 1, "").bytes("model.safetensors"));
+}
+
+struct TwoInputs : nn::Module {
+  Variable predict(const Tensor& x, const Tensor& token, bool uses_token) const {
+    const Variable base = sum(scale * x, {1});
+    return uses_token ? base + shift * token.squeeze(1).to(DType::float32) : base;
+  }
+
+  Variable scale = add_parameter("scale", Tensor::zeros({3}));
+  Variable shift = add_parameter("shift", Tensor::zeros({}));
+};
+
+TEST(Task, IsExplainedThoughOnlyOneRankUsesAParameter) {
+  const TempFolder folder;
+  const FinishedRun run =
+      run_toy(folder / "a", 2, "--explain", [](train::Task& task, int rank, auto&) {
+        task.model = [] { return TwoInputs(); };
+        task.loss = [rank](nn::Module& model, const data::Batch& batch) {
+          const auto& own = dynamic_cast<const TwoInputs&>(model);
+          return pow(own.predict(batch.at("x"), batch.at("token"), rank == 1) - batch.at("y"), 2);
+        };
+      });
+  ASSERT_EQ(run.error, "");
+  EXPECT_THAT(run.out, HasSubstr("Where the time of epoch 3 went"));
+  EXPECT_GT(train::read_weights(run.folder).tensors.at("shift").item(), 0);
+}
+
 TEST(Task, EveryRankSeesTheWeightsAndTheCardThatItStartsFrom) {
   const TempFolder folder;
   std::atomic<int> seen = 0;
@@ -163,8 +201,8 @@ TEST(Task, EveryRankSeesTheWeightsAndTheCardThatItStartsFrom) {
   const FinishedRun first = run_toy(folder / "a", 1, "", with_card);
   for (const char* file : {"model.safetensors", "checkpoint.safetensors"}) {
     const std::string flags = "--evaluate --init-from " + (folder / "a" / file).string();
-    EXPECT_EQ(run_toy(folder / "b", 2, flags, with_card).result.validation->means,
-              first.result.validation->means);
+    EXPECT_EQ(run_toy(folder / "b", 2, flags, with_card).json("summary.json")["validation"],
+              first.json("summary.json")["validation"]);
   }
   EXPECT_EQ(seen, 4);
 }
@@ -224,6 +262,15 @@ TEST(Task, ItsMistakesAreNamed) {
                 task.loss = [](nn::Module& model) { return mean(model.parameters()[0]); };
               }),
               HasSubstr("a value for each sample, [4], but has the shape []"));
+  EXPECT_THAT(error_with([](train::Task& task) {
+                task.loss = [](nn::Module&, const data::Batch& batch) { return batch.at("y"); };
+              }),
+              HasSubstr("depends on no parameter"));
+  EXPECT_THAT(error_with([](train::Task& task) {
+                add_metrics(task);
+                task.metrics.push_back({"correct_positive"});
+              }),
+              HasSubstr("\"correct_positive\": that name is taken"));
   EXPECT_THAT(error_with([](train::Task& task) {
                 add_metrics(task);
                 task.metrics[0].kind = Kind::accuracy;

@@ -7,7 +7,7 @@
 #include "loop/agreement.h"
 #include "loop/setup.h"
 #include "loop/step.h"
-#include "options/checks.h"
+#include "options/task_options.h"
 #include "vision/classification.h"
 #include "vision/datasets.h"
 
@@ -127,13 +127,9 @@ Results measure_loader(const Request& request, dist::ProcessGroup& group) {
   train::complete_options(task, setup.options);
   const train::Data noise = task.data(setup);
   const data::DistributedSampler sampler(noise.train->size(), {});
-  data::Loader loader(*noise.train, sampler,
-                      {.batch_size = request.batch_size,
-                       .drop_last = true,
-                       .workers = static_cast<int>(request.workers),
-                       .transform = noise.train_transform,
-                       .normalize = noise.normalize,
-                       .device = group.device()});
+  data::Loader loader(
+      *noise.train, sampler,
+      train::loader_options(setup.options, noise, data::Split::train, group.device()));
   int64_t epoch = 0;
   data::Loader::Epoch batches = loader.epoch(epoch);
   const auto take_batch = [&] {

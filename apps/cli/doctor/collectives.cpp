@@ -1,7 +1,6 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <filesystem>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
@@ -15,7 +14,6 @@
 namespace lockstep::cli {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 struct Trial {
@@ -25,25 +23,6 @@ struct Trial {
   std::string device = "cuda";
   bool as_separate_hosts = false;  ///< NCCL refuses two ranks on one GPU of one host.
   const char* advice;
-};
-
-class ScratchFolder {
- public:
-  ScratchFolder() : path_(fs::temp_directory_path() / "lockstep-doctor-XXXXXX") {
-    internal::require(mkdtemp(path_.data()) != nullptr, "cannot create {}: {}", path_,
-                      internal::last_system_error());
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
 };
 
 train::Variables variables_of(int rank, const Trial& trial) {
@@ -68,7 +47,7 @@ void run_ranks(const Trial& trial) {
   train::Outcome outcome;
   std::optional<int> stop_signal;
   {
-    const ScratchFolder folder;
+    const internal::TemporaryFolder folder;
     const std::vector<std::string> command = {
         train::own_program(), "doctor-rank", "--dist-url=file://" + folder.path() + "/store",
         "--device=" + trial.device,

@@ -47,6 +47,17 @@ class Comparison {
   double way_;
 };
 
+TEST(GpuTrainer, ATaskOfNamedTensorsGetsTheDeviceAndThePrecisions) {
+  Comparison wave(2, "--max-steps 3 --width 8 --optimizer sgd --val-batch-size 500",
+                  STAND_IN_APPS "/wave");
+  EXPECT_LT(wave.error_of(wave.on_gpu()), 1e-4);
+  const Results in_bf16 = wave.on_gpu("--precision bf16");
+  EXPECT_GT(wave.error_of(in_bf16), 1e-5);
+  EXPECT_LT(wave.error_of(in_bf16), 0.05);
+  EXPECT_NEAR(in_bf16.summary()["validation"]["mae"], wave.on_cpu().summary()["validation"]["mae"],
+              0.02);
+}
+
 TEST(GpuTrainer, LenetOnThreeNcclRanksHasOneResultInAnyStreamOrder) {
   Comparison lenet(3, "--epochs 1 -b 4 --bucket-mb 0.05", train_mnist);
   const Results first = lenet.on_gpu();
@@ -193,7 +204,8 @@ class Multiprocessing : public ::testing::Test {
  protected:
   void SetUp() override {
     workspace.environment = {{"STAND_IN_GPUS", "2"}};
-    job.emplace(workspace, std::vector{flags + "--epochs 100000 --print-freq 1"}, train_mnist);
+    job = std::make_unique<Job>(workspace, std::vector{flags + "--epochs 100000 --print-freq 1"},
+                                train_mnist);
     job->wait_until_training();
     const pid_t parent = (*job)[0].pid();
     std::ifstream children(fmt::format("/proc/{0}/task/{0}/children", parent));
@@ -214,7 +226,7 @@ class Multiprocessing : public ::testing::Test {
 
   const std::string flags = "--multiprocessing-distributed -b 6 ";
   Workspace workspace{24, 0};
-  std::optional<Job> job;
+  std::unique_ptr<Job> job;
   std::vector<pid_t> ranks;
 };
 

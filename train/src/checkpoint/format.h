@@ -7,7 +7,7 @@
 
 #include "checkpoint/provenance.h"
 #include "loop/progress.h"
-#include "options/general_flags.h"
+#include "options/task_options.h"
 
 /// The formats of checkpoints and of weights, which docs/checkpoints.md describes.
 namespace lockstep::train {

@@ -93,10 +93,6 @@ std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup
   return resume;
 }
 
-Weights take_weights(Resume& resume) {
-  return {resume.path, std::exchange(resume.checkpoint.model, {}), resume.checkpoint.model_card};
-}
-
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size) {
   const int64_t count = recorded_number(resume, "virtual-ranks");
   if (count < world_size) {
@@ -129,6 +125,17 @@ void continue_run(const Task& task, Options& options, const Resume& resume) {
                                   to_string(now)));
   }
   if (!changes.empty()) refuse(resume.path, fmt::format("{}", fmt::join(changes, "; ")));
+}
+
+void note_trained_flags(const Task& task, const Options& options, const Resume& resume,
+                        std::vector<std::string>& notes) {
+  for (const Flag& flag : task.flags) {
+    const Value now = value_of(flag, options);
+    const Value earlier = recorded(resume, name_of(flag), now);
+    if (flag.rules.resume != FlagRules::Resume::must_agree || now == earlier) continue;
+    notes.push_back(fmt::format("--{} was {} in training, but is now {}", name_of(flag),
+                                to_string(earlier), to_string(now)));
+  }
 }
 
 void compare_with(const Resume& resume, const Options& options, const Provenance& now,

@@ -24,13 +24,15 @@ bool is_restart(const Options& options);
 /// A collective: rank 0 reads the checkpoint, if there is to be one, and gives it to the others.
 std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup& group);
 
-Weights take_weights(Resume& resume);
-
 /// Takes the virtual ranks from the checkpoint, unless they were given.
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size);
 
 /// Applies each flag's rule for a resume. Throws an InputError that names what has changed.
 void continue_run(const Task& task, Options& options, const Resume& resume);
+
+/// For --evaluate, which takes only the weights: the task's own flags that were set for training.
+void note_trained_flags(const Task& task, const Options& options, const Resume& resume,
+                        std::vector<std::string>& notes);
 
 /// Throws if the data has changed, and notes the changes that are allowed.
 void compare_with(const Resume& resume, const Options& options, const Provenance& now,

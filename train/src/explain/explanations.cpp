@@ -7,6 +7,8 @@
 
 #include <fmt/ranges.h>
 
+#include "lockstep/data/sampler.h"
+
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -42,16 +44,17 @@ class Section {
   std::string text_;
 };
 
-std::string padding_in_words(const Sharding& sharding, const std::string& rank) {
-  if (sharding.left_out() > 0) {
+std::string padding_in_words(const Sharding& sharding, int ranks, const std::string& rank) {
+  if (sharding.left_out > 0) {
     return fmt::format("--drop-last leaves out the last {} of that order, so nothing is repeated.",
-                       sharding.left_out());
+                       sharding.left_out);
   }
-  const std::vector<Sharding::Repeat> repeats = sharding.repeats();
+  const std::vector<int64_t>& repeats = sharding.repeated;
   if (repeats.empty()) return "That comes out even, so no padding repeats a sample.";
   std::vector<std::string> listed;
   for (size_t i = 0; i < std::min<size_t>(repeats.size(), most_listed); ++i)
-    listed.push_back(fmt::format("sample {} on {} {}", repeats[i].sample, rank, repeats[i].rank));
+    listed.push_back(
+        fmt::format("sample {} on {} {}", repeats[i], rank, (sharding.samples + i) % ranks));
   return fmt::format(
       "A rank with fewer batches would leave the others waiting, so padding repeats {} from the "
       "start of that order: {}{}.",
@@ -116,30 +119,29 @@ std::string as_sum(const WallTime& time) {
 
 }  // namespace
 
-std::string explain_samples(const Sharding& sharding, const std::vector<std::string>& parts) {
+std::string explain_samples(const Sharding& sharding, int ranks,
+                            const std::vector<std::string>& parts) {
   const int world_size = static_cast<int>(parts.size());
   constexpr int64_t samples_shown = 8;
-  const std::string rank = sharding.ranks() > world_size ? "virtual rank" : "rank";
+  const std::string rank = ranks > world_size ? "virtual rank" : "rank";
   Section section("Who reads what");
   const std::string assignment =
-      sharding.ranks() == 1
-          ? "for the one rank"
-          : fmt::format("in the same way on every rank, and deals them to the {} like cards",
-                        counted(sharding.ranks(), rank));
-  section.paragraph(fmt::format(
-      "Each epoch shuffles the {} anew, {}. In epoch {}:", counted(sharding.samples(), "sample"),
-      assignment, sharding.epoch() + 1));
-  for (int shard = 0; shard < std::min(sharding.ranks(), most_listed); ++shard) {
-    section.row(fmt::format("{} {} reads {}: {}{}", rank, shard,
-                            counted(sharding.samples_per_rank(), "sample"),
-                            fmt::join(sharding.first_samples_of(shard, samples_shown), " "),
-                            sharding.samples_per_rank() > samples_shown ? " ..." : ""));
+      ranks == 1 ? "for the one rank"
+                 : fmt::format("in the same way on every rank, and deals them to the {} like cards",
+                               counted(ranks, rank));
+  section.paragraph(fmt::format("Each epoch shuffles the {} anew, {}. In epoch {}:",
+                                counted(sharding.samples, "sample"), assignment, sharding.epoch));
+  for (int shard = 0; shard < std::min(ranks, most_listed); ++shard) {
+    const std::vector<int64_t>& first = sharding.first_samples[shard];
+    section.row(fmt::format(
+        "{} {} reads {}: {}{}", rank, shard, counted(sharding.samples_per_rank, "sample"),
+        fmt::join(first.begin(), first.begin() + std::min(samples_shown, std::ssize(first)), " "),
+        sharding.samples_per_rank > samples_shown ? " ..." : ""));
   }
-  if (sharding.ranks() > most_listed)
-    section.row(fmt::format("and {} more", sharding.ranks() - most_listed));
-  if (sharding.ranks() > 1 || sharding.left_out() > 0)
-    section.paragraph(padding_in_words(sharding, rank));
-  if (sharding.ranks() == world_size) return section.text();
+  if (ranks > most_listed) section.row(fmt::format("and {} more", ranks - most_listed));
+  if (ranks > 1 || sharding.left_out > 0)
+    section.paragraph(padding_in_words(sharding, ranks, rank));
+  if (ranks == world_size) return section.text();
   section.paragraph("In each step, a rank plays its virtual ranks in turn:");
   for (int real = 0; real < std::min(world_size, most_listed); ++real)
     section.paragraph(fmt::format("rank {} plays {}", real, parts[real]), 4);

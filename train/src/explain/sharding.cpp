@@ -2,42 +2,36 @@
 
 #include <algorithm>
 
+#include "lockstep/train/task.h"
+
 #include "loop/seeds.h"
 
 namespace lockstep::train {
 
-Sharding::Sharding(Context& run)
-    : epoch_(std::min(run.epochs_done(), run.options().epochs - 1)),
-      ranks_(run.plan().virtual_ranks),
-      samples_per_rank_(run.plan().samples_per_epoch),
-      order_(
-          data::DistributedSampler(run.data().train->size(), {.seed = sampler_seed(run.options())})
-              .indices(epoch_)) {}
+Sharding sharding_of(Context& run) {
+  constexpr int64_t most_listed = 16;  // Ranks, and samples of each.
+  constexpr int64_t most_samples = 400;
+  const int64_t epoch = std::min(run.epochs_done(), run.options().epochs - 1);
+  const int64_t ranks = run.plan().virtual_ranks;
+  const int64_t samples = run.data().train->size();
+  const int64_t reads = ranks * run.plan().samples_per_epoch;
+  Sharding sharding{epoch + 1, samples, run.plan().samples_per_epoch, run.options().batch_size,
+                    std::max<int64_t>(samples - reads, 0)};
+  sharding.first_samples.resize(std::min(ranks, most_listed));
+  sharding.rank_of_sample.assign(std::min(samples, most_samples), -1);
 
-int64_t Sharding::left_out() const {
-  return std::max<int64_t>(samples() - ranks_ * samples_per_rank_, 0);
-}
-
-std::vector<int64_t> Sharding::first_samples_of(int rank, int64_t count) const {
-  std::vector<int64_t> first(std::min(count, samples_per_rank_));
-  for (int64_t i = 0; i < std::ssize(first); ++i)
-    first[i] = order_[(i * ranks_ + rank) % samples()];
-  return first;
-}
-
-std::vector<Sharding::Repeat> Sharding::repeats() const {
-  std::vector<Repeat> repeats;
-  for (int64_t place = samples(); place < ranks_ * samples_per_rank_; ++place)
-    repeats.push_back({order_[place % samples()], static_cast<int>(place % ranks_)});
-  return repeats;
-}
-
-std::vector<int> Sharding::readers_of_first(int64_t count) const {
-  std::vector<int> readers(std::min(count, samples()), -1);
-  for (int64_t place = 0; place < samples() - left_out(); ++place) {
-    if (order_[place] < count) readers[order_[place]] = static_cast<int>(place % ranks_);
+  // The ranks take from this order in turns, and go round again at its end.
+  const std::vector<int64_t> order =
+      data::DistributedSampler(samples, {.seed = sampler_seed(run.options())}).indices(epoch);
+  for (int64_t place = 0; place < reads; ++place) {
+    const int64_t sample = order[place % samples];
+    const int64_t rank = place % ranks;
+    if (place >= samples) sharding.repeated.push_back(sample);
+    if (place < samples && sample < most_samples) sharding.rank_of_sample[sample] = rank;
+    if (rank < most_listed && place / ranks < most_listed)
+      sharding.first_samples[rank].push_back(sample);
   }
-  return readers;
+  return sharding;
 }
 
 }  // namespace lockstep::train

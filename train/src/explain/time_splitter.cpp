@@ -6,6 +6,8 @@
 
 #include "lockstep/dist/gather_records.h"
 
+#include "loop/agreement.h"
+
 namespace lockstep::train {
 
 void TimeSplitter::add(const std::vector<dist::Span>& spans) {
@@ -17,7 +19,12 @@ void TimeSplitter::add(const std::vector<dist::Span>& spans) {
       case Activity::forward:
       case Activity::backward:
       case Activity::optimizer: own_.compute += seconds; break;
-      case Activity::wait: waits_.push_back(static_cast<float>(seconds)); break;
+      case Activity::wait:
+        // Only some ranks wait for those, just after the last bucket.
+        if (waits_.empty() || !span.name.starts_with("wait for used parameters"))
+          waits_.push_back(0);
+        waits_.back() += static_cast<float>(seconds);
+        break;
       case Activity::collective: break;
     }
   }
@@ -25,7 +32,8 @@ void TimeSplitter::add(const std::vector<dist::Span>& spans) {
 
 std::vector<TimeSplit> TimeSplitter::finish(dist::ProcessGroup& group, double seconds) {
   TimeSplit own = std::exchange(own_, {});
-  const std::vector<float> waits = std::exchange(waits_, {});
+  std::vector<float> waits = std::exchange(waits_, {});
+  waits.resize(largest_on_any_rank(group, std::ssize(waits)));  // A task may add some of its own.
   const Tensor shortest = Tensor::from(waits);
   group.all_reduce(shortest, dist::ReduceOp::min).wait();
   for (const float wait : shortest.to_vector()) own.communication += wait;

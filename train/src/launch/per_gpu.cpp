@@ -70,7 +70,6 @@ std::optional<Outcome> launch_per_gpu(Options& options, char** argv) {
   options.rank = node * gpus + gpu;
   options.world_size = nodes * gpus;
   options.local_rank = gpu;
-  options.multiprocessing_distributed = false;  // This process is one rank now.
   if (!options.global_batch_size) options.batch_size /= gpus;
   options.workers = (options.workers + gpus - 1) / gpus;
   return std::nullopt;

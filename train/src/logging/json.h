@@ -9,7 +9,7 @@
 
 #include "checkpoint/provenance.h"
 #include "loop/validator.h"
-#include "options/general_flags.h"
+#include "options/task_options.h"
 
 /// What several of a run's files write alike.
 namespace lockstep::train {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "logging/run_folder.h"
-#include "options/checks.h"
+#include "options/task_options.h"
 #include "text/format.h"
 
 namespace lockstep::train {

@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
-#include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 #include "lockstep/tensor/cpu.h"
 
@@ -29,24 +28,15 @@ Json identity_of(Context& run) {
           {"virtual_ranks", run.plan().virtual_ranks}};
 }
 
-Json sharding_of(Context& run) {
-  constexpr int most_ranks = 16;
-  constexpr int64_t most_reads = 16;
-  constexpr int64_t most_samples = 400;
-  const Sharding sharding(run);
-  Json repeated = Json::array();
-  for (const Sharding::Repeat& repeat : sharding.repeats()) repeated.push_back(repeat.sample);
-  Json first_samples = Json::array();
-  for (int rank = 0; rank < std::min(sharding.ranks(), most_ranks); ++rank)
-    first_samples.push_back(sharding.first_samples_of(rank, most_reads));
-  return {{"epoch", sharding.epoch() + 1},
-          {"samples", sharding.samples()},
-          {"samples_per_rank", sharding.samples_per_rank()},
-          {"batch_size", run.options().batch_size},
-          {"repeated", repeated},
-          {"left_out", sharding.left_out()},
-          {"first_samples", first_samples},
-          {"rank_of_sample", sharding.readers_of_first(most_samples)}};
+Json json_of(const Sharding& sharding) {
+  return {{"epoch", sharding.epoch},
+          {"samples", sharding.samples},
+          {"samples_per_rank", sharding.samples_per_rank},
+          {"batch_size", sharding.batch_size},
+          {"repeated", sharding.repeated},
+          {"left_out", sharding.left_out},
+          {"first_samples", sharding.first_samples},
+          {"rank_of_sample", sharding.rank_of_sample}};
 }
 
 Json reported_metrics(const Task& task) {
@@ -136,17 +126,14 @@ class ResultFiles final : public Callback {
                     {"sample_noun", run.task().sample_noun},
                     {"metrics", reported_metrics(run.task())},
                     {"simulated_link", link.empty() ? Json() : Json(link)},
-                    {"sharding", options.evaluate ? Json() : sharding_of(run)},
+                    {"sharding", options.evaluate ? Json() : json_of(sharding_of(run))},
                     {"buckets", options.evaluate ? Json::array() : buckets}});
     return details;
   }
 
   void write_details(const Options& options) const {
     Json details = Json::parse(details_);
-    for (const auto& [key, json] : more_details_) {
-      internal::require(!details.contains(key), "add_detail: the key \"{}\" is taken", key);
-      details[key] = Json::parse(json);
-    }
+    for (const auto& [key, json] : more_details_) details[key] = Json::parse(json);
     write_to_run(options, details_name, as_text(details) + "\n");
   }
 

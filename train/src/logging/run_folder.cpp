@@ -40,8 +40,7 @@ bool create_folder(const fs::path& path) {
   return is_new;
 }
 
-fs::path choose_folder(const std::string& task_name, const Options& options) {
-  if (!options.save_dir.empty()) return options.save_dir;
+fs::path create_default_folder(const std::string& task_name) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
@@ -84,6 +83,34 @@ History history_of(const Resume& resume, const fs::path& own_folder, bool goes_o
   return is_of_this_run ? history : History();
 }
 
+bool holds(const fs::path& folder, const Resume& resume) {
+  const fs::path own = folder / checkpoint_name;
+  return is_same_file(own, resume.path) ||
+         (fs::exists(own) && read_whole_file(own) == read_whole_file(resume.path));
+}
+
+void make_room(const fs::path& folder, const Options& options) {
+  for (const std::string_view name : {checkpoint_name, weights_name}) {
+    if (options.overwrite || !fs::exists(folder / name)) continue;
+    const bool could_resume =
+        name == checkpoint_name && options.resume.empty() && !options.evaluate;
+    reject(
+        "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
+        "replace its {}",
+        folder.string(), name, could_resume ? "go on with --resume auto, " : "",
+        options.evaluate ? "summary.json, details.json and report.html" : "files");
+  }
+  if (options.evaluate) return;
+  // Left in place, they would be taken for this run's own.
+  for (const char* name : all_names) {
+    if (!is_same_file(folder / name, options.init_from)) fs::remove(folder / name);
+  }
+  for (const auto& file : fs::directory_iterator(folder)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with(events_prefix) && name.ends_with(events_suffix)) remove(file.path());
+  }
+}
+
 }  // namespace
 
 bool is_same_file(const fs::path& a, const fs::path& b) {
@@ -104,56 +131,30 @@ void LogFile::append(std::string_view record) {
   internal::fail("cannot write {}: {}", path_.string(), cause);
 }
 
-RunFolder::RunFolder(const std::string& task_name, const Options& options,
-                     const std::optional<Resume>& resume)
-    : path_(choose_folder(task_name, options)) {
-  create_folder(path_);
-  lock_ = internal::FileDescriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+internal::FileDescriptor open_run_folder(const std::string& task_name, Options& options,
+                                         const std::optional<Resume>& resume) {
+  if (options.save_dir.empty()) options.save_dir = create_default_folder(task_name);
+  const fs::path folder = options.save_dir;
+  create_folder(folder);
+  internal::FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // Some file systems have no locks, and any other error only means that.
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    reject("another run is writing to {}; choose another --save-dir", path_.string());
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    reject("another run is writing to {}; choose another --save-dir", folder.string());
   }
-  const bool goes_on_here = resume && !options.evaluate && holds(*resume);
+  const bool goes_on_here = resume && !options.evaluate && holds(folder, *resume);
   const History history =
-      resume && !options.evaluate ? history_of(*resume, path_, goes_on_here) : History();
-  if (!goes_on_here) make_room(options);
-  for (const char* name : all_names) internal::remove_unfinished_versions(path_ / name);
-  if (options.evaluate) return;
+      resume && !options.evaluate ? history_of(*resume, folder, goes_on_here) : History();
+  if (!goes_on_here) make_room(folder, options);
+  for (const char* name : all_names) internal::remove_unfinished_versions(folder / name);
+  if (options.evaluate) return lock;
 
   if (resume && !goes_on_here) {
-    if (!history.best.empty()) write_file_atomically(path_ / best_name, history.best);
+    if (!history.best.empty()) write_file_atomically(folder / best_name, history.best);
     // From now on the folder can be resumed by itself.
-    write_file_atomically(path_ / checkpoint_name, read_whole_file(resume->path));
+    write_file_atomically(folder / checkpoint_name, read_whole_file(resume->path));
   }
-  write_file_atomically(path_ / metrics_name, history.metrics);
-}
-
-bool RunFolder::holds(const Resume& resume) const {
-  const fs::path own = path_ / checkpoint_name;
-  return is_same_file(own, resume.path) ||
-         (fs::exists(own) && read_whole_file(own) == read_whole_file(resume.path));
-}
-
-void RunFolder::make_room(const Options& options) const {
-  for (const std::string_view name : {checkpoint_name, weights_name}) {
-    if (options.overwrite || !fs::exists(path_ / name)) continue;
-    const bool could_resume =
-        name == checkpoint_name && options.resume.empty() && !options.evaluate;
-    reject(
-        "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
-        "replace its {}",
-        path_.string(), name, could_resume ? "go on with --resume auto, " : "",
-        options.evaluate ? "summary.json, details.json and report.html" : "files");
-  }
-  if (options.evaluate) return;
-  // Left in place, they would be taken for this run's own.
-  for (const char* name : all_names) {
-    if (!is_same_file(path_ / name, options.init_from)) fs::remove(path_ / name);
-  }
-  for (const auto& file : fs::directory_iterator(path_)) {
-    const std::string name = file.path().filename();
-    if (name.starts_with(events_prefix) && name.ends_with(events_suffix)) remove(file.path());
-  }
+  write_file_atomically(folder / metrics_name, history.metrics);
+  return lock;
 }
 
 }  // namespace lockstep::train

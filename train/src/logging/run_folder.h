@@ -50,22 +50,10 @@ class LogFile {
   internal::FileDescriptor file_;
 };
 
-/// Rank 0's lock on the folder of a run.
-class RunFolder {
- public:
-  /// Creates the folder, so that a run which could not save its results does not start. A resumed
-  /// run takes over the metrics and the best weights from beside its checkpoint.
-  RunFolder(const std::string& task_name, const Options& options,
-            const std::optional<Resume>& resume);
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  bool holds(const Resume& resume) const;
-  void make_room(const Options& options) const;
-
-  std::filesystem::path path_;
-  internal::FileDescriptor lock_;
-};
+/// Settles --save-dir, then creates and locks the folder, so that a run which could not save its
+/// results does not start. A resumed run takes over the metrics and the best weights from beside
+/// its checkpoint. Returns the lock.
+internal::FileDescriptor open_run_folder(const std::string& task_name, Options& options,
+                                         const std::optional<Resume>& resume);
 
 }  // namespace lockstep::train

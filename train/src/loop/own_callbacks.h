@@ -9,7 +9,7 @@
 #include "loop/loss_meter.h"
 #include "loop/setup.h"
 
-/// The callbacks that every run has, after its task's. Their code is in logging/ and checkpoint/.
+/// The callbacks that every run has, after its task's.
 namespace lockstep::train {
 
 /// A progress bar on a terminal, and plain lines in a log.
@@ -26,6 +26,12 @@ std::shared_ptr<Callback> early_stopping(const Task& task, const Options& option
 /// After each epoch, every --checkpoint-every steps, and when the run breaks off.
 std::shared_ptr<Callback> checkpoints();
 
+/// --explain and --trace. `real_group` is the one behind the tracer and any simulated link.
+std::shared_ptr<Callback> profiler(Console& console, dist::Tracer& tracer,
+                                   dist::ProcessGroup& real_group,
+                                   const dist::DistributedDataParallel& ddp,
+                                   std::chrono::steady_clock::time_point started,
+                                   std::vector<TimeSplit>& time_by_rank);
 /// details.json at the start. At the end the model, or for an evaluation the predictions, and last
 /// the summary. `more_details` holds JSON by key.
 std::shared_ptr<Callback> result_files(const Prepared& prepared, const Progress& progress,

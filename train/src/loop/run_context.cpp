@@ -8,7 +8,6 @@
 #include "lockstep/internal/digest.h"
 #include "lockstep/tensor/ops.h"
 
-#include "explain/profiler.h"
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
@@ -65,16 +64,16 @@ RunContext::RunContext(Task task, Options given, dist::ProcessGroup& real_group)
 
 void RunContext::add_own_callbacks() {
   const Options& settled = prepared_.setup.options;
-  const auto profiler = std::make_shared<Profiler>(console_, tracer_, real_group_, ddp_, started_);
   callbacks_.push_back(console_log(console_, prepared_, meter_));
   if (settled.tensorboard) callbacks_.push_back(tensorboard_log(prepared_.resume.has_value()));
   if (!settled.evaluate) {
-    callbacks_.push_back(metrics_file(profiler->time_by_rank()));
+    callbacks_.push_back(metrics_file(time_by_rank_));
     callbacks_.push_back(best_weights(task_));
     callbacks_.push_back(early_stopping(task_, settled));
     callbacks_.push_back(checkpoints());
   }
-  callbacks_.push_back(profiler);
+  if (settled.explain || settled.trace)
+    callbacks_.push_back(profiler(console_, tracer_, real_group_, ddp_, started_, time_by_rank_));
   callbacks_.push_back(result_files(prepared_, progress_, ddp_, details_));
   callbacks_.push_back(html_report());
 }
@@ -102,6 +101,10 @@ void RunContext::restore(Resume& resume) {
 
 void RunContext::add_detail(const std::string& key, const std::string& json) {
   internal::require(Json::accept(json), "add_detail: the value of \"{}\" is not JSON", key);
+  for (const char* own :
+       {"format", "app", "world_size", "virtual_ranks", "config", "command", "caveats",
+        "sample_noun", "metrics", "simulated_link", "sharding", "buckets"})
+    internal::require(key != own, "add_detail: the key \"{}\" is taken", key);
   details_[key] = json;
 }
 
@@ -112,15 +115,15 @@ void RunContext::on_rank_zero(const std::function<void()>& action) {
 }
 
 void RunContext::open_folder() {
-  std::string path;
-  on_rank_zero([&] { path = folder_.emplace(task_.name, options(), prepared_.resume).path(); });
-  prepared_.setup.options.save_dir = from_rank_zero(tracer_, path);
+  Options& settled = prepared_.setup.options;
+  on_rank_zero([&] { folder_lock_ = open_run_folder(task_.name, settled, prepared_.resume); });
+  settled.save_dir = from_rank_zero(tracer_, settled.save_dir);
 }
 
 void RunContext::write_from_weights(const std::string& file_name,
                                     const std::function<std::string()>& encode) {
   on_rank_zero([&] {
-    internal::require(folder_.has_value(), "{} cannot be saved before on_start()", file_name);
+    internal::require(folder_lock_.is_open(), "{} cannot be saved before on_start()", file_name);
     release_cached_memory();  // Or the file would come on top of what a step needs.
     // The loss comes before a step's update, so it cannot vouch for the latest one.
     for (const auto& [name, tensor] : model().state_dict()) {
@@ -143,6 +146,8 @@ std::string RunContext::save_weights(const std::string& file_name) {
 
 void RunContext::save_checkpoint() {
   internal::require(step_ != nullptr, "--evaluate saves no checkpoint");
+  is_checkpoint_due_ = is_in_task_callback_;
+  if (is_checkpoint_due_) return;
   if (!meter_.is_flushed()) flush();
   Checkpoint checkpoint{.task = task_.name,
                         .job = job_name(),

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "explain/time_splitter.h"
 #include "logging/console.h"
 #include "logging/run_folder.h"
 #include "loop/setup.h"
@@ -15,7 +16,7 @@ namespace lockstep::train {
 class RunContext : public Context {
  public:
   /// A collective.
-  RunContext(Task task, Options options, dist::ProcessGroup& real_group);
+  RunContext(Task task, Options given, dist::ProcessGroup& real_group);
   RunContext(const RunContext&) = delete;
   RunContext& operator=(const RunContext&) = delete;
   virtual ~RunContext() = default;
@@ -42,7 +43,10 @@ class RunContext : public Context {
   /// Calls this method of every callback.
   template <typename... Parameters, typename... Arguments>
   void notify(void (Callback::*event)(Context&, Parameters...), const Arguments&... arguments) {
-    for (const auto& callback : callbacks_) (*callback.*event)(*this, arguments...);
+    for (size_t i = 0; i < callbacks_.size(); ++i) {
+      is_in_task_callback_ = i < task_.callbacks.size();
+      (*callbacks_[i].*event)(*this, arguments...);
+    }
   }
 
   /// The last thing before the work itself, so that bad input leaves no folder behind.
@@ -65,14 +69,18 @@ class RunContext : public Context {
   Progress progress_;
   LossMeter meter_;
   std::vector<std::shared_ptr<Callback>> callbacks_;
+  /// A task asked for a checkpoint before all callbacks had brought their state up to date.
+  bool is_checkpoint_due_ = false;
 
  private:
   void add_own_callbacks();
   void restore(Resume& resume);
   void write_from_weights(const std::string& file_name, const std::function<std::string()>& encode);
 
+  bool is_in_task_callback_ = false;
   Console console_;
-  std::optional<RunFolder> folder_;
+  internal::FileDescriptor folder_lock_;
+  std::vector<TimeSplit> time_by_rank_;
   std::map<std::string, std::string> details_;
   std::string unshared_skips_;  ///< Names and causes, each ended by NUL.
 };

@@ -13,7 +13,7 @@
 #include "loop/agreement.h"
 #include "loop/device.h"
 #include "loop/seeds.h"
-#include "options/checks.h"
+#include "options/task_options.h"
 
 namespace lockstep::train {
 
@@ -64,7 +64,10 @@ void share_logging_options(Options& options, dist::ProcessGroup& group) {
 
 /// Rank 0 reads the file, so it need not be on the other machines.
 std::optional<Weights> initial_weights(const Task& task, const Options& options,
-                                       dist::ProcessGroup& group) {
+                                       std::optional<Resume>& resume, dist::ProcessGroup& group) {
+  if (resume)
+    return Weights{resume->path, std::move(resume->checkpoint.model),
+                   resume->checkpoint.model_card};
   Weights weights;
   succeed_together(group, [&] {
     if (group.rank() != 0) return;
@@ -86,7 +89,7 @@ std::optional<Weights> initial_weights(const Task& task, const Options& options,
 int settle_virtual_ranks(Options& options, int world_size) {
   const int64_t count = options.virtual_ranks.emplace(options.virtual_ranks.value_or(world_size));
   if (count < world_size) {
-    reject("--virtual-ranks {} is too few for {} ranks: each must play at least one", count,
+    reject("--virtual-ranks {} is too few for {} ranks: each needs at least one", count,
            world_size);
   }
   if (options.sync_bn && count > world_size && !options.evaluate) {
@@ -191,6 +194,7 @@ void note_other_platforms(const Platform& platform, dist::ProcessGroup& group,
 Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   Prepared run{.setup = {.options = std::move(given)}};
   Options& options = run.setup.options;
+  std::vector<std::string>& notes = run.setup.notes;
   succeed_together(group, [&] {
     check_task(task);
     complete_options(task, options);
@@ -199,8 +203,7 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   require_heeded_by_rank_zero(task, options, group);
 
   run.resume = find_checkpoint(options, group);
-  run.setup.weights =
-      run.resume ? take_weights(*run.resume) : initial_weights(task, options, group);
+  run.setup.weights = initial_weights(task, options, run.resume, group);
   const Resume* continued = run.resume && !options.evaluate ? &*run.resume : nullptr;
   succeed_together(group, [&] {
     if (continued != nullptr) inherit_virtual_ranks(options, *continued, group.size());
@@ -212,8 +215,9 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
 
   succeed_together(group, [&] { make_data_and_model(task, run, group.membership()); });
   require_same(group, "the data", to_string(run.provenance.data));
-  if (continued != nullptr) compare_with(*continued, options, run.provenance, run.setup.notes);
-  note_other_platforms(run.provenance.platform, group, run.setup.notes);
+  if (continued != nullptr) compare_with(*continued, options, run.provenance, notes);
+  if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);
+  note_other_platforms(run.provenance.platform, group, notes);
   if (!options.evaluate) make_plan(run.plan, options, run.setup.data.train->size());
   return run;
 }

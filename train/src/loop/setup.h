@@ -19,6 +19,6 @@ struct Prepared {
 
 /// A collective: finds what the run starts from, makes the data and the model, and makes sure that
 /// all ranks have the same.
-Prepared prepare(const Task& task, Options options, dist::ProcessGroup& group);
+Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group);
 
 }  // namespace lockstep::train

@@ -24,11 +24,27 @@ std::vector<nn::ParameterGroup> groups_of(const Task& task, nn::Module& model,
   if (task.parameter_groups) groups = task.parameter_groups(model, options);
   std::vector<Variable> rest = model.parameters();
   for (const nn::ParameterGroup& group : groups) {
-    for (const Variable& taken : group.parameters)
-      std::erase_if(rest, [&](const Variable& parameter) { return parameter.is_same(taken); });
+    for (const Variable& taken : group.parameters) {
+      const auto is_taken = [&](const Variable& parameter) { return parameter.is_same(taken); };
+      internal::require(std::erase_if(rest, is_taken) > 0,
+                        "Task: a parameter is in two groups, or is not the model's");
+    }
   }
   if (!rest.empty()) groups.push_back({.parameters = rest});
   return groups;
+}
+
+/// An optimiser numbers its state group by group. A checkpoint follows the model's order, so that
+/// other groups cannot give a parameter another's state.
+StateDict renumbered(const StateDict& state, const std::vector<Variable>& from,
+                     const std::vector<Variable>& to) {
+  StateDict result;
+  for (const auto& [name, tensor] : state) {
+    const Variable& parameter = from.at(std::stoul(name));
+    const auto found = std::ranges::find_if(to, [&](auto& one) { return one.is_same(parameter); });
+    result[std::to_string(found - to.begin()) + name.substr(name.find('.'))] = tensor;
+  }
+  return result;
 }
 
 }  // namespace
@@ -40,6 +56,20 @@ dist::DdpOptions ddp_options(const Options& options) {
   return ddp;
 }
 
+data::LoaderOptions loader_options(const Options& options, const Data& data, data::Split split,
+                                   Device device) {
+  const bool trains = split == data::Split::train;
+  const auto skip = trains ? data::OnBadPicture::replace : data::OnBadPicture::leave_out;
+  return {.batch_size = trains ? options.batch_size : options.val_batch_size,
+          .drop_last = trains && options.drop_last,
+          .workers = static_cast<int>(options.workers),
+          .seed = rng_for(options, Randomness::augmentation).next(),
+          .transform = trains ? data.train_transform : data.validation_transform,
+          .normalize = data.normalize,
+          .device = device,
+          .on_bad_picture = data.skip_bad_samples ? skip : data::OnBadPicture::stop};
+}
+
 Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch, Rng& rng,
                    const Options& options) {
   const Variable losses = task.loss(model, batch, rng, options);
@@ -48,6 +78,8 @@ Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch
                     "Task: its loss must have a value for each sample, [{}], but has the shape {}; "
                     "use nn::Reduction::none, and take the mean over the other dimensions",
                     batch.size(), losses.shape());
+  internal::require(losses.requires_grad() || !grad_enabled(),
+                    "Task: its loss depends on no parameter; value() cuts a result off from them");
   return losses.to(DType::float32);
 }
 
@@ -74,16 +106,9 @@ TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
 
 void TrainStep::start_epoch(const Data& data, int64_t number) {
   const std::vector<int> own = model_.own_virtual_ranks();
-  const data::LoaderOptions loading{
-      .batch_size = options_.batch_size,
-      .drop_last = options_.drop_last,
-      .workers = static_cast<int>((options_.workers + std::ssize(own) - 1) / std::ssize(own)),
-      .seed = rng_for(options_, Randomness::augmentation).next(),
-      .transform = data.train_transform,
-      .normalize = data.normalize,
-      .device = tracer_.device(),
-      .on_bad_picture =
-          data.skip_bad_samples ? data::OnBadPicture::replace : data::OnBadPicture::stop};
+  data::LoaderOptions loading =
+      loader_options(options_, data, data::Split::train, tracer_.device());
+  loading.workers = static_cast<int>((options_.workers + std::ssize(own) - 1) / std::ssize(own));
   shards_.clear();
   for (const int rank : own) {
     const data::DistributedSamplerOptions place{
@@ -154,13 +179,15 @@ Log TrainStep::complete(Log log) const {
 }
 
 void TrainStep::save_to(Checkpoint& checkpoint) const {
-  checkpoint.optimizer = optimizer_->state_dict();
+  checkpoint.optimizer =
+      renumbered(optimizer_->state_dict(), optimizer_->parameters(), model_.module().parameters());
   if (scaler_) checkpoint.scaler = scaler_->state_dict();
   if (task_.comm_hook) checkpoint.comm_hook = task_.comm_hook->state_dict();
 }
 
 void TrainStep::load_from(const Checkpoint& checkpoint) {
-  optimizer_->load_state_dict(checkpoint.optimizer);
+  optimizer_->load_state_dict(
+      renumbered(checkpoint.optimizer, model_.module().parameters(), optimizer_->parameters()));
   if (scaler_) scaler_->load_state_dict(checkpoint.scaler);
   if (task_.comm_hook) task_.comm_hook->load_state_dict(checkpoint.comm_hook);
 }

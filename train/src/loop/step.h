@@ -18,6 +18,9 @@ namespace lockstep::train {
 
 dist::DdpOptions ddp_options(const Options& options);
 
+data::LoaderOptions loader_options(const Options& options, const Data& data, data::Split split,
+                                   Device device);
+
 /// The task's loss of a batch, as float32. Throws unless there is one for each sample.
 Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch, Rng& rng,
                    const Options& options);

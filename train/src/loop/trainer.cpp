@@ -60,6 +60,7 @@ class Trainer::Loop final : public RunContext {
         notify(&Callback::on_log, step_->complete(meter_.take_step_log()));
       }
       notify(&Callback::on_step_end);
+      if (is_checkpoint_due_) save_checkpoint();
     }
     flush();
     notify(&Callback::on_steps_end);
@@ -100,10 +101,9 @@ class Trainer::Loop final : public RunContext {
 
   bool has_epoch_left(bool has_trained) {
     if (!step_) return false;
-    // A run that resumes at its last step may still have to report that epoch.
-    const bool is_unreported =
-        !has_trained && steps_done() > epochs_done() * plan().steps_per_epoch;
-    if (steps_done() == plan().last_step && !is_unreported) return false;
+    // An open epoch goes on, if only to be reported, unless this very run stopped in it.
+    if (steps_done() > epochs_done() * plan().steps_per_epoch) return !has_trained;
+    if (steps_done() == plan().last_step) return false;
     bool stops = false;
     for (const auto& callback : callbacks_) stops |= callback->should_stop(*this);
     return largest_on_any_rank(tracer_, int64_t{stops}) == 0;

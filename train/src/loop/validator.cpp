@@ -40,13 +40,7 @@ Validator::Validator(const Task& task, const Options& options, const Data& data,
       evaluation_mode_(model, group),
       sampler_(data.validation->size(), {options.val_batch_size, group.rank(), group.size()}),
       loader_(*data.validation, sampler_,
-              {.batch_size = options.val_batch_size,
-               .workers = static_cast<int>(options.workers),
-               .transform = data.validation_transform,
-               .normalize = data.normalize,
-               .device = group.device(),
-               .on_bad_picture = data.skip_bad_samples ? data::OnBadPicture::leave_out
-                                                       : data::OnBadPicture::stop}),
+              loader_options(options, data, data::Split::test, group.device())),
       batches_(loader_.epoch(0)),
       rounds_((data.validation->size() + options.val_batch_size * group.size() - 1) /
               (options.val_batch_size * group.size())) {

@@ -1,5 +1,3 @@
-#include "options/checks.h"
-
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -9,7 +7,7 @@
 
 #include "checkpoint/resume.h"
 #include "loop/device.h"
-#include "options/general_flags.h"
+#include "options/task_options.h"
 
 namespace lockstep::train {
 
@@ -62,10 +60,6 @@ void check_combinations(const Options& options) {
     reject("--virtual-ranks promises the same bits, and --no-deterministic gives them up");
   if (options.start_epoch >= options.epochs)
     reject("--start-epoch {} leaves none of the {} --epochs", options.start_epoch, options.epochs);
-  if (options.multiprocessing_distributed && (options.gpu || options.local_rank)) {
-    reject(
-        "--multiprocessing-distributed takes all GPUs, so it cannot go with --gpu or --local-rank");
-  }
   if (options.trace && options.evaluate)
     reject("--trace records training steps, and --evaluate makes none");
   if (simulated_link(options) && options.dist_backend == "nccl")
@@ -89,12 +83,15 @@ void check_task(const Task& task) {
   bool has_monitor = task.monitor == "loss";
   for (const Metric& metric : task.metrics) {
     require_new_name(metric.name, "metric", metrics);
+    if (metric.kind == Metric::Kind::accuracy)
+      require_new_name("correct_" + metric.name, "metric", metrics);
     has_monitor |= metric.name == task.monitor && metric.kind != Metric::Kind::detail;
   }
   require(has_monitor, "Task: the monitor \"{}\" is neither the loss, a mean nor an accuracy",
           task.monitor);
   require(task.metrics.empty() || task.evaluate, "Task: its metrics need an evaluate function");
-  for (const auto& callback : task.callbacks) require(bool(callback), "Task: a callback is null");
+  for (const auto& callback : task.callbacks)
+    require(callback != nullptr, "Task: a callback is null");
 }
 
 void expand_home(std::string& path) {

@@ -7,9 +7,8 @@
 #include "lockstep/tensor/version.h"
 #include "lockstep/train/trainer.h"
 
-#include "options/checks.h"
-#include "options/general_flags.h"
 #include "options/parser.h"
+#include "options/task_options.h"
 #include "text/text_file.h"
 
 namespace lockstep::train {
@@ -108,6 +107,10 @@ void reconcile(Options& options, const GivenFlags& given, const Options& default
   const bool is_sgd = options.optimizer == "sgd";
   if (!is_sgd && given.contains("momentum"))
     reject("--momentum belongs to sgd, not to {}", options.optimizer);
+  if (options.multiprocessing_distributed && (options.gpu || options.local_rank)) {
+    reject(
+        "--multiprocessing-distributed takes all GPUs, so it cannot go with --gpu or --local-rank");
+  }
   if (given.contains("trace-steps") && !options.trace) reject("--trace-steps needs --trace");
   if (is_sgd != (defaults.optimizer == "sgd") && !given.contains("lr")) options.lr = Options().lr;
   if ((!is_sgd || options.momentum == 0) && !given.contains("nesterov")) options.nesterov = false;

@@ -32,15 +32,16 @@ Value as_value(const T& content) {
   return plain ? Value(*plain) : Value();
 }
 
-/// Calls `visit` with the flag's member of `options`, or with its default if it has none.
+/// Calls `visit` with the flag's member of `options`, or with a copy of its default if it has none.
 template <typename AnyOptions, typename Visit>
 auto visit_value(const Flag& flag, AnyOptions& options, const Visit& visit) {
   return std::visit(
-      [&]<typename T>(T held) {
+      [&]<typename T>(const T& held) {
         if constexpr (std::is_member_pointer_v<T>) {
           return visit(options.*held);
         } else {
-          return visit(held);
+          T copy = held;
+          return visit(copy);
         }
       },
       flag.value);
@@ -79,7 +80,8 @@ Number parse_number(std::string_view text, const Accepts& range) {
 
 const Value& extra_value(const Options& options, const std::string& flag) {
   const auto found = options.extra.find(with_dashes(flag));
-  if (found == options.extra.end()) fail("Options: the task has no flag --{}", flag);
+  if (found == options.extra.end())
+    fail("Options: the task has no flag --{} of its own; a general flag is a member", flag);
   return found->second;
 }
 
@@ -94,7 +96,8 @@ T Options::get(const std::string& flag) const {
     return static_cast<T>(*stored);
   }
   if (std::same_as<T, std::string> && value == Value()) return {};
-  fail("Options: --{} is {}, which is not of the type that get() asks for", flag, to_string(value));
+  fail("Options: --{} is {}, and get() must ask for the type of the flag's default", flag,
+       to_string(value));
 }
 
 template bool Options::get(const std::string&) const;

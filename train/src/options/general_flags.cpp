@@ -1,9 +1,8 @@
-#include "options/general_flags.h"
-
 #include <algorithm>
 #include <ranges>
 
 #include "loop/optimizers.h"
+#include "options/task_options.h"
 
 namespace lockstep::train {
 namespace {
@@ -34,7 +33,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"sync-bn", &O::sync_bn, "Take batch-norm statistics over all ranks"}}},
     {"Optimiser", {
       {"optimizer", &O::optimizer, "The update rule", one_of(optimizer_names())},
-      {"lr,learning-rate", &O::lr, "Learning rate; a change to or from sgd makes the default 0.001", from_zero},
+      {"lr,learning-rate", &O::lr, "Learning rate; 0.001 if --optimizer swaps sgd for adam, or back", from_zero},
       {"momentum", &O::momentum, "Momentum of sgd", {0, 1}},
       {"nesterov", &O::nesterov, "Use Nesterov's momentum in sgd"},
       {"weight-decay,wd", &O::weight_decay, "Weight decay", from_zero},

@@ -4,7 +4,7 @@
 
 #include "lockstep/internal/check.h"
 
-#include "options/general_flags.h"
+#include "options/task_options.h"
 
 namespace lockstep::train {
 namespace {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "explain/sharding.h"
 #include "report/text.h"
 
 /// What the files in a run's folder say. Any of them may be absent.
@@ -50,18 +51,6 @@ struct Record {
   Scores validation{};
   bool is_simulated = false;
   std::vector<std::array<double, time_parts.size()>> seconds_by_rank{};  ///< With --explain.
-};
-
-/// How one epoch's samples were split among the virtual ranks.
-struct Sharding {
-  int64_t epoch = 0;
-  int64_t samples = 0;
-  int64_t samples_per_rank = 0;
-  int64_t batch_size = 0;
-  int64_t left_out = 0;
-  std::vector<int64_t> repeated{};
-  std::vector<std::vector<int64_t>> first_samples{};  ///< Of the first ranks.
-  std::vector<int64_t> rank_of_sample{};              ///< For the first samples. -1 is no rank.
 };
 
 struct Bucket {

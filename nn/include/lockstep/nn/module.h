@@ -36,7 +36,8 @@ class Module {
   Module& operator=(Module&&) = default;
   virtual ~Module() = default;
 
-  virtual Variable forward(const Variable& input) = 0;
+  /// A module of several inputs need not override it, and has a method of its own instead.
+  virtual Variable forward(const Variable& input);
   Variable operator()(const Variable& input) { return forward(input); }
 
   /// A module's own, then its children's, in the order of registration.

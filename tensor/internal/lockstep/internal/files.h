@@ -29,6 +29,20 @@ class FileDescriptor {
   int descriptor_ = -1;
 };
 
+/// A new folder in TMPDIR, which is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
 /// The system's words for the current errno.
 std::string last_system_error();
 

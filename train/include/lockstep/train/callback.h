@@ -50,7 +50,7 @@ struct Log {
   std::optional<LossScale> loss_scale{};
 };
 
-/// A request to stop, which all ranks have heeded after the same step.
+/// A request to stop, which all ranks follow after the same step.
 struct Interrupt {
   int signal = 0;
   int rank = 0;  ///< The first of those that got it.
@@ -71,8 +71,9 @@ class Context {
   /// With the folder, the virtual ranks and the batch size settled.
   virtual const Options& options() const = 0;
   virtual dist::ProcessGroup& group() = 0;
+  /// Leave it in the mode in which you find it.
   virtual nn::Module& model() = 0;
-  /// A change to the transforms counts from the next epoch or validation.
+  /// Only the transforms and the model card may change, and count from the next epoch.
   virtual Data& data() = 0;
   virtual const Plan& plan() const = 0;
   virtual int64_t steps_done() const = 0;
@@ -82,14 +83,14 @@ class Context {
 
   /// Rank 0 prints the line, clear of the progress bar.
   virtual void print(const std::string& line) = 0;
-  /// Adds a key to details.json. The value is JSON.
+  /// Adds a key to details.json. The report draws "classes" and "confusion": see docs/run-files.md.
   virtual void add_detail(const std::string& key, const std::string& json) = 0;
 
   /// A collective: rank 0 runs `action`. If that throws, all ranks do.
   virtual void on_rank_zero(const std::function<void()>& action) = 0;
   /// A collective: writes a file of the run's folder, whole or not at all, and returns its SHA-256.
   virtual std::string save_weights(const std::string& file_name) = 0;
-  /// A collective, for on_step_end(), on_epoch_end() and on_interrupt().
+  /// A collective. It is written once all callbacks have seen the end of the step or the epoch.
   virtual void save_checkpoint() = 0;
 
  protected:
@@ -117,18 +118,19 @@ class Callback {
   virtual void on_step_end(Context& /*context*/) {}
   /// After the epoch's last step, or the one at which the run stops.
   virtual void on_steps_end(Context& /*context*/) {}
+  /// Like the next, also at --max-steps.
   virtual void on_validation_end(Context& /*context*/, const Scores& /*scores*/) {}
-  /// Also at --max-steps, where epochs_done() is still below the log's epoch.
+  /// At --max-steps, epochs_done() may still be below the log's epoch.
   virtual void on_epoch_end(Context& /*context*/, const Log& /*log*/,
                             const std::optional<Scores>& /*scores*/) {}
   /// In place of on_epoch_end(), if the run breaks off with its state sound.
   virtual void on_interrupt(Context& /*context*/) {}
-  /// Asked before each epoch. Training ends if it is true on any rank.
+  /// Asked before each epoch, never within one. Training ends if it is true on any rank.
   virtual bool should_stop(Context& /*context*/) { return false; }
 
   /// After an interrupt too.
   virtual void on_end(Context& /*context*/, const Result& /*result*/) {}
-  /// In place of on_end(). Other ranks may be gone, so it must use no collective.
+  /// In place of on_end(). Other ranks may be gone, so it must use no collective, nor throw.
   virtual void on_error(Context& /*context*/) {}
 
   /// A few steps after any rank has passed over a sample. Throw to end the run.

@@ -5,18 +5,21 @@
 #include <string>
 
 #include "lockstep/nn/module.h"
+#include "lockstep/tensor/error.h"
 #include "lockstep/train/options.h"
 
 namespace lockstep::train {
 
 /// What a callback keeps in a checkpoint. No two callbacks may use the same name.
 struct CallbackState {
-  /// `otherwise` if there is no such value of this type, which is one of Value's.
+  /// T is one of Value's types, and must be the one that was saved.
   template <typename T>
-  T get(const std::string& name, T otherwise = {}) const {
+    requires requires(Value value) { value.emplace<T>(); }
+  T get(const std::string& name, T if_absent = {}) const {
     const auto found = values.find(name);
-    const T* value = found == values.end() ? nullptr : std::get_if<T>(&found->second);
-    return value == nullptr ? otherwise : *value;
+    if (found == values.end()) return if_absent;
+    if (const T* value = std::get_if<T>(&found->second)) return *value;
+    throw Error("CallbackState: \"" + name + "\" was saved with another type");
   }
 
   std::map<std::string, Value> values{};  ///< Strings must be UTF-8.

@@ -88,7 +88,8 @@ struct Task {
   /// Rank 0 asks it for the file that a new run starts from without --init-from. Empty for none.
   TaskFunction<std::filesystem::path(const Options&)> initial_weights{};
 
-  /// They are called before the trainer's own. Ranks that are threads each need their own.
+  /// They are called before the trainer's own. Copies of a Task share them and the hook, with
+  /// their state, so make a new Task for each Trainer.
   std::vector<Holder<Callback>> callbacks{};
   std::string sample_noun = "samples";  ///< As in "1200 samples/s".
   Options defaults{};

@@ -17,7 +17,9 @@ auto call_with_leading(Function& function, const Arguments& arguments,
   } else if constexpr (sizeof...(Index) > 0) {
     return call_with_leading(function, arguments, std::make_index_sequence<sizeof...(Index) - 1>());
   } else {
-    static_assert(sizeof...(Index) > 0, "this function's parameters are not those in train::Task");
+    static_assert(
+        sizeof...(Index) > 0,
+        "a function of a train::Task must take the first parameters of its signature in task.h");
   }
 }
 

@@ -1,5 +1,7 @@
 #include "lockstep/train/run.h"
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -8,16 +10,59 @@
 #include <thread>
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "lockstep/train/trainer.h"
 
 #include "launch/launch.h"
 #include "launch/signals.h"
-#include "process/signals.h"
 #include "text/format.h"
 
 namespace lockstep::train {
 namespace {
+
+std::atomic<int> caught = 0;
+std::atomic<int64_t> caught_at_ms = 0;
+
+constexpr std::array stop_signals = {SIGINT, SIGTERM, SIGHUP};
+
+/// The only kind of printing that a signal handler may do.
+void print_from_handler(std::initializer_list<std::string_view> parts) {
+  std::array<char, 128> line{};
+  char* end = line.data();
+  for (const std::string_view part : parts) end = std::ranges::copy(part, end).out;
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), end - line.data());
+}
+
+void handle_stop_signals(void (*handler)(int)) {
+  for (const int number : stop_signals) {
+    if (number == SIGHUP && keep_ignoring_hang_up()) continue;
+    struct sigaction action{};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESTART;
+    sigaction(number, &action, nullptr);
+  }
+}
+
+/// While there is nothing to save.
+void exit_at_once(int number) {
+  print_from_handler({"stopped by ", signal_name(number), ", with nothing saved\n"});
+  _exit(128 + number);
+}
+
+void catch_signal(int number) {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+  if (caught == 0) {
+    caught_at_ms = now_ms;
+    caught = number;
+    if (number == SIGINT)
+      print_from_handler({"\nsaving after this step; Ctrl-C again quits without saving\n"});
+  }
+  // One Ctrl-C can arrive twice: from the terminal, and from a launcher that passes it on.
+  if (number == SIGINT && now_ms - caught_at_ms > 1000) exit_at_once(number);
+}
 
 /// The main thread gets the same error from its next collective, and then ends the run in good
 /// order. But it may be in the middle of a long step.
@@ -37,7 +82,8 @@ void exit_after_grace(const std::string& cause) {
 Outcome run_rank(const Task& task, const Options& options) {
   const auto group = init_process_group(options, exit_after_grace);
   Trainer trainer(task, options, *group);
-  const Result result = options.evaluate ? trainer.run() : trainer.run(catch_stop_signals());
+  if (!options.evaluate) handle_stop_signals(catch_signal);
+  const Result result = trainer.run(caught);
   if (!result.interrupt) return {};
   const auto [signal, rank] = *result.interrupt;
   return {status_of_signal(signal),
@@ -60,7 +106,7 @@ Outcome run_program(const Task& task, int argc, char** argv) {
 int run(const Task& task, int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // A reader that has gone away is no reason to lose the run.
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then gets a message, like a full disk.
-  exit_on_stop_signals();
+  handle_stop_signals(exit_at_once);
   Outcome outcome;
   try {
     outcome = run_program(task, argc, argv);

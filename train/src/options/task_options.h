@@ -9,6 +9,7 @@
 
 #include "options/flag.h"
 
+/// A task's flags as a whole, and their checks.
 namespace lockstep::train {
 
 /// The flags that every task has.
@@ -35,5 +36,14 @@ Settings settings_of(const Task& task, const Options& options);
 
 /// With its dashes, and with the flag that its value came from.
 std::string name_in_messages(const Flag& flag, const Options& options);
+
+/// Throws an Error for a mistake in the program, such as a missing function or a name used twice.
+void check_task(const Task& task);
+
+/// A shell expands ~ neither after = nor in a file.
+void expand_home(std::string& path);
+
+/// Fills in what follows from the rest. Throws an InputError if the options do not go together.
+void complete_options(const Task& task, Options& options);
 
 }  // namespace lockstep::train
