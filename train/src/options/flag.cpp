@@ -32,7 +32,7 @@ Value as_value(const T& content) {
   return plain ? Value(*plain) : Value();
 }
 
-/// Calls `visit` with the flag's member of `options`, or with a copy of its default if it has none.
+/// Calls `visit` with the flag's member of `options`, or with its default if it has none.
 template <typename AnyOptions, typename Visit>
 auto visit_value(const Flag& flag, AnyOptions& options, const Visit& visit) {
   return std::visit(
@@ -40,8 +40,7 @@ auto visit_value(const Flag& flag, AnyOptions& options, const Visit& visit) {
         if constexpr (std::is_member_pointer_v<T>) {
           return visit(options.*held);
         } else {
-          T copy = held;
-          return visit(copy);
+          return visit(held);
         }
       },
       flag.value);
@@ -166,7 +165,7 @@ void set_value(const Flag& flag, Options& options, const Value& value) {
   if (!has_member(flag)) options.extra[name_of(flag)] = value;
   visit_value(flag, options, [&]<typename T>(T& member) {
     const auto* content = std::get_if<Plain<T>>(&value);
-    member = content != nullptr ? T(*content) : T();
+    if constexpr (!std::is_const_v<T>) member = content != nullptr ? T(*content) : T();
   });
 }
 
