@@ -24,7 +24,7 @@ void train(dist::ProcessGroup& real_group, const Mistakes& mistakes,
   lesson::ObservedGroup group(real_group, [&](const dist::Operation& operation) {
     if (operation.kind == dist::Operation::Kind::barrier) {
       calls.emplace_back("barrier");
-    } else if (operation.tensor.dtype() == DType::float32) {  // Not DDP's flags of used parameters.
+    } else {
       calls.emplace_back(operation.tensor.numel() == 1 ? "loss" : "gradients");
     }
   });

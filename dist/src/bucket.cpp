@@ -17,11 +17,13 @@ int64_t padded_size(const Variable& parameter) {
   return (parameter.shape().numel() + alignment - 1) / alignment * alignment;
 }
 
-void allocate_buffer(Bucket& bucket) {
+void allocate_buffer(Bucket& bucket, int64_t flags) {
   int64_t size = 0;
   for (const auto& [name, parameter] : bucket.parameters) size += padded_size(parameter);
-  bucket.buffer =
-      Tensor::zeros({size}, {.device = bucket.parameters.front().variable.value().device()});
+  const Device device = bucket.parameters.front().variable.value().device();
+  bucket.payload =
+      Tensor::zeros({size + (device == Device::cpu() ? flags : 0)}, {.device = device});
+  bucket.buffer = bucket.payload.slice(0, 0, size);
 
   int64_t offset = 0;
   for (auto& [name, parameter] : bucket.parameters) {
@@ -52,8 +54,11 @@ std::vector<Bucket> make_buckets(const nn::Module& module, ProcessGroup& group,
     buckets.back().parameters.push_back({name, parameter});
     room -= mb;
   }
-  for (Bucket& bucket : buckets) allocate_buffer(bucket);
   if (!buckets.empty()) buckets.back().is_last = true;
+  for (int64_t flags = 0; Bucket & bucket : buckets) {
+    flags += std::ssize(bucket.parameters);
+    allocate_buffer(bucket, bucket.is_last && group.size() > 1 ? flags : 0);
+  }
   return buckets;
 }
 

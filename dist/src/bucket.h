@@ -15,6 +15,9 @@ struct Bucket {
   std::vector<nn::NamedVariable> parameters{};
   Tensor buffer{};
   std::vector<Tensor> gradients{};  ///< For each parameter, its view into `buffer`.
+  /// What AllReduceHook sends: `buffer`, and in the last bucket perhaps the flags of
+  /// UsedParameters.
+  Tensor payload{};
 };
 
 /// Backward finishes the last layers first, so the buckets are filled from the last parameter to

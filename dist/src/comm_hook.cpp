@@ -106,7 +106,7 @@ Work VirtualRankAverage::add(const GradBucket& bucket, Tensor term) {
 
 Work AllReduceHook::run(const GradBucket& bucket) {
   if (bucket.index() >= std::ssize(averages_)) averages_.resize(bucket.index() + 1);
-  return averages_[bucket.index()].add(bucket, bucket.buffer());
+  return averages_[bucket.index()].add(bucket, bucket.bucket_->payload);
 }
 
 }  // namespace lockstep::dist

@@ -118,7 +118,7 @@ std::vector<int> DistributedDataParallel::own_virtual_ranks() const {
 std::vector<BucketInfo> DistributedDataParallel::buckets() const {
   std::vector<BucketInfo> all;
   for (const internal::Bucket& bucket : reducer_->buckets()) {
-    all.push_back({.bytes = static_cast<int64_t>(bucket.buffer.nbytes())});
+    all.push_back({.bytes = static_cast<int64_t>(bucket.payload.nbytes())});
     for (const auto& [name, parameter] : bucket.parameters) all.back().parameters.push_back(name);
   }
   return all;

@@ -76,6 +76,7 @@ void Reducer::launch_next_bucket() {
   for (size_t i = 0; i < bucket.parameters.size(); ++i) {
     if (!bucket.parameters[i].variable.grad().defined()) bucket.gradients[i].fill(0);
   }
+  if (bucket.is_last) used_parameters_.mark();
   launched_.push_back(comm_hook_->run(GradBucket(bucket, virtual_ranks_.current())));
   ready_ = 0;
 }
@@ -89,7 +90,6 @@ void Reducer::finish_pass() {
     launch_next_bucket();
     if (mode_ == SyncMode::naive) std::exchange(launched_.back(), {}).wait();
   }
-  used_parameters_.mark();
   if (virtual_ranks_.is_last()) used_parameters_.start_all_reduce();
   for (Work& work : launched_) std::exchange(work, {}).wait();
   if (virtual_ranks_.is_last()) used_parameters_.set_missing_grads();
@@ -117,6 +117,7 @@ void Reducer::set_comm_hook(std::shared_ptr<CommHook> hook) {
   require(!in_pass_ && virtual_ranks_.is_first(),
           "register_comm_hook: a step is under way; call it between steps");
   comm_hook_ = std::move(hook);
+  if (!buckets_.empty()) used_parameters_.detach_from(buckets_.back());
 }
 
 }  // namespace lockstep::dist::internal

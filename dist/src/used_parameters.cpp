@@ -22,6 +22,15 @@ UsedParameters::UsedParameters(const std::vector<Bucket>& buckets, ProcessGroup&
   }
   used_ = Tensor::zeros({std::ssize(parameters_)}, {.dtype = DType::uint8});
   all_used_ = Tensor::ones(used_.shape(), {.dtype = DType::uint8});
+  if (buckets.empty()) return;
+  const Bucket& last = buckets.back();
+  if (last.payload.numel() > last.buffer.numel())
+    appended_ = last.payload.slice(0, last.buffer.numel(), last.payload.numel());
+}
+
+void UsedParameters::detach_from(Bucket& last) {
+  last.payload = last.buffer;
+  appended_ = {};
 }
 
 /// Another rank may still need this one's flags, so they must leave before the group closes.
@@ -37,10 +46,11 @@ void UsedParameters::mark() {
   for (size_t i = 0; i < used.size(); ++i) {
     if (parameters_[i].grad().defined()) used[i] = 1;
   }
+  if (appended_.defined()) std::ranges::copy(used, appended_.mutable_data<float>());
 }
 
 void UsedParameters::start_all_reduce() {
-  if (group_.size() == 1 || parameters_.empty()) return;
+  if (group_.size() == 1 || parameters_.empty() || appended_.defined()) return;
   needs_result_ = std::ranges::min(flags_in(used_)) == 0;
   work_ = group_.start({.kind = Operation::Kind::all_reduce,
                         .tensor = needs_result_ ? used_ : all_used_,
@@ -52,7 +62,8 @@ void UsedParameters::set_missing_grads() {
   if (needs_result_) std::exchange(work_, {}).wait();
   const std::span<uint8_t> used = flags_in(used_);
   for (size_t i = 0; i < used.size(); ++i) {
-    if (used[i] != 0 && !parameters_[i].grad().defined()) parameters_[i].set_grad(gradients_[i]);
+    const bool is_used = appended_.defined() ? appended_.data<float>()[i] > 0 : used[i] != 0;
+    if (is_used && !parameters_[i].grad().defined()) parameters_[i].set_grad(gradients_[i]);
     used[i] = 0;
   }
 }

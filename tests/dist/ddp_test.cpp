@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "lockstep/autograd/function.h"
+#include "lockstep/dist/comm_hook.h"
 #include "lockstep/dist/sync_batch_norm.h"
 #include "lockstep/nn/layers.h"
 
@@ -122,11 +123,10 @@ TEST(Ddp, OnlyOverlapCommunicatesDuringBackward) {
       loss_of(ddp(input * 1)).backward();
       return std::vector{at_first_layer, spy.all_reduces};
     };
-    // After the buckets come the flags of the used parameters.
-    EXPECT_THAT(counts({SyncMode::naive}), ElementsAre(0, 6 + 1));
-    EXPECT_THAT(counts({SyncMode::bucketed}), ElementsAre(0, 1 + 1));
-    EXPECT_THAT(counts({SyncMode::bucketed, 0.001}), ElementsAre(0, 3 + 1));
-    EXPECT_THAT(counts({SyncMode::overlap, 0.001}), ElementsAre(3, 3 + 1));
+    EXPECT_THAT(counts({SyncMode::naive}), ElementsAre(0, 6));
+    EXPECT_THAT(counts({SyncMode::bucketed}), ElementsAre(0, 1));
+    EXPECT_THAT(counts({SyncMode::bucketed, 0.001}), ElementsAre(0, 3));
+    EXPECT_THAT(counts({SyncMode::overlap, 0.001}), ElementsAre(3, 3));
   });
 }
 
@@ -171,12 +171,13 @@ TEST(Ddp, AParameterUsedAfterTheTrackedResultHoldsNothingUp) {
   });
 }
 
-TEST(Ddp, OnlyARankWithAnUnusedParameterWaitsForTheFlags) {
+TEST(Ddp, WithAHookTheFlagsTravelApartAndOnlyARankWithAnUnusedParameterWaits) {
   on_ranks(2, [](ProcessGroup& group) {
     Spy spy(group);
     Switch model;
     const std::vector<Variable> factors = model.parameters();
     DistributedDataParallel ddp(model, spy);
+    ddp.register_comm_hook(std::make_shared<AllReduceHook>());
     for (int step = 0; step < 20; ++step) {
       for (Variable& parameter : model.parameters()) parameter.zero_grad();
       spy.awaited.clear();

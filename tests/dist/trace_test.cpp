@@ -68,13 +68,13 @@ TEST(Tracer, BackwardEndsBeforeTheBucketsAreAwaited) {
     DistributedDataParallel ddp(layer, tracer, {.sync = SyncMode::naive});
     ASSERT_EQ(ddp.buckets().size(), 2);
     EXPECT_THAT(ddp.buckets()[0].parameters, ElementsAre("bias"));
-    EXPECT_EQ(ddp.buckets()[1].bytes, 256 * 4);
+    EXPECT_EQ(ddp.buckets()[1].bytes, 258 * 4);
 
     tracer.begin_step(1);
     tracer.backward(sum(ddp(Tensor::full({1, 100}, group.rank()))));
     EXPECT_THAT(names_in(tracer.take_spans(), false),
                 ElementsAre("backward", "wait for bucket 0: all_reduce(float32[64], average)",
-                            "wait for bucket 1: all_reduce(float32[256], average)"));
+                            "wait for bucket 1: all_reduce(float32[258], average)"));
     EXPECT_THAT(layer.parameters()[0].grad().to_vector(), ::testing::Each(0.5));
   });
 }

@@ -166,7 +166,7 @@ TEST(Lessons, RanksOutOfStepAreToldWhereAndTheCuredOnesFinish) {
   const LessonOutput output = run_lesson("07_hangs");
   for (const auto& [fault, call_of_rank_1] :
        {std::pair("Uneven batches", "barrier()"),
-        {"A skipped collective", "all_reduce(float32[128], average)"}}) {
+        {"A skipped collective", "all_reduce(float32[130], average)"}}) {
     const LessonOutput section = output.section(fault);
     EXPECT_NE(section.after("rank 0 calls"), section.after("rank 1 calls"));
     EXPECT_THAT((std::array{section.after("rank 0: "), section.after("rank 1: ")}),

@@ -174,6 +174,8 @@ TEST(Task, IsExplainedThoughOnlyOneRankUsesAParameter) {
   const TempFolder folder;
   const FinishedRun run =
       run_toy(folder / "a", 2, "--explain", [](train::Task& task, int rank, auto&) {
+        task.comm_hook =
+            std::make_shared<dist::AllReduceHook>();  // Only rank 0 waits for the flags.
         task.model = [] { return TwoInputs(); };
         task.loss = [rank](nn::Module& model, const data::Batch& batch) {
           const auto& own = dynamic_cast<const TwoInputs&>(model);

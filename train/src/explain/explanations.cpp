@@ -179,8 +179,8 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
     section.paragraph(fmt::format("{}", fmt::join(bucket.parameters, ", ")), 6);
   }
   section.paragraph(
-      "In a bucket, each gradient is padded to a multiple of 256 bytes. One more small all-reduce "
-      "says which parameters were used, and only a rank with an unused one waits for it.");
+      "In a bucket, each gradient is padded to a multiple of 256 bytes. The last is followed by a "
+      "flag for each parameter, which says whether it was computed.");
   if (buckets.size() == 1 && options.sync == "overlap" && world_size > 1) {
     section.paragraph(
         "A single bucket is full only when backward ends, so nothing overlaps. A smaller "

@@ -39,6 +39,8 @@ class GradBucket {
   bool is_last_virtual_rank() const;
 
  private:
+  friend class AllReduceHook;
+
   const internal::Bucket* bucket_;
   int virtual_rank_;
 };
