@@ -14,8 +14,6 @@
 namespace lockstep::train {
 namespace {
 
-constexpr int most_listed = 16;
-
 /// A piece of what --explain prints: a heading, with indented lines below it.
 class Section {
  public:

@@ -9,7 +9,6 @@
 namespace lockstep::train {
 
 Sharding sharding_of(Context& run) {
-  constexpr int64_t most_listed = 16;  // Ranks, and samples of each.
   constexpr int64_t most_samples = 400;
   const int64_t epoch = std::min(run.epochs_done(), run.options().epochs - 1);
   const int64_t ranks = run.plan().virtual_ranks;
@@ -17,7 +16,7 @@ Sharding sharding_of(Context& run) {
   const int64_t reads = ranks * run.plan().samples_per_epoch;
   Sharding sharding{epoch + 1, samples, run.plan().samples_per_epoch, run.options().batch_size,
                     std::max<int64_t>(samples - reads, 0)};
-  sharding.first_samples.resize(std::min(ranks, most_listed));
+  sharding.first_samples.resize(std::min<int64_t>(ranks, most_listed));
   sharding.rank_of_sample.assign(std::min(samples, most_samples), -1);
 
   // The ranks take from this order in turns, and go round again at its end.

@@ -7,6 +7,8 @@
 
 namespace lockstep::train {
 
+constexpr int most_listed = 16;  ///< Ranks, and samples of each.
+
 /// Who reads which training sample in one epoch, on all virtual ranks.
 struct Sharding {
   int64_t epoch = 0;  ///< From 1.

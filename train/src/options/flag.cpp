@@ -19,9 +19,11 @@ using internal::reject;
 
 namespace {
 
-/// The type inside an optional, or the type itself.
+/// A flag's type, without the optional that a number may have around it.
 template <typename T>
-using Plain = typename decltype(std::optional(std::declval<T>()))::value_type;
+using Plain =
+    std::conditional_t<std::same_as<T, std::optional<int64_t>>, int64_t,
+                       std::conditional_t<std::same_as<T, std::optional<double>>, double, T>>;
 
 template <typename T>
 Value as_value(const T& content) {
@@ -164,7 +166,7 @@ Value value_of(const Flag& flag, const Options& options) {
 void set_value(const Flag& flag, Options& options, const Value& value) {
   if (!has_member(flag)) options.extra[name_of(flag)] = value;
   visit_value(flag, options, [&]<typename T>(T& member) {
-    const auto* content = std::get_if<Plain<T>>(&value);
+    const auto* content = std::get_if<Plain<std::remove_const_t<T>>>(&value);
     if constexpr (!std::is_const_v<T>) member = content != nullptr ? T(*content) : T();
   });
 }
