@@ -13,6 +13,7 @@
 
 namespace lockstep::data {
 
+using internal::RawBatch;
 using internal::reject;
 using internal::require;
 
@@ -40,35 +41,47 @@ struct Loader::State {
   Prefetcher::Finish make_batch(int64_t epoch, std::span<const int64_t> indices) const {
     Batch batch = collate(reader, epoch, indices);
     if (batch.indices.empty()) return without_samples(std::move(batch.skipped));
-    if (uploader) return upload(std::move(batch));
-    if (batch.images.defined()) batch.images = normalize(std::move(batch.images));
-    return [ready = std::move(batch)]() mutable { return std::move(ready); };
+
+    const bool has_images = batch.images.defined();
+    if (has_images && !uploader) batch.images = normalize(std::move(batch.images));
+    RawBatch raw{.size = batch.size(),
+                 .skipped = batch.skipped,
+                 .recipe = has_images ? normalize.recipe() : ""};
+    if (has_images) raw.inputs.push_back(std::exchange(batch.images, {}));
+    raw.inputs.push_back(std::exchange(batch.labels, {}));
+    for (auto& [name, tensor] : batch.tensors) {
+      raw.inputs.push_back(std::exchange(tensor, {}));
+      raw.recipe += fmt::format("{}:{};", name.size(), name);
+    }
+    raw.finish = [this, has_images, rest = std::move(batch)](const std::vector<Tensor>& inputs) {
+      Batch whole = rest;
+      auto next = inputs.begin();
+      if (has_images) whole.images = uploader ? normalize(*next++) : *next++;
+      whole.labels = *next++;
+      for (auto& [name, tensor] : whole.tensors) tensor = *next++;
+      return whole;
+    };
+    return send(std::move(raw));
   }
 
-  Prefetcher::Finish upload(Batch batch) const {
-    const bool has_images = batch.images.defined();
-    std::vector<Tensor> on_host;
-    if (has_images) on_host.push_back(std::exchange(batch.images, {}));
-    on_host.push_back(std::exchange(batch.labels, {}));
-    for (auto& [name, tensor] : batch.tensors) on_host.push_back(std::exchange(tensor, {}));
-
-    return
-        [this, has_images, arrival = uploader->send(on_host), ready = std::move(batch)]() mutable {
-          const std::vector<Tensor> on_gpu = arrival();
-          auto next = on_gpu.begin();
-          if (has_images) ready.images = normalize(*next++);
-          ready.labels = *next++;
-          for (auto& [name, tensor] : ready.tensors) tensor = *next++;
-          return std::move(ready);
-        };
+  /// Takes the inputs from the host to the device.
+  Prefetcher::Finish send(RawBatch raw) const {
+    if (!uploader) return [ready = std::move(raw)]() mutable { return std::move(ready); };
+    auto arrival = uploader->send(std::exchange(raw.inputs, {}));
+    return [arrival = std::move(arrival), ready = std::move(raw)]() mutable {
+      ready.inputs = arrival();
+      return std::move(ready);
+    };
   }
 
   Prefetcher::Finish without_samples(std::vector<SkippedSample> skipped) const {
-    return [device = options.device, skipped = std::move(skipped)] {
+    RawBatch raw{.skipped = skipped, .recipe = "no samples"};
+    raw.finish = [device = options.device, bad = std::move(skipped)](const auto& /*inputs*/) {
       return Batch{.images = Tensor::empty({0}, {.device = device}),
                    .labels = Tensor::empty({0}, {.dtype = DType::int64, .device = device}),
-                   .skipped = skipped};
+                   .skipped = bad};
     };
+    return [raw] { return raw; };
   }
 
   const Dataset& dataset;
@@ -128,8 +141,9 @@ Loader::Epoch Loader::epoch(int64_t number, int64_t first_batch) & {
 }
 
 std::optional<Batch> Loader::Epoch::next() {
-  require(pass_ == state_->pass, "Loader: this epoch was abandoned when another was started");
-  return state_->prefetcher.next();
+  const std::optional<RawBatch> raw = internal::next_raw(*this);
+  if (!raw) return std::nullopt;
+  return raw->finish(raw->inputs);
 }
 
 Loader::Epoch::Iterator& Loader::Epoch::Iterator::operator++() {
@@ -139,3 +153,10 @@ Loader::Epoch::Iterator& Loader::Epoch::Iterator::operator++() {
 }
 
 }  // namespace lockstep::data
+
+std::optional<lockstep::internal::RawBatch> lockstep::internal::next_raw(
+    data::Loader::Epoch& epoch) {
+  require(epoch.pass_ == epoch.state_->pass,
+          "Loader: this epoch was abandoned when another was started");
+  return epoch.state_->prefetcher.next();
+}

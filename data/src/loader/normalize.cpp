@@ -29,6 +29,7 @@ Normalizer::Normalizer(const Normalization& normalization, Device device) {
       channel.of_pixel[pixel] = channel(static_cast<float>(pixel) / 255.0f);
     }
     channels_.push_back(channel);
+    recipe_ += fmt::format("(x - {}) / {};", channel.mean, channel.deviation);
   }
 
   const auto on_device = [&](float Channel::* member) {
@@ -74,8 +75,8 @@ Tensor Normalizer::convert_pixels(const Tensor& batch) const {
 Tensor Normalizer::normalize_on_gpu(const Tensor& batch) const {
   Shape per_channel{means_.numel()};
   while (per_channel.size() < batch.ndim() - 1) per_channel.push_back(1);
-  Tensor values = batch.dtype() == DType::uint8 ? batch / 255 : batch;
-  values -= means_.reshape(per_channel);
+  Tensor values =
+      (batch.dtype() == DType::uint8 ? batch / 255 : batch) - means_.reshape(per_channel);
   return values /= deviations_.reshape(per_channel);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <vector>
 
 #include "lockstep/data/loader.h"
@@ -13,8 +14,11 @@ class Normalizer {
  public:
   Normalizer(const Normalization& normalization, Device device);
 
-  /// The batch is on the device. One of float32 is changed in place.
+  /// The batch is on the device. On the CPU, one of float32 is changed in place.
   Tensor operator()(Tensor batch) const;
+
+  /// Equal for two that compute the same.
+  const std::string& recipe() const { return recipe_; }
 
  private:
   struct Channel {
@@ -32,6 +36,7 @@ class Normalizer {
 
   /// One for each channel, or one for all.
   std::vector<Channel> channels_;
+  std::string recipe_;
   Tensor means_;
   Tensor deviations_;
 };

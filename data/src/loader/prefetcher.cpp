@@ -32,7 +32,7 @@ void Prefetcher::start(int64_t count, MakeBatch make_batch) {
   order_ahead();
 }
 
-std::optional<Batch> Prefetcher::next() {
+std::optional<internal::RawBatch> Prefetcher::next() {
   if (workers_.empty() && ordered_ < count_) return make_batch_(ordered_++)();
   if (results_.empty()) return std::nullopt;
 

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "lockstep/data/batch.h"
+#include "lockstep/data/loader.h"
 
 namespace lockstep::data {
 
@@ -19,7 +19,7 @@ namespace lockstep::data {
 class Prefetcher {
  public:
   /// What is left of making a batch once a worker has done its part. The consumer runs it, once.
-  using Finish = std::function<Batch()>;
+  using Finish = std::function<internal::RawBatch()>;
   using MakeBatch = std::function<Finish(int64_t)>;
 
   /// One batch in the making and one ready, so that neither side waits for the other.
@@ -34,7 +34,7 @@ class Prefetcher {
   /// Sets out to make batches 0 to count - 1, and drops what is left of the last start().
   void start(int64_t count, MakeBatch make_batch);
   /// Throws whatever making the batch threw. Returns nothing after the last batch.
-  std::optional<Batch> next();
+  std::optional<internal::RawBatch> next();
 
  private:
   // A future could carry the exception itself, but would share it with the worker through a count

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "lockstep/data/batch.h"
@@ -76,6 +78,31 @@ class Loader {
   std::unique_ptr<State> state_;
 };
 
+}  // namespace lockstep::data
+
+namespace lockstep::internal {
+
+/// A batch that has arrived on its device by copies alone: no kernel has run for it.
+struct RawBatch {
+  /// Dense, and on the device. They hold all that differs there from batch to batch.
+  std::vector<Tensor> inputs{};
+  int64_t size = 0;
+  std::vector<data::SkippedSample> skipped{};
+  /// If this and the inputs' shapes and types are equal, so are the kernels that finish() launches
+  /// and the values of their constants, even for another Loader.
+  std::string recipe{};
+  /// Takes `inputs` or copies of them, which it does not change but may return. It only launches
+  /// kernels, and may be called several times while the Loader lives.
+  std::function<data::Batch(const std::vector<Tensor>& inputs)> finish{};
+};
+
+/// Epoch::next() without its kernels, so that a CUDA graph can hold those.
+std::optional<RawBatch> next_raw(data::Loader::Epoch& epoch);
+
+}  // namespace lockstep::internal
+
+namespace lockstep::data {
+
 /// A single pass over the batches of an epoch, in order: by a for loop, or by calling next().
 /// Whatever is thrown while a batch is loaded reaches the caller in place of that batch.
 class Loader::Epoch {
@@ -107,6 +134,7 @@ class Loader::Epoch {
 
  private:
   friend class Loader;
+  friend std::optional<internal::RawBatch> internal::next_raw(Epoch& epoch);
   Epoch(State& state, uint64_t pass) : state_(&state), pass_(pass) {}
 
   State* state_;
