@@ -4,8 +4,8 @@ lockstep_add_module(
   tensor
   SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp conv_transpose.cpp
           device.cpp digest.cpp dtype.cpp elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp
-          pool.cpp print.cpp random.cpp reductions.cpp safetensors.cpp shape.cpp tensor.cpp
-          training_ops.cpp upsample.cpp version.cpp views.cpp
+          memory_pool.cpp pool.cpp print.cpp random.cpp reductions.cpp safetensors.cpp shape.cpp
+          tensor.cpp training_ops.cpp upsample.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_grouped.cpp
           cpu/slabs.cpp cpu/stencil.cpp
           cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp

@@ -181,6 +181,7 @@ train::Task classification(const std::string& dataset, const std::string& arch) 
                 return make_network(rng, setup, *callback->pictures);
               },
           .loss = training_loss,
+          .capturable = true,
           .metrics = {{"label", Kind::detail},
                       {"prediction", Kind::detail},
                       {"top1", Kind::accuracy, "top-1"},

@@ -61,6 +61,8 @@ void CommHook::load_state_dict(const StateDict& state) {
 }
 
 Work VirtualRankAverage::add(const GradBucket& bucket, Tensor term) {
+  // Sums that are left over are those of an abandoned step.
+  if (bucket.virtual_rank() == own_range(bucket).begin) partial_sums_.clear();
   const int expected = partial_sums_.empty() ? own_range(bucket).begin : partial_sums_.back().end;
   require(bucket.virtual_rank() == expected,
           "VirtualRankAverage: expected the term of virtual rank {}, but got that of {}", expected,

@@ -139,6 +139,10 @@ DistributedDataParallel::NoSync::~NoSync() {
   reducer_->set_enabled(was_enabled_);
 }
 
+void internal::abandon_step(DistributedDataParallel& ddp) {
+  ddp.reducer_->abandon_step();
+}
+
 void broadcast_buffers(nn::Module& module, ProcessGroup& group) {
   broadcast_all(module.named_buffers(), group);
 }

@@ -108,6 +108,15 @@ void Reducer::check_usable() const {
           "would not be averaged; wrap the module again");
 }
 
+void Reducer::abandon_step() {
+  in_pass_ = false;
+  in_other_graphs_.clear();
+  launched_.clear();
+  ready_ = 0;
+  virtual_ranks_.restart();
+  used_parameters_.clear();
+}
+
 bool Reducer::set_enabled(bool enabled) {
   return std::exchange(enabled_, enabled);
 }

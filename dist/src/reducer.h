@@ -29,6 +29,7 @@ class Reducer {
   void begin_pass();
   /// Throws if the ranks can no longer be in step.
   void check_usable() const;
+  void abandon_step();
   /// While disabled, gradients stay local. Returns the previous setting.
   bool set_enabled(bool enabled);
   void set_comm_hook(std::shared_ptr<CommHook> hook);

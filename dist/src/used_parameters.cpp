@@ -5,6 +5,9 @@
 #include <span>
 #include <utility>
 
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/graph.h"
+
 namespace lockstep::dist::internal {
 namespace {
 
@@ -51,21 +54,36 @@ void UsedParameters::mark() {
 
 void UsedParameters::start_all_reduce() {
   if (group_.size() == 1 || parameters_.empty() || appended_.defined()) return;
-  needs_result_ = std::ranges::min(flags_in(used_)) == 0;
+  used_here_ = std::ranges::count(flags_in(used_), 1);
+  needs_result_ = used_here_ < std::ssize(parameters_);
+  Tensor flags = needs_result_ ? used_ : all_used_;
+  if (lockstep::internal::Capture::current() != nullptr) {
+    // A replay cannot follow the result, but still tells any rank that runs eagerly.
+    lockstep::internal::require(!others_used_more_, "the ranks use different parameters");
+    flags = used_.clone();
+    needs_result_ = false;
+  }
   work_ = group_.start({.kind = Operation::Kind::all_reduce,
-                        .tensor = needs_result_ ? used_ : all_used_,
+                        .tensor = flags,
                         .reduce_op = ReduceOp::max,
                         .label = "used parameters"});
 }
 
 void UsedParameters::set_missing_grads() {
-  if (needs_result_) std::exchange(work_, {}).wait();
   const std::span<uint8_t> used = flags_in(used_);
+  if (needs_result_) {
+    std::exchange(work_, {}).wait();
+    others_used_more_ |= std::ranges::count(used, 1) > used_here_;
+  }
   for (size_t i = 0; i < used.size(); ++i) {
     const bool is_used = appended_.defined() ? appended_.data<float>()[i] > 0 : used[i] != 0;
     if (is_used && !parameters_[i].grad().defined()) parameters_[i].set_grad(gradients_[i]);
-    used[i] = 0;
   }
+  clear();
+}
+
+void UsedParameters::clear() {
+  std::ranges::fill(flags_in(used_), 0);
 }
 
 }  // namespace lockstep::dist::internal

@@ -27,6 +27,7 @@ class UsedParameters {
   void detach_from(Bucket& last);
   /// Once the buckets are averaged: gives a gradient to each parameter that only others used.
   void set_missing_grads();
+  void clear();
 
  private:
   ProcessGroup& group_;
@@ -35,7 +36,9 @@ class UsedParameters {
   Tensor used_;      ///< A uint8 for each parameter.
   Tensor all_used_;  ///< Travels in place of `used_` when nobody waits, so that `used_` is free.
   Tensor appended_;  ///< The end of the payload, a float32 for each parameter. Or undefined.
+  int64_t used_here_ = 0;
   bool needs_result_ = false;
+  bool others_used_more_ = false;  ///< In any step so far.
   Work work_;
 };
 

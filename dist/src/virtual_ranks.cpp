@@ -52,4 +52,9 @@ void VirtualRanks::advance() {
   current_ = is_last() ? own_.begin : current_ + 1;
 }
 
+void VirtualRanks::restart() {
+  for (Parameter& parameter : parameters_) parameter.is_grad_new = false;
+  current_ = own_.begin;
+}
+
 }  // namespace lockstep::dist::internal

@@ -31,6 +31,8 @@ class VirtualRanks {
   /// Goes on to the next virtual rank, which starts without gradients. After the last, it undoes
   /// what all but the first did to the module's buffers.
   void advance();
+  /// Goes back to the first, after a step of which nothing ran.
+  void restart();
 
  private:
   struct Parameter {

@@ -53,6 +53,7 @@ int main(int argc, char** argv) {
       .data = mnist,
       .model = autoencoder,
       .loss = reconstruction_error,
+      .capturable = true,
       .flags = {{"latent", 32, "Size of the code", {1, 1024}},
                 {"download", false, "Fetch MNIST if it is not there", {}, train::local_flag}},
       .defaults = {.optimizer = "adam", .epochs = 5},

@@ -51,6 +51,7 @@ int main(int argc, char** argv) {
       .data = make_data,
       .model = make_model,
       .loss = squared_error,
+      .capturable = true,
       .metrics = {{"mae"}},
       .evaluate = evaluate,
       .flags = {{"width", 64, "Size of the hidden layer", {1, 4096}}},

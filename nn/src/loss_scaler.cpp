@@ -63,6 +63,7 @@ void LossScaler::step() {
   optimizer_.step_unless(overflow_);
   internal::copy_each(buffers_, saved_buffers_, overflow_);
   adjust_scale();
+  overflow_ = Tensor();
   in_step_ = false;
 }
 

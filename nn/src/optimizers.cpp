@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/graph.h"
 #include "lockstep/internal/training_ops.h"
 #include "lockstep/tensor/ops.h"
 
@@ -208,3 +209,15 @@ Tensor clip_grad_norm(const std::vector<Variable>& parameters, double max_norm) 
 }
 
 }  // namespace lockstep::nn
+
+void lockstep::internal::set_lr_for_step(nn::Optimizer& optimizer,
+                                         const std::function<double(int64_t)>& schedule,
+                                         int64_t step) {
+  Capture* capture = Capture::current();
+  if (capture == nullptr) return optimizer.set_lr(schedule(step));
+  for (auto& [scale, tensor] : optimizer.lrs_on_device_) {
+    tensor.copy_from(capture->float_argument([schedule, factor = scale](int64_t number) {
+      return static_cast<float>(schedule(number) * factor);
+    }));
+  }
+}

@@ -34,6 +34,11 @@ enum class ReduceOp { sum, sum_of_squares, max, min, argmax };
 
 enum class Distribution { uniform, normal };
 
+struct RandomKey {
+  uint64_t value = 0;
+  Tensor on_gpu{};  ///< In a CUDA graph, an int64 scalar that holds the key in its place.
+};
+
 /// Adaptive pooling spreads its windows over the input, and reads none of the other members.
 struct PoolWindows {
   bool adaptive = false;
@@ -62,7 +67,7 @@ class Backend {
   virtual void binary(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) = 0;
   virtual void where(Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) = 0;
   /// Element i of the contiguous float32 `out` depends on `key` and i alone.
-  virtual void random(Tensor& out, Distribution distribution, uint64_t key) = 0;
+  virtual void random(Tensor& out, Distribution distribution, const RandomKey& key) = 0;
 
   /// Reduces a contiguous [outer, count, inner] to [outer, inner].
   virtual void reduce(Tensor& out, ReduceOp op, const Tensor& x) = 0;

@@ -1,12 +1,14 @@
 #include "lockstep/tensor/random.h"
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/graph.h"
 
 #include "backend.h"
 #include "philox.h"
 
 namespace lockstep {
 
+using internal::Capture;
 using internal::RandomPurpose;
 
 namespace {
@@ -16,12 +18,32 @@ uint64_t random_bits(uint64_t key, uint64_t counter, RandomPurpose purpose) {
   return (uint64_t{words[1]} << 32) | words[0];
 }
 
+}  // namespace
+
+struct internal::RngAccess {
+  static uint64_t key_of(const Rng& rng) { return rng.key_; }
+
+  /// Rng::next(), as the key of a random tensor on `device`.
+  static RandomKey next_key(Rng& rng, Device device) {
+    Capture* capture = Capture::current();
+    if (capture == nullptr || device == Device::cpu()) return {rng.next()};
+    const auto found = capture->generator_keys.find(rng.key_);
+    require(found != capture->generator_keys.end(),
+            "the step draws from a generator that is not seeded for each step");
+    return {.on_gpu = capture->argument([key = found->second, at = rng.position_++](int64_t step) {
+      return random_bits(key(step), at, RandomPurpose::draw);
+    })};
+  }
+};
+
+namespace {
+
 Tensor random_tensor(internal::Distribution distribution, const Shape& shape, Rng& rng,
                      const TensorOptions& options) {
   internal::require(is_floating(options.dtype),
                     "rand and randn need a floating-point type, but got {}", options.dtype);
   Tensor values = Tensor::empty(shape, {.device = options.device});
-  const uint64_t key = rng.next();
+  const internal::RandomKey key = internal::RngAccess::next_key(rng, options.device);
   if (values.numel() > 0) internal::backend_for(values).random(values, distribution, key);
   return values.to(options.dtype).contiguous(options.layout);
 }
@@ -29,10 +51,26 @@ Tensor random_tensor(internal::Distribution distribution, const Shape& shape, Rn
 }  // namespace
 
 Rng Rng::fork(uint64_t name) const {
-  return Rng(random_bits(key_, name, RandomPurpose::fork));
+  const uint64_t child = random_bits(key_, name, RandomPurpose::fork);
+  Capture* capture = Capture::current();
+  if (capture != nullptr && capture->generator_keys.contains(key_)) {
+    capture->generator_keys[child] = [key = capture->generator_keys[key_], name](int64_t step) {
+      return random_bits(key(step), name, RandomPurpose::fork);
+    };
+  }
+  return Rng(child);
+}
+
+Rng internal::fork_for_step(const Rng& parent, int64_t step) {
+  const auto key_in = [key = RngAccess::key_of(parent)](int64_t number) {
+    return random_bits(key, number, RandomPurpose::fork);
+  };
+  if (Capture* capture = Capture::current()) capture->generator_keys[key_in(step)] = key_in;
+  return Rng(key_in(step));
 }
 
 uint64_t Rng::next() {
+  internal::require(Capture::current() == nullptr, "the step draws a random number on the host");
   return random_bits(key_, position_++, RandomPurpose::draw);
 }
 

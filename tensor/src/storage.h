@@ -3,21 +3,29 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "backend.h"
+#include "memory_pool.h"
 
 namespace lockstep::internal {
 
 /// One block of a device's memory, shared by the tensors that view it.
 struct Storage {
   Storage(size_t size, Device where)
-      : device(where), bytes(size), address(backend_for(where).allocator().allocate(size)) {}
+      : device(where),
+        bytes(size),
+        pool(MemoryPool::current(where)),
+        address(allocator().allocate(size)) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage() { backend_for(device).allocator().free(address); }
+  ~Storage() { allocator().free(address); }
+
+  CachingAllocator& allocator() const { return pool ? *pool : backend_for(device).allocator(); }
 
   const Device device;
   const size_t bytes;
+  const std::shared_ptr<CachingAllocator> pool;
   std::byte* const address;
   std::atomic<uint64_t> version = 0;
 };

@@ -2,8 +2,10 @@
 
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/graph.h"
 #include "lockstep/internal/layout.h"
 
 #include "storage.h"
@@ -11,6 +13,7 @@
 namespace lockstep {
 
 using internal::backend_for;
+using internal::Capture;
 using internal::require;
 using internal::TensorAccess;
 
@@ -37,12 +40,31 @@ Tensor TensorAccess::allocate(const Shape& shape, const Strides& strides, DType 
 }
 
 const std::byte* TensorAccess::bytes(const Tensor& tensor) {
-  return tensor.storage().address + static_cast<size_t>(tensor.offset_) * size_of(tensor.dtype_);
+  const std::byte* start = tensor.storage().address;
+  if (Capture* capture = Capture::current()) capture->note_use(tensor.storage_, false);
+  return start + static_cast<size_t>(tensor.offset_) * size_of(tensor.dtype_);
 }
 
 std::byte* TensorAccess::mutable_bytes(Tensor& tensor) {
   tensor.mark_written();
   return const_cast<std::byte*>(bytes(tensor));
+}
+
+Tensor TensorAccess::all_bytes_of(std::shared_ptr<Storage> storage) {
+  Tensor tensor;
+  tensor.shape_ = {static_cast<int64_t>(storage->bytes)};
+  tensor.strides_ = {1};
+  tensor.dtype_ = DType::uint8;
+  tensor.storage_ = std::move(storage);
+  return tensor;
+}
+
+Tensor TensorAccess::first_element_as(const Tensor& tensor, DType dtype) {
+  Tensor scalar;
+  scalar.dtype_ = dtype;
+  scalar.offset_ = tensor.offset_ * static_cast<int64_t>(size_of(tensor.dtype_) / size_of(dtype));
+  scalar.storage_ = tensor.storage_;
+  return scalar;
 }
 
 bool TensorAccess::is_sole_owner(const Tensor& tensor) {
@@ -164,6 +186,7 @@ void* Tensor::host_address(DType expected) const {
 // NOLINTNEXTLINE(readability-make-member-function-const): only writers may call it.
 void Tensor::mark_written() {
   storage().version.fetch_add(1, std::memory_order_relaxed);
+  if (Capture* capture = Capture::current()) capture->note_use(storage_, true);
 }
 
 internal::Storage& Tensor::storage() const {

@@ -83,7 +83,8 @@ Results measure_step(const Request& request, dist::ProcessGroup& group) {
   const train::Prepared run = train::prepare(task, task.defaults, group);
   dist::Tracer tracer(group);
   dist::DistributedDataParallel model(*run.model, tracer, train::ddp_options(run.setup.options));
-  train::TrainStep training(task, run.setup.options, run.plan, model, tracer);
+  train::Console console(group.rank() == 0);
+  train::TrainStep training(task, run.setup.options, run.plan, model, tracer, console);
   train::Progress progress;
   train::LossMeter meter(run.plan, progress, group.device());
   const auto step = [&] {

@@ -7,6 +7,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/cuda/tree_reduce.h"
+#include "lockstep/internal/graph.h"
 #include "lockstep/tensor/cuda.h"
 
 #include "nccl/communicator.h"
@@ -17,6 +18,7 @@ namespace lockstep::dist::internal {
 namespace {
 
 using cuda::nccl;
+using lockstep::internal::Capture;
 using Bytes = std::span<std::byte>;
 using Kind = Operation::Kind;
 
@@ -57,11 +59,44 @@ class NcclGroup final : public ProcessGroup {
         communicator_(*host_, control_plane, timeout) {}
 
   Work start(const Operation& operation) override {
-    communicator_.throw_if_failed();
+    if (Capture* capture = Capture::current()) return start_in_each_replay(operation, *capture);
+    return start_after(nullptr, operation);
+  }
+
+ private:
+  bool goes_by_nccl(const Operation& operation) const {
     // Under NCCL, two ranks that both send first would wait for ever.
     const bool is_message = operation.kind == Kind::send || operation.kind == Kind::receive;
-    if (is_message || !operation.tensor.defined() || operation.tensor.device() != device())
-      return host_->start(operation);
+    return !is_message && operation.tensor.defined() && operation.tensor.device() == device();
+  }
+
+  /// NCCL stays outside a CUDA graph: its abort would wait for the graph, and the hosts could not
+  /// check the call. The graph only records an event where the tensor is ready. Work that waits for
+  /// the result goes in the next graph, as a wait within this one would see the last step's record.
+  Work start_in_each_replay(const Operation& operation, Capture& capture) {
+    const bool is_on_gpu = goes_by_nccl(operation);
+    std::shared_ptr<cuda::Event> ready;
+    if (is_on_gpu && capture.has_work()) {
+      ready = std::make_shared<cuda::Event>(device());
+      ready->record_in_graph(cuda::compute_stream(device()));
+    }
+    Tensor result = result_of(operation, rank());
+    cuda::mutable_address_of(result);  // It is among the graph's outputs.
+    const auto latest = std::make_shared<Work>();
+    capture.call_at_split([=, this] { *latest = start_after(ready, operation); });
+    return Work([latest, is_on_gpu] {
+      Capture* waiting = Capture::current();
+      if (waiting == nullptr) return latest->wait();
+      lockstep::internal::require(is_on_gpu, "the step waits for the other ranks' hosts");
+      waiting->call_at_split([latest] { latest->wait(); });
+      waiting->split();
+    });
+  }
+
+  /// If `ready` is null, the operation follows all that is on the compute stream.
+  Work start_after(std::shared_ptr<cuda::Event> ready, const Operation& operation) {
+    communicator_.throw_if_failed();
+    if (!goes_by_nccl(operation)) return host_->start(operation);
     if (operation.tensor.numel() == 0) {
       return communicator_.launch_if_agreed(operation, std::make_shared<cuda::Event>(device()),
                                             [] {});
@@ -76,8 +111,10 @@ class NcclGroup final : public ProcessGroup {
     used.insert(used.end(), {operation.tensor, operation.gathered, plan ? plan->inbox : Tensor()});
     const auto flight = std::make_shared<InFlight>(device(), std::move(used));
 
-    const auto ready = std::make_shared<cuda::Event>(device());
-    ready->record(cuda::compute_stream(device()));
+    if (!ready) {
+      ready = std::make_shared<cuda::Event>(device());
+      ready->record(cuda::compute_stream(device()));
+    }
     const Work launched = communicator_.launch_if_agreed(operation, flight->done(), [=, this] {
       stream_.wait_for(*ready);
       if (operation.on_begin) operation.on_begin(cuda::moment_on(stream_));
@@ -91,7 +128,6 @@ class NcclGroup final : public ProcessGroup {
     });
   }
 
- private:
   bool adds_in_fixed_order(const Operation& operation) const {
     const bool is_plain_sum =
         operation.tensor.dtype() == DType::float32 && !operation.virtual_ranks &&

@@ -136,6 +136,10 @@ void Tracer::end_step() {
   recorder_->step.reset();
 }
 
+bool Tracer::is_in_step() const {
+  return recorder_->step.has_value();
+}
+
 void Tracer::backward(const Variable& loss) {
   if (!recorder_->step) return loss.backward();
   Recorder& recorder = *recorder_;

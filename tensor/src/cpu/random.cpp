@@ -33,11 +33,11 @@ Four to_normal(Four values) {
 
 }  // namespace
 
-void CpuBackend::random(Tensor& out, Distribution distribution, uint64_t key) {
+void CpuBackend::random(Tensor& out, Distribution distribution, const RandomKey& key) {
   auto* elements = out.mutable_data<float>();
   parallel_for(Pieces(out.numel(), elements_per_task), [&](Range range) {
     for (int64_t first = range.begin; first < range.end; first += 4) {
-      Four values = uniform_block(key, first / 4);
+      Four values = uniform_block(key.value, first / 4);
       if (distribution == Distribution::normal) values = to_normal(values);
       std::copy_n(values.begin(), std::min<int64_t>(4, range.end - first), elements + first);
     }

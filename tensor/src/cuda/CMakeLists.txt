@@ -2,7 +2,8 @@
 # replaces the third.
 
 add_library(lockstep_cuda_host OBJECT conv.cpp conv_plan.cpp cuda_backend.cpp cudnn.cpp devices.cpp
-                                      matmul.cpp memory.cpp runtime.cpp timing.cpp uploader.cpp)
+                                      graph.cpp graph_arguments.cpp matmul.cpp memory.cpp
+                                      runtime.cpp timing.cpp uploader.cpp)
 
 set(kernels batch_norm.cu batch_norm_sums.cu dense.cu elementwise.cu loss.cu loss_scaling.cu
             optimizers.cu pool.cu random.cu reductions.cu tree_reduce.cu)

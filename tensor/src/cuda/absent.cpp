@@ -1,4 +1,5 @@
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/graph.h"
 #include "lockstep/internal/timing.h"
 #include "lockstep/internal/uploader.h"
 #include "lockstep/tensor/cuda.h"
@@ -36,6 +37,10 @@ internal::Backend& internal::cuda_backend(int index) {
 }
 
 std::unique_ptr<internal::Uploader> internal::make_uploader(Device gpu, int /*slots*/) {
+  refuse(gpu.index);
+}
+
+std::unique_ptr<internal::Graph> internal::make_graph(Device gpu) {
   refuse(gpu.index);
 }
 

@@ -17,9 +17,8 @@ namespace lockstep::cuda {
 class Convolutions {
  public:
   explicit Convolutions(const Stream& stream) : stream_(stream) {
-    cudaStream_t handle = stream.use();
+    stream.use();
     check_cudnn(cudnn().create(&handle_), "starting");
-    check_cudnn(cudnn().set_stream(handle_, handle), "taking its stream");
   }
 
   void run(ConvPass pass, ConvTensors tensors, const Conv2dOptions& options,
@@ -29,7 +28,7 @@ class Convolutions {
     const ConvProblem problem{pass,           x.dtype(),      {x.shape(), w.shape(), y.shape()},
                               options,        adds_to_result, tf32(),
                               deterministic()};
-    stream_.use();
+    follow_stream();
     auto known = plans_.find(problem);
     if (known == plans_.end()) known = plans_.emplace(problem, choose(problem, tensors)).first;
     const ConvPlan& plan = known->second;
@@ -42,6 +41,14 @@ class Convolutions {
   /// A constant, so that the choice, and with it the bits, depend on the free memory only when
   /// that runs out.
   static constexpr int64_t modest_workspace = 512 << 20;
+
+  /// A capture diverts it.
+  void follow_stream() {
+    cudaStream_t stream = stream_.use();
+    if (stream == followed_) return;
+    check_cudnn(cudnn().set_stream(handle_, stream), "taking its stream");
+    followed_ = stream;
+  }
 
   /// The first plan that runs, or without determinism the fastest of the first few.
   ConvPlan choose(const ConvProblem& problem, ConvTensors tensors) {
@@ -111,6 +118,7 @@ class Convolutions {
 
   const Stream& stream_;
   cudnnHandle_t handle_ = nullptr;
+  cudaStream_t followed_ = nullptr;
   std::map<ConvProblem, ConvPlan> plans_;
   bool has_warned_ = false;
 };

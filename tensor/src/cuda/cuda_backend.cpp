@@ -34,6 +34,8 @@ CudaBackend::CudaBackend(Device gpu)
       has_bfloat16_(device_info(gpu.index).has_bfloat16_and_tf32()) {}
 
 void CudaBackend::synchronize() {
+  internal::require(internal::Capture::current() == nullptr,
+                    "the step waits for the GPU, as item() or a copy from or to the CPU does");
   const cudaError_t status = cudaStreamSynchronize(stream_.use());
   const std::scoped_lock lock(failure_mutex_);
   if (const auto cause = failure_.lock()) throw Error(*cause);
@@ -48,6 +50,12 @@ void CudaBackend::synchronize() {
 void CudaBackend::spoil_while_alive(const std::shared_ptr<const std::string>& cause) {
   const std::scoped_lock lock(failure_mutex_);
   failure_ = cause;
+}
+
+void CudaBackend::with_capture_stream(const std::function<void(const Stream&)>& use) {
+  const std::scoped_lock lock(capture_mutex_);
+  if (!capture_stream_) capture_stream_.emplace(stream_.device());
+  use(*capture_stream_);
 }
 
 void CudaBackend::require_arithmetic_in(std::string_view op, DType dtype) const {

@@ -2,9 +2,11 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "lockstep/internal/cuda/runtime.h"
+#include "lockstep/internal/graph.h"
 
 #include "backend.h"
 
@@ -44,6 +46,8 @@ class CudaBackend final : public internal::Backend {
   const Stream& stream() const { return stream_; }
   internal::CachingAllocator& pinned_allocator() { return pinned_allocator_; }
   void spoil_while_alive(const std::shared_ptr<const std::string>& cause);
+  /// Lends the stream on which graphs are recorded, to one thread at a time.
+  void with_capture_stream(const std::function<void(const Stream&)>& use);
 
   internal::CachingAllocator& allocator() override { return allocator_; }
   void synchronize() override;
@@ -53,7 +57,7 @@ class CudaBackend final : public internal::Backend {
   void unary(Tensor& out, UnaryOp op, const Tensor& x) override;
   void binary(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) override;
   void where(Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) override;
-  void random(Tensor& out, Distribution distribution, uint64_t key) override;
+  void random(Tensor& out, Distribution distribution, const internal::RandomKey& key) override;
 
   void reduce(Tensor& out, ReduceOp op, const Tensor& x) override;
   void matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) override;
@@ -105,6 +109,9 @@ class CudaBackend final : public internal::Backend {
 
   std::mutex failure_mutex_;
   std::weak_ptr<const std::string> failure_;
+
+  std::mutex capture_mutex_;
+  std::optional<Stream> capture_stream_;
 
   /// A library's handle serves one thread at a time. Each is made on first use.
   std::mutex library_mutex_;

@@ -57,13 +57,9 @@ class MatrixProducts {
  public:
   explicit MatrixProducts(const Stream& stream)
       : stream_(stream),
-        workspace_(Tensor::empty({workspace_bytes}, {DType::uint8, stream.device()})) {
-    cudaStream_t handle = stream.use();
+        workspace_(CudaBackend::of(stream.device()).allocator().allocate(workspace_bytes)) {
+    stream.use();
     check_cublas(cublas().create(&handle_), "starting");
-    check_cublas(cublas().set_stream(handle_, handle), "taking its stream");
-    // Setting the stream resets the workspace, so this comes second.
-    check_cublas(cublas().set_workspace(handle_, mutable_address_of(workspace_), workspace_bytes),
-                 "taking its workspace");
     check_cublas(cublas().set_math_mode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
                  "taking its settings");
   }
@@ -79,7 +75,7 @@ class MatrixProducts {
     const auto compute =
         type == CUDA_R_32F && tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     const float alpha = 1;
-    stream_.use();
+    follow_stream();
     check_cublas(
         out.size(0) == 1
             ? cublas().gemm(handle_, first_operation, second_operation, rows, columns, depth,
@@ -95,8 +91,20 @@ class MatrixProducts {
   }
 
  private:
+  /// A capture diverts it.
+  void follow_stream() {
+    cudaStream_t stream = stream_.use();
+    if (stream == followed_) return;
+    check_cublas(cublas().set_stream(handle_, stream), "taking its stream");
+    // Setting the stream resets the workspace, so this comes second.
+    check_cublas(cublas().set_workspace(handle_, workspace_, workspace_bytes),
+                 "taking its workspace");
+    followed_ = stream;
+  }
+
   const Stream& stream_;
-  Tensor workspace_;
+  std::byte* workspace_;  ///< It lasts as long as the backend, and so belongs in no graph's pool.
+  cudaStream_t followed_ = nullptr;
   cublasHandle_t handle_ = nullptr;
 };
 

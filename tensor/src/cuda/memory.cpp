@@ -16,9 +16,23 @@ bool cache_is_off() {
   return setting != nullptr && std::string_view(setting) == "0";
 }
 
+/// A capture forbids its thread to allocate and free, in case a replay should have to do the same.
+/// Ours need not: the graph keeps its memory.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 /// Null if there is not enough.
 std::byte* acquire(const Stream& stream, cudaError_t (*allocate)(void**, size_t), size_t bytes) {
   stream.use();
+  const RelaxedCapture relaxed;
   void* address = nullptr;
   const cudaError_t status = allocate(&address, bytes);
   if (status == cudaErrorMemoryAllocation) {
@@ -32,6 +46,7 @@ std::byte* acquire(const Stream& stream, cudaError_t (*allocate)(void**, size_t)
 /// Destructors come here, so an error is left for the next wait to report.
 void release(const Stream& stream, cudaError_t (*free)(void*), std::byte* address) {
   cudaSetDevice(stream.device().index);
+  const RelaxedCapture relaxed;
   free(address);  // It waits for all work that may still use the memory.
 }
 

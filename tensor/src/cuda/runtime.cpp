@@ -6,6 +6,8 @@
 namespace lockstep::cuda {
 namespace {
 
+thread_local Stream::Diversion* current_diversion = nullptr;
+
 void make_current(Device device) {
   check(cudaSetDevice(device.index), "selecting the GPU");
 }
@@ -53,7 +55,17 @@ Stream::~Stream() {
 
 cudaStream_t Stream::use() const {
   make_current(device_);
-  return handle_;
+  if (current_diversion == nullptr || &current_diversion->source != this) return handle_;
+  current_diversion->is_used = true;
+  return current_diversion->target.handle_;
+}
+
+Stream::Diversion::Diversion(const Stream& from, const Stream& to) : source(from), target(to) {
+  current_diversion = this;
+}
+
+Stream::Diversion::~Diversion() {
+  current_diversion = nullptr;
 }
 
 void Stream::wait_for(const Event& event) const {
@@ -85,6 +97,11 @@ Event::~Event() {
 
 void Event::record(const Stream& stream) {
   check(cudaEventRecord(handle_, stream.use()), "recording an event");
+}
+
+void Event::record_in_graph(const Stream& stream) {
+  check(cudaEventRecordWithFlags(handle_, stream.use(), cudaEventRecordExternal),
+        "recording an event");
 }
 
 bool Event::is_reached() const {

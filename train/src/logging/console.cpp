@@ -42,6 +42,11 @@ void Console::print(const std::string& line) {
   last_line_is_blank_ = line.empty();
 }
 
+void Console::warn(const std::string& line) {
+  clear_bar();
+  if (is_enabled_) std::fputs(("warning: " + line + "\n").c_str(), stderr);
+}
+
 void Console::print_apart(const std::string& lines) {
   if (!last_line_is_blank_) print("");
   print(lines);

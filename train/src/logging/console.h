@@ -16,6 +16,8 @@ class Console {
   ~Console() { clear_bar(); }
 
   void print(const std::string& line);
+  /// On standard error.
+  void warn(const std::string& line);
   /// Sets the lines off by a blank one on either side.
   void print_apart(const std::string& lines);
 

@@ -57,7 +57,7 @@ RunContext::RunContext(Task task, Options given, dist::ProcessGroup& real_group)
       console_(real_group.rank() == 0) {
   const Options& settled = prepared_.setup.options;
   if (!settled.evaluate)
-    step_ = std::make_unique<TrainStep>(task_, settled, prepared_.plan, ddp_, tracer_);
+    step_ = std::make_unique<TrainStep>(task_, settled, prepared_.plan, ddp_, tracer_, console_);
   add_own_callbacks();
   if (prepared_.resume) restore(*prepared_.resume);
 }

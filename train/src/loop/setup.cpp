@@ -13,6 +13,7 @@
 #include "loop/agreement.h"
 #include "loop/device.h"
 #include "loop/seeds.h"
+#include "loop/step_graph.h"
 #include "options/task_options.h"
 
 namespace lockstep::train {
@@ -56,6 +57,7 @@ void share_logging_options(Options& options, dist::ProcessGroup& group) {
   const int64_t every = from_rank_zero(group, options.checkpoint_every.value_or(0));
   options.checkpoint_every = every > 0 ? std::optional(every) : std::nullopt;
   options.explain = largest_on_any_rank(group, int64_t{options.explain}) > 0;
+  options.no_cuda_graph = largest_on_any_rank(group, int64_t{options.no_cuda_graph}) > 0;
   options.tensorboard = largest_on_any_rank(group, int64_t{options.tensorboard}) > 0;
   const int64_t traced = largest_on_any_rank(group, options.trace ? options.trace_steps : 0);
   options.trace = traced > 0;
@@ -219,6 +221,8 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);
   note_other_platforms(run.provenance.platform, group, notes);
   if (!options.evaluate) make_plan(run.plan, options, run.setup.data.train->size());
+  std::ranges::move(notes_on_cuda_graph(task, options, run.plan, group.membership()),
+                    std::back_inserter(notes));
   return run;
 }
 

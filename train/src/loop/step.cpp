@@ -1,6 +1,7 @@
 #include "loop/step.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "lockstep/autograd/autocast.h"
@@ -91,7 +92,7 @@ TrainStep::Shard::Shard(const data::Dataset& dataset, const data::DistributedSam
       batches(loader.epoch(epoch, first_batch)) {}
 
 TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
-                     dist::DistributedDataParallel& model, dist::Tracer& tracer)
+                     dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console)
     : task_(task),
       options_(options),
       plan_(plan),
@@ -102,6 +103,10 @@ TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
   if (options.sync_bn) dist::convert_sync_batch_norm(model.module(), tracer);
   if (options.precision == "fp16") scaler_.emplace(model.module(), *optimizer_);
   if (task.comm_hook) model.register_comm_hook(task.comm_hook);
+  const int64_t batches = std::ssize(model.own_virtual_ranks()) * std::ssize(batch_sizes(0));
+  losses_ = Tensor::zeros({batches}, {.device = tracer.device()});
+  if (uses_cuda_graph(task, options, plan, tracer.membership()))
+    graph_.emplace(model, tracer, console);
 }
 
 void TrainStep::start_epoch(const Data& data, int64_t number) {
@@ -116,36 +121,70 @@ void TrainStep::start_epoch(const Data& data, int64_t number) {
     shards_.emplace_back(*data.train, place, loading, number / plan_.steps_per_epoch,
                          number % plan_.steps_per_epoch * options_.accumulate);
   }
+  if (graph_) graph_->start_epoch();
 }
 
 std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter) {
-  const int64_t used = number % plan_.steps_per_epoch * plan_.samples_per_step;
-  const int64_t samples = std::min(plan_.samples_per_step, plan_.samples_per_epoch - used);
+  const std::vector<int64_t> sizes = batch_sizes(number);
+  const int64_t batches = std::ssize(shards_) * std::ssize(sizes);
+  const auto shard_of = [&](int64_t i) -> Shard& { return shards_[i / sizes.size()]; };
   std::vector<data::SkippedSample> skipped;
+  const auto take = [&](auto batch) {
+    if (!batch) throw Error("the epoch has fewer batches than were planned");
+    skipped.insert(skipped.end(), batch->skipped.begin(), batch->skipped.end());
+    return *std::move(batch);
+  };
 
+  if (graph_ && !graph_->has_given_up() && !tracer_.is_in_step()) {
+    StepGraph::Step step{
+        .number = number,
+        .batches = {},
+        .may_replay = std::reduce(sizes.begin(), sizes.end()) == plan_.samples_per_step,
+        .compute = [&](const StepGraph::BatchAt& batch_at) { compute(number, batch_at); }};
+    for (int64_t i = 0; i < batches; ++i)
+      step.batches.push_back(take(internal::next_raw(shard_of(i).batches)));
+    graph_->run(step);
+  } else {
+    compute(number, [&](int64_t i) { return take(shard_of(i).batches.next()); });
+  }
+  for (int64_t i = 0; i < batches; ++i)
+    meter.add(shard_of(i).virtual_rank, losses_.select(0, i), sizes[i % sizes.size()]);
+  return skipped;
+}
+
+std::vector<int64_t> TrainStep::batch_sizes(int64_t number) const {
+  const int64_t used = number % plan_.steps_per_epoch * plan_.samples_per_step;
+  std::vector<int64_t> sizes;
+  for (int64_t left = std::min(plan_.samples_per_step, plan_.samples_per_epoch - used); left > 0;
+       left -= options_.batch_size) {
+    sizes.push_back(std::min(left, options_.batch_size));
+  }
+  return sizes;
+}
+
+/// All that a CUDA graph holds. It may depend on `number` only through the two `for_step` calls.
+void TrainStep::compute(int64_t number, const StepGraph::BatchAt& batch_at) {
+  const std::vector<int64_t> sizes = batch_sizes(number);
+  const auto samples = static_cast<double>(std::reduce(sizes.begin(), sizes.end()));
   optimizer_->zero_grad();
   if (scaler_) scaler_->begin_step();
-  for (Shard& shard : shards_) {
+  for (int64_t index = 0; const Shard& shard : shards_) {
     // One batch, or with --accumulate several.
-    for (int64_t done = 0, micro_batch = 0; done < samples; ++micro_batch) {
-      const std::optional<data::Batch> batch =
-          tracer_.run(Activity::data, [&] { return shard.batches.next(); });
-      if (!batch) throw Error("the epoch has fewer batches than were planned");
-      skipped.insert(skipped.end(), batch->skipped.begin(), batch->skipped.end());
-      done += batch->size();
-
+    for (size_t micro_batch = 0; micro_batch < sizes.size(); ++micro_batch, ++index) {
+      const data::Batch batch = tracer_.run(Activity::data, [&] { return batch_at(index); });
       const auto rng = [&](Randomness purpose) {
-        return rng_for(options_, purpose).fork(number).fork(shard.virtual_rank).fork(micro_batch);
+        return internal::fork_for_step(rng_for(options_, purpose), number)
+            .fork(shard.virtual_rank)
+            .fork(micro_batch);
       };
       model_.module().reseed(rng(Randomness::dropout));
-      const double weight = static_cast<double>(batch->size()) / static_cast<double>(samples);
-      const Tensor loss =
-          forward_and_backward(*batch, rng(Randomness::loss), weight, done == samples);
-      meter.add(shard.virtual_rank, loss, batch->size());
+      const double weight = static_cast<double>(batch.size()) / samples;
+      const bool is_last = micro_batch + 1 == sizes.size();
+      losses_.select(0, index).copy_from(
+          forward_and_backward(batch, rng(Randomness::loss), weight, is_last));
     }
   }
-  tracer_.run(Activity::optimizer, [&] { update(schedule_(number)); });
-  return skipped;
+  tracer_.run(Activity::optimizer, [&] { update(number); });
 }
 
 Tensor TrainStep::forward_and_backward(const data::Batch& batch, Rng rng, double weight,
@@ -164,11 +203,11 @@ Tensor TrainStep::forward_and_backward(const data::Batch& batch, Rng rng, double
   return loss.value();
 }
 
-void TrainStep::update(double lr) {
+void TrainStep::update(int64_t number) {
   if (scaler_) scaler_->unscale();
   if (options_.clip_grad_norm)
     nn::clip_grad_norm(optimizer_->parameters(), *options_.clip_grad_norm);
-  optimizer_->set_lr(lr);
+  internal::set_lr_for_step(*optimizer_, schedule_, number);
   scaler_ ? scaler_->step() : optimizer_->step();
 }
 

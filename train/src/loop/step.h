@@ -13,6 +13,7 @@
 
 #include "checkpoint/format.h"
 #include "loop/loss_meter.h"
+#include "loop/step_graph.h"
 
 namespace lockstep::train {
 
@@ -30,7 +31,7 @@ class TrainStep {
  public:
   /// All of these must outlive it.
   TrainStep(const Task& task, const Options& options, const Plan& plan,
-            dist::DistributedDataParallel& model, dist::Tracer& tracer);
+            dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console);
 
   /// Starts to load the batches of step `number` and the rest of its epoch.
   void start_epoch(const Data& data, int64_t number);
@@ -58,8 +59,11 @@ class TrainStep {
     data::Loader::Epoch batches;
   };
 
+  /// The size of each batch that a virtual rank has in that step.
+  std::vector<int64_t> batch_sizes(int64_t number) const;
+  void compute(int64_t number, const StepGraph::BatchAt& batch_at);
   Tensor forward_and_backward(const data::Batch& batch, Rng rng, double weight, bool is_last);
-  void update(double lr);
+  void update(int64_t number);
 
   const Task& task_;
   const Options& options_;
@@ -70,6 +74,8 @@ class TrainStep {
   std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.
   nn::Schedule schedule_;
   std::deque<Shard> shards_;
+  Tensor losses_;  ///< Of the latest step's batches.
+  std::optional<StepGraph> graph_;
 };
 
 }  // namespace lockstep::train

@@ -68,7 +68,8 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"threads", &O::threads, "Threads per rank; by default its share of the cores", {1, 1024}, local},
       {"precision", &O::precision, "Arithmetic; the CPU has fp32 only", one_of({"fp32", "tf32", "bf16", "fp16"})},
       {"seed", &O::seed, "Decides the weights, the order and the augmentation", {0, 0x1p63}},
-      {"no-deterministic", &O::no_deterministic, "On GPUs, give up repeatable bits for speed"}}},
+      {"no-deterministic", &O::no_deterministic, "On GPUs, give up repeatable bits for speed"},
+      {"no-cuda-graph", &O::no_cuda_graph, "On GPUs, launch each operation by itself; the bits are the same", {}, local}}},
     {"Output", {
       {"save-dir,save-path", &O::save_dir, "Where rank 0 writes; by default runs/APP-TIMESTAMP", text("DIR"), local},
       {"overwrite", &O::overwrite, "Replace an earlier run in that folder", {}, local},

@@ -11,9 +11,13 @@
 
 namespace lockstep::dist {
 
+class DistributedDataParallel;
+
 namespace internal {
 class Reducer;
-}
+/// After a failed capture of a CUDA graph, in which no collective has really started.
+void abandon_step(DistributedDataParallel& ddp);
+}  // namespace internal
 
 /// When gradients are averaged. All three give the same bits.
 enum class SyncMode {
@@ -94,6 +98,8 @@ class DistributedDataParallel {
   nn::Module& module() const { return module_; }
 
  private:
+  friend void internal::abandon_step(DistributedDataParallel& ddp);
+
   nn::Module& module_;
   std::shared_ptr<internal::Reducer> reducer_;
 };

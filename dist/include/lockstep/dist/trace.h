@@ -49,6 +49,7 @@ class Tracer final : public ProcessGroup {
 
   void begin_step(int64_t number);
   void end_step();
+  bool is_in_step() const;
 
   /// Calls `action`, and records its time without the waits in it.
   template <typename Action>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,6 +9,16 @@
 
 #include "lockstep/autograd/variable.h"
 #include "lockstep/tensor/safetensors.h"
+
+namespace lockstep::nn {
+class Optimizer;
+}
+
+namespace lockstep::internal {
+/// optimizer.set_lr(schedule(step)). In a CUDA graph, each replay gets the rate of its own step.
+void set_lr_for_step(nn::Optimizer& optimizer, const std::function<double(int64_t)>& schedule,
+                     int64_t step);
+}  // namespace lockstep::internal
 
 namespace lockstep::nn {
 
@@ -74,6 +85,9 @@ class Optimizer {
   const Tensor& lr_on_device(size_t group);
 
  private:
+  friend void lockstep::internal::set_lr_for_step(Optimizer&, const std::function<double(int64_t)>&,
+                                                  int64_t);
+
   struct State {
     std::string name;
     StateKind kind;

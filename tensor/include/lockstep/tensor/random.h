@@ -6,6 +6,10 @@
 
 namespace lockstep {
 
+namespace internal {
+struct RngAccess;
+}
+
 /// A counter-based random generator, Philox4x32-10: each number is a pure function of a key and a
 /// position. There is no global generator; whatever needs randomness takes one of these.
 class Rng {
@@ -23,6 +27,8 @@ class Rng {
   int64_t below(int64_t bound);
 
  private:
+  friend struct internal::RngAccess;
+
   uint64_t key_;
   uint64_t position_ = 0;
 };

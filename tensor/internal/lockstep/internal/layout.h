@@ -38,6 +38,10 @@ struct TensorAccess {
   static Tensor allocate(const Shape& shape, const Strides& strides, DType dtype, Device device);
   static const std::byte* bytes(const Tensor& tensor);
   static std::byte* mutable_bytes(Tensor& tensor);
+  /// A uint8 vector.
+  static Tensor all_bytes_of(std::shared_ptr<Storage> storage);
+  /// The same bytes as a scalar of a type that is no wider.
+  static Tensor first_element_as(const Tensor& tensor, DType dtype);
   /// Whether no other tensor can see this one's storage.
   static bool is_sole_owner(const Tensor& tensor);
 };

@@ -129,6 +129,12 @@ struct Binary {
 
 void CudaBackend::copy(Tensor& out, const Tensor& source) {
   if (out.device() != source.device()) return copy_between_devices(out, source);
+  // Around a replay, which should launch no kernel. In a graph, a kernel is the cheaper node.
+  if (internal::Capture::current() == nullptr && out.dtype() == source.dtype() && out.is_dense() &&
+      internal::same_layout(out, source) && !out.shares_storage_with(source)) {
+    return stream_.copy(mutable_address_of(out), address_of(source), out.nbytes(),
+                        cudaMemcpyDeviceToDevice);
+  }
   if (!try_dense_copy(stream_, out, source)) map(stream_, out, {source}, Copy());
 }
 

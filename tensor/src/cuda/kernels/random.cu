@@ -10,7 +10,9 @@ namespace {
 
 /// A thread makes four numbers from one block of bits: the CPU's, but for the rounding of log,
 /// sine and cosine.
-__global__ void draw(float* out, int64_t count, Distribution distribution, uint64_t key) {
+__global__ void draw(float* out, int64_t count, Distribution distribution, uint64_t key,
+                     const uint64_t* stored_key) {
+  if (stored_key != nullptr) key = *stored_key;
   const int64_t first = 4 * thread_number();
   const auto words = internal::philox(key, thread_number(), internal::RandomPurpose::element);
   for (int i = 0; i < 4; i += 2) {
@@ -29,9 +31,9 @@ __global__ void draw(float* out, int64_t count, Distribution distribution, uint6
 
 }  // namespace
 
-void CudaBackend::random(Tensor& out, Distribution distribution, uint64_t key) {
+void CudaBackend::random(Tensor& out, Distribution distribution, const internal::RandomKey& key) {
   launch(stream_, line_of(divide_up(out.numel(), 4)), draw, mutable_address_of<float>(out),
-         out.numel(), distribution, key);
+         out.numel(), distribution, key.value, address_of<uint64_t>(key.on_gpu));
 }
 
 }  // namespace lockstep::cuda

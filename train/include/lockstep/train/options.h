@@ -65,6 +65,7 @@ struct Options {
   std::string precision = "fp32";
   int64_t seed = 0;
   bool no_deterministic = false;
+  bool no_cuda_graph = false;
 
   std::string save_dir{};
   bool overwrite = false;

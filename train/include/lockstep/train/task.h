@@ -69,6 +69,11 @@ struct Task {
   /// One loss for each sample, of shape [N], so that the trainer can weight batches by their size
   /// and validate exactly.
   TaskFunction<Variable(nn::Module&, const data::Batch&, Rng&, const Options&)> loss{};
+  /// Lets a GPU replay the step as a CUDA graph, in which the loss, the model and the hook no
+  /// longer run on the host. So they must queue the same operations for any batch of one shape: no
+  /// branch on a value, no host state that changes, and no randomness but rand() and randn() on the
+  /// GPU.
+  bool capturable = false;
 
   std::vector<Metric> metrics{};
   /// For a validation batch: each metric by name, of shape [N]. If it gives a "loss" too,

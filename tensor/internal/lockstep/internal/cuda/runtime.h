@@ -23,6 +23,18 @@ class Stream {
  public:
   enum class Priority { normal, high };
 
+  /// While one lives, what this thread queues on `from` goes to `to`.
+  struct Diversion {
+    Diversion(const Stream& from, const Stream& to);
+    Diversion(const Diversion&) = delete;
+    Diversion& operator=(const Diversion&) = delete;
+    ~Diversion();
+
+    const Stream& source;
+    const Stream& target;
+    bool is_used = false;
+  };
+
   explicit Stream(Device device, Priority priority = Priority::normal);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -54,6 +66,8 @@ class Event {
   ~Event();
 
   void record(const Stream& stream);
+  /// During a capture: each launch of the graph records it at this point, for streams outside.
+  void record_in_graph(const Stream& stream);
   bool is_reached() const;
   /// Blocks the host.
   void wait() const;

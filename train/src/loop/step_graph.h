@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lockstep/dist/ddp.h"
+#include "lockstep/internal/graph.h"
+#include "lockstep/train/task.h"
+
+#include "logging/console.h"
+
+namespace lockstep::train {
+
+/// Whether a run tries CUDA graphs. It is the same on all ranks.
+bool uses_cuda_graph(const Task& task, const Options& options, const Plan& plan,
+                     const dist::Membership& self);
+/// Which steps run eagerly, and why.
+std::vector<std::string> notes_on_cuda_graph(const Task& task, const Options& options,
+                                             const Plan& plan, const dist::Membership& self);
+
+/// Runs training steps as a CUDA graph: it warms up, captures a step, checks the first replays
+/// against eager steps, and from then on only replays. If any of that fails, all ranks go on
+/// eagerly. A replay makes the collectives that an eager step makes, so ranks may also mix the two.
+class StepGraph {
+ public:
+  using BatchAt = std::function<data::Batch(int64_t index)>;
+
+  struct Step {
+    int64_t number;
+    std::vector<internal::RawBatch> batches;
+    bool may_replay;  ///< The same on all ranks.
+    /// Queues all of the step on the GPU. It leaves its results in tensors that outlive it.
+    std::function<void(const BatchAt&)> compute;
+  };
+
+  /// All of these must outlive it.
+  StepGraph(dist::DistributedDataParallel& model, dist::ProcessGroup& group, Console& console);
+
+  /// Lets the ranks capture again, in case this epoch's batches have another shape.
+  void start_epoch();
+  /// A collective.
+  void run(const Step& step);
+  bool has_given_up() const { return has_given_up_; }
+
+ private:
+  /// What the next step does.
+  enum class Stage { first_warm_up, second_warm_up, capture, second_check, replay };
+
+  void settle(const Step& step);
+  void start_again(const Step& step);
+  void capture(const Step& step);
+  void check(const Step& step);
+  void replay(const Step& step);
+  void run_eagerly(const Step& step);
+  void give_up_on_any_problem();
+  std::string signature_of(const Step& step) const;
+
+  dist::DistributedDataParallel& model_;
+  dist::ProcessGroup& group_;
+  Console& console_;
+  std::vector<const nn::Module*> modules_;
+  std::vector<Variable> parameters_;
+
+  // These four are the same on all ranks.
+  Stage stage_ = Stage::first_warm_up;
+  bool is_settled_ = false;  ///< Until it is, the ranks agree on each step.
+  int starts_in_epoch_ = 0;
+  bool has_given_up_ = false;
+
+  std::string problem_;  ///< This rank's reason to give up, until the others have heard it.
+  bool has_noted_misfit_ = false;
+  std::string signature_;                    ///< Of the steps that the graph is for.
+  std::vector<std::vector<Tensor>> inputs_;  ///< By batch: where the graph reads it.
+  std::unique_ptr<internal::Graph> graph_;
+};
+
+}  // namespace lockstep::train
