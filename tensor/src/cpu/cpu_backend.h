@@ -35,7 +35,7 @@ class CpuBackend final : public internal::Backend {
   void unary(Tensor& out, UnaryOp op, const Tensor& x) override;
   void binary(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) override;
   void where(Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) override;
-  void random(Tensor& out, Distribution distribution, const RandomKey& key) override;
+  void random(Tensor& out, Distribution distribution, const internal::RandomKey& key) override;
 
   void reduce(Tensor& out, ReduceOp op, const Tensor& x) override;
   void matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) override;

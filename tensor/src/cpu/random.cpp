@@ -33,7 +33,7 @@ Four to_normal(Four values) {
 
 }  // namespace
 
-void CpuBackend::random(Tensor& out, Distribution distribution, const RandomKey& key) {
+void CpuBackend::random(Tensor& out, Distribution distribution, const internal::RandomKey& key) {
   auto* elements = out.mutable_data<float>();
   parallel_for(Pieces(out.numel(), elements_per_task), [&](Range range) {
     for (int64_t first = range.begin; first < range.end; first += 4) {
