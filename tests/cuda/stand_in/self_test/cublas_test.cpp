@@ -16,6 +16,10 @@ using GemmEx = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cublasOpera
                                   cudaDataType, int, const void*, void*, cudaDataType, int,
                                   cublasComputeType_t, cublasGemmAlgo_t);
 
+GemmEx gemm_ex() {
+  return reinterpret_cast<GemmEx>(cuda::find_function(cublas_soname.c_str(), "cublasGemmEx"));
+}
+
 /// y[2, 2] = x[2, 3] w[2, 3]^T, all row-major. y starts as NaN.
 struct Linear {
   Floats x = {1, 2, 3, 4, 5, 6};
@@ -34,10 +38,9 @@ struct Linear {
     float* y = device_floats(4);
     const float one = 1;
     const float zero = 0;
-    reinterpret_cast<GemmEx>(cuda::find_function(cublas_soname.c_str(), "cublasGemmEx"))(
-        handle, CUBLAS_OP_T, CUBLAS_OP_N, 2, 2, 3, &one, upload(w, stream), CUDA_R_32F,
-        leading_of_w, upload(x, stream), CUDA_R_32F, 3, &zero, y, CUDA_R_32F, 2, compute,
-        CUBLAS_GEMM_DEFAULT);
+    gemm_ex()(handle, CUBLAS_OP_T, CUBLAS_OP_N, 2, 2, 3, &one, upload(w, stream), CUDA_R_32F,
+              leading_of_w, upload(x, stream), CUDA_R_32F, 3, &zero, y, CUDA_R_32F, 2, compute,
+              CUBLAS_GEMM_DEFAULT);
     return download(y, 4, stream);
   }
 };
@@ -66,6 +69,63 @@ TEST(Cublas, ForgetsItsWorkspaceWhenTheStreamIsSet) {
   EXPECT_EQ(counters().gemms_without_workspace, 0);
   Linear{.sets_stream_last = true}.run();
   EXPECT_EQ(counters().gemms_without_workspace, 1);
+}
+
+/// y = alpha * 2 * 4, with a workspace.
+struct Product {
+  cudaStream_t stream = new_stream();
+  cublasHandle_t handle = nullptr;
+  float* workspace = device_floats(64);
+  float* data = upload({2, 4, 0}, stream);
+  float alpha = 8;
+  float beta = 0;
+
+  Product() {
+    CUBLAS(cublasCreate_v2)(&handle);
+    CUBLAS(cublasSetStream_v2)(handle, stream);
+    CUBLAS(cublasSetWorkspace_v2)(handle, workspace, 256);
+  }
+  cublasStatus_t queue() const {
+    return gemm_ex()(handle, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 1, &alpha, data, CUDA_R_32F, 1,
+                     data + 1, CUDA_R_32F, 1, &beta, data + 2, CUDA_R_32F, 1, CUBLAS_COMPUTE_32F,
+                     CUBLAS_GEMM_DEFAULT);
+  }
+  float y() const { return download(data + 2, 1, stream)[0]; }
+};
+
+TEST(Cublas, CaptureFreezesTheScalesAndTheWorkspace) {
+  Product product;
+  reset_counters();
+  cudaGraphExec_t graph = captured_graph(product.stream, [&] { product.queue(); });
+  EXPECT_EQ(product.y(), 0);
+  product.alpha = product.beta = 3;
+  CUBLAS(cublasSetWorkspace_v2)(product.handle, device_floats(64), 256);
+  cudaGraphLaunch(graph, product.stream);
+  cudaGraphLaunch(graph, product.stream);
+  EXPECT_EQ(product.y(), 64);
+  EXPECT_EQ(counters().gemms, 0);
+  EXPECT_EQ(counters().captured_operations, 1);
+  cudaFree(product.workspace);
+  EXPECT_DEATH(cudaGraphLaunch(graph, product.stream), "uses freed memory, in a GEMM");
+}
+
+TEST(Cublas, CanBeWrongInAGraphAlone) {
+  const ScopedSettings scope([](Settings& s) { s.wrong = Wrong::graph; });
+  const Product product;
+  product.queue();
+  EXPECT_EQ(product.y(), 64);
+  cudaGraphLaunch(captured_graph(product.stream, [&] { product.queue(); }), product.stream);
+  EXPECT_EQ(product.y(), 65);
+}
+
+TEST(Cublas, CannotStartDuringACapture) {
+  const Product product;
+  const auto calls = [&] {
+    cublasHandle_t late = nullptr;
+    EXPECT_EQ(CUBLAS(cublasCreate_v2)(&late), CUBLAS_STATUS_NOT_INITIALIZED);
+    EXPECT_EQ(product.queue(), CUBLAS_STATUS_EXECUTION_FAILED);
+  };
+  EXPECT_EQ(captured_graph(product.stream, calls), nullptr);
 }
 
 }  // namespace

@@ -173,15 +173,16 @@ struct Planned {
     for (size_t i = 0; i < pointers.size(); ++i) pointers[i] = upload(make_values()[i], stream);
   }
 
-  void execute() const {
+  cudnnStatus_t execute() const {
     const Descriptor pack =
         Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
             .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids, 3)
             .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers, 3)
             .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
             .done();
-    CUDNN(cudnnBackendExecute)(handle, plan.handle, pack.handle);
+    const cudnnStatus_t status = CUDNN(cudnnBackendExecute)(handle, plan.handle, pack.handle);
     CUDNN(cudnnBackendDestroyDescriptor)(pack.handle);
+    return status;
   }
 };
 
@@ -212,6 +213,54 @@ TEST(Cudnn, RefusesABadVariantPack) {
   Planned short_workspace = good;
   short_workspace.workspace += 4;
   EXPECT_DEATH(short_workspace.execute(), "workspace needs");
+}
+
+TEST(Cudnn, CaptureFreezesTheVariantPack) {
+  const Planned planned(2);
+  const Floats expected = reference(2);
+  const auto y = [&] { return download(planned.pointers[2], expected.size(), planned.stream); };
+  reset_counters();
+  cudaGraphExec_t graph = captured_graph(planned.stream, [&] { planned.execute(); });
+  CUDNN(cudnnBackendDestroyDescriptor)(planned.plan.handle);
+  EXPECT_EQ(y(), make_values()[2]);
+  cudaGraphLaunch(graph, planned.stream);
+  EXPECT_EQ(y(), expected);
+  EXPECT_EQ(counters().convolutions, 0);
+  EXPECT_EQ(counters().captured_operations, 1);
+  cudaFree(planned.workspace);
+  EXPECT_DEATH(cudaGraphLaunch(graph, planned.stream), "uses freed memory, in a convolution");
+}
+
+TEST(Cudnn, CanBeWrongInAGraphAlone) {
+  const ScopedSettings scope([](Settings& s) { s.wrong = Wrong::graph; });
+  const Floats expected = reference(2);
+  const Planned eager(2);
+  eager.execute();
+  EXPECT_EQ(download(eager.pointers[2], expected.size(), eager.stream), expected);
+  const Planned replayed(2);
+  cudaGraphLaunch(captured_graph(replayed.stream, [&] { replayed.execute(); }), replayed.stream);
+  EXPECT_NE(download(replayed.pointers[2], expected.size(), replayed.stream), expected);
+}
+
+TEST(Cudnn, CanFailInACaptureAlone) {
+  for (const size_t output : {0, 1, 2}) {
+    const Planned planned(output);
+    for (const Capture fault : {Capture::convolution_fails, Capture::backward_fails}) {
+      const ScopedSettings scope([&](Settings& s) { s.capture = fault; });
+      const bool fails = fault == Capture::convolution_fails || output == 1;
+      cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
+      cudaGraphExec_t graph = captured_graph(planned.stream, [&] { status = planned.execute(); });
+      EXPECT_EQ(status, fails ? CUDNN_STATUS_EXECUTION_FAILED : CUDNN_STATUS_SUCCESS);
+      EXPECT_EQ(graph == nullptr, fails);
+      EXPECT_EQ(planned.execute(), CUDNN_STATUS_SUCCESS);
+    }
+  }
+}
+
+TEST(Cudnn, CannotStartDuringACapture) {
+  cudnnHandle_t handle = nullptr;
+  const auto start = [&] { EXPECT_NE(CUDNN(cudnnCreate)(&handle), CUDNN_STATUS_SUCCESS); };
+  EXPECT_EQ(captured_graph(new_stream(), start), nullptr);
 }
 
 }  // namespace

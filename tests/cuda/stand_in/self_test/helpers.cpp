@@ -55,6 +55,17 @@ Floats download(const float* data, size_t count, cudaStream_t stream) {
   return values;
 }
 
+cudaGraphExec_t captured_graph(cudaStream_t stream, const std::function<void()>& calls) {
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+  calls();
+  cudaGraph_t graph = nullptr;
+  if (cudaStreamEndCapture(stream, &graph) != cudaSuccess) return nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaGraphInstantiateWithFlags(&executable, graph, 0);
+  cudaGraphDestroy(graph);
+  return executable;
+}
+
 bool holds_in_every_order(bool (*program)()) {
   return std::ranges::all_of(all_drains, [&](Drain drain) {
     const ScopedSettings scope([&](Settings& s) { s.drain = drain; });

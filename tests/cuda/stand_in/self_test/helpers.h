@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include <cuda_runtime.h>
@@ -24,6 +25,9 @@ float* device_floats(size_t count);
 float* pinned_floats(size_t count);
 float* upload(const Floats& values, cudaStream_t stream);
 Floats download(const float* data, size_t count, cudaStream_t stream);
+
+/// Captures what `calls` queue, in thread-local mode, and instantiates it. Null if either fails.
+cudaGraphExec_t captured_graph(cudaStream_t stream, const std::function<void()>& calls);
 
 /// Whether `program` returns true in every drain order.
 bool holds_in_every_order(bool (*program)());

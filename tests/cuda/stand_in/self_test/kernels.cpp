@@ -32,6 +32,14 @@ __global__ void copy_four(const float* in, float* out) {
   *reinterpret_cast<FourFloats*>(out) = *reinterpret_cast<const FourFloats*>(in);
 }
 
+__global__ void descend(float* weight, const float* gradient, const float* rate) {
+  weight[thread_number()] -= *rate * gradient[thread_number()];
+}
+
+__global__ void fill_target(Target target) {
+  target.out[thread_number()] = target.value;
+}
+
 __global__ void read_neighbour(float* out, int distance, bool with_barrier) {
   __shared__ std::array<float, 64> numbers;
   const int own = static_cast<int>(threadIdx.x);

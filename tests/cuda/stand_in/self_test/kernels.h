@@ -8,6 +8,13 @@ namespace lockstep::stand_in {
 __global__ void fill(float* out, float value);
 __global__ void copy_each(const float* in, float* out);
 __global__ void copy_four(const float* in, float* out);
+__global__ void descend(float* weight, const float* gradient, const float* rate);
+
+struct Target {
+  float* out;
+  float value;
+};
+__global__ void fill_target(Target target);
 
 /// Each of 64 threads writes its number, and then reads that of the thread `distance` on, if any.
 __global__ void read_neighbour(float* out, int distance, bool with_barrier);

@@ -192,5 +192,17 @@ TEST(Nccl, BlocksOnALostPeerUntilTheAbort) {
   EXPECT_EXIT(lose_a_peer(LostPeer::error), testing::ExitedWithCode(ncclRemoteError), "");
 }
 
+TEST(Nccl, RefusesACapturedStream) {
+  const Rank rank(new_id(), 0, 1, 0);
+  float* data = device_floats(1);
+  const auto sum_on_a_branch = [&] {
+    cudaStreamWaitEvent(rank.stream, record_event(rank.compute));
+    rank.start_sum(data, 1);
+  };
+  EXPECT_DEATH(captured_graph(rank.compute, sum_on_a_branch),
+               "ncclAllReduce on a capturing stream");
+  rank.abort();
+}
+
 }  // namespace
 }  // namespace lockstep::stand_in

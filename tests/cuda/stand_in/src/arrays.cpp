@@ -122,6 +122,10 @@ void spoil(std::vector<float>& values) {
   for (float& value : values) value = 1.5F * value + 1;
 }
 
+void nudge(std::vector<float>& values) {
+  for (float& value : values) value += value / 64;
+}
+
 void add_product(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c) {
   std::vector<float> panel(k * tile_columns);
   for (int64_t left = 0; left < n; left += tile_columns) {

@@ -38,6 +38,9 @@ void scatter(const Array& array, const std::vector<float>& values, float alpha, 
 /// The fault that Settings::wrong plants: too large for any tolerance, but finite.
 void spoil(std::vector<float>& values);
 
+/// The fault of Wrong::graph: small, but more than bfloat16 rounds away.
+void nudge(std::vector<float>& values);
+
 struct Matrix {
   const float* data;
   int64_t row_stride;

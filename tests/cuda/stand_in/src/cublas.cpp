@@ -4,6 +4,7 @@
 #include <cublas_v2.h>
 
 #include "arrays.h"
+#include "capture.h"
 #include "gpus.h"
 #include "libraries.h"
 #include "machine.h"
@@ -38,13 +39,17 @@ const char* get_status_string(cublasStatus_t status) {
     case CUBLAS_STATUS_SUCCESS: return "success";
     case CUBLAS_STATUS_NOT_INITIALIZED: return "the library was not initialized";
     case CUBLAS_STATUS_NOT_SUPPORTED: return "the requested functionality is not supported";
+    case CUBLAS_STATUS_EXECUTION_FAILED: return "the function failed to launch on the GPU";
     default: return "<unknown>";
   }
 }
 
 cublasStatus_t create(cublasHandle_t* handle) {
   const Lock lock = lock_machine();
-  if (start_context() != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
+  // The real library allocates here.
+  if (start_context() != cudaSuccess || check_unsafe_call() != cudaSuccess) {
+    return CUBLAS_STATUS_NOT_INITIALIZED;
+  }
   BlasHandle& made = immortal<std::list<BlasHandle>>().emplace_back();
   made.gpu = current_gpu();
   *handle = reinterpret_cast<cublasHandle_t>(&made);
@@ -177,19 +182,24 @@ cublasStatus_t gemm_batched(cublasHandle_t handle, cublasOperation_t a_operation
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
 
-  ++process_counters().gemms;
   if (!state.workspace) ++process_counters().gemms_without_workspace;
-  if (current_settings().skip_arithmetic) return CUBLAS_STATUS_SUCCESS;
   const float product_scale = *static_cast<const float*>(alpha);
   const float c_scale = *static_cast<const float*>(beta);
   const bool wrong = current_settings().wrong == Wrong::gemm;
-  stream.run_later("a GEMM", [state, a, b, c, precision, product_scale, c_scale, wrong] {
-    scribble(state.workspace, state.workspace_bytes);
-    std::vector<float> product = multiply(a, b, precision);
-    if (wrong) spoil(product);
-    scatter(c, product, product_scale, c_scale);
-  });
-  return CUBLAS_STATUS_SUCCESS;
+  const bool nudged = current_settings().wrong == Wrong::graph && stream.capture;
+  Command command = {"a GEMM", {a.data, b.data, c.data, state.workspace}};
+  if (!current_settings().skip_arithmetic) {
+    command.body = [state, a, b, c, precision, product_scale, c_scale, wrong, nudged] {
+      scribble(state.workspace, state.workspace_bytes);
+      std::vector<float> product = multiply(a, b, precision);
+      if (wrong) spoil(product);
+      if (nudged) nudge(product);
+      scatter(c, product, product_scale, c_scale);
+    };
+  }
+  return submit(stream, std::move(command), &Counters::gemms) == cudaSuccess
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
 cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation,

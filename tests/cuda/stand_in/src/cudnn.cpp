@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "capture.h"
 #include "cudnn_real.h"
 #include "cudnn_records.h"
 #include "gpus.h"
@@ -62,6 +63,7 @@ size_t element_bytes(cudnnBackendAttributeType_t type) {
 cudnnStatus_t create_handle(cudnnHandle_t* handle) {
   const Lock lock = lock_machine();
   if (start_context() != cudaSuccess) return CUDNN_STATUS_NOT_INITIALIZED;
+  if (check_unsafe_call() != cudaSuccess) return CUDNN_STATUS_INTERNAL_ERROR;  // It allocates.
   DnnHandle& made = immortal<Cudnn>().handles.emplace_back();
   made.gpu = current_gpu();
   *handle = reinterpret_cast<cudnnHandle_t>(&made);
@@ -178,8 +180,7 @@ cudnnStatus_t execute_plan(cudnnHandle_t handle, Descriptor plan_descriptor,
     violation("cudnnBackendExecute needs a plan and a variant pack, both finalized");
   }
   if (plan.gpu != state.gpu) violation("a cuDNN plan is executed on another GPU than its own");
-  execute(plan, pack, state.stream);
-  return CUDNN_STATUS_SUCCESS;
+  return execute(plan, pack, state.stream);
 }
 
 }  // namespace

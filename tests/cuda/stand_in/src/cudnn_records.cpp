@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "capture.h"
 #include "machine.h"
 #include "memory.h"
 #include "streams.h"
@@ -109,6 +110,12 @@ Number input_precision(Number type, const ExecutedPlan& plan) {
   return plan.tensor_core ? Number::tf32 : Number::float32;
 }
 
+bool fails_in_capture(Pass pass) {
+  const Capture capture = current_settings().capture;
+  return capture == Capture::convolution_fails ||
+         (capture == Capture::backward_fails && pass == Pass::backward_filter);
+}
+
 }  // namespace
 
 std::shared_ptr<const Operation> operation_of(const Record& record) {
@@ -137,7 +144,7 @@ std::shared_ptr<const Operation> operation_of(const Record& record) {
   return operation;
 }
 
-void execute(const Record& plan, const Record& variant_pack, cudaStream_t stream_handle) {
+cudnnStatus_t execute(const Record& plan, const Record& variant_pack, cudaStream_t stream_handle) {
   Stream& stream = launch_stream_of("cudnnBackendExecute", stream_handle);
   Convolution convolution = bind_pointers(*plan.operation, variant_pack, stream.gpu);
   void* workspace = variant_pack.value_or<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, nullptr);
@@ -152,17 +159,27 @@ void execute(const Record& plan, const Record& variant_pack, cudaStream_t stream
     }
   }
 
-  ++process_counters().convolutions;
-  note_executed(plan.plan_id, plan.plan);
-  if (current_settings().skip_arithmetic) return;
+  if (stream.capture && fails_in_capture(convolution.pass)) stream.capture->invalidated = true;
+
   const Number precision = input_precision(convolution.x.type, plan.plan);
   const bool wrong = current_settings().wrong == Wrong::convolution;
-  stream.run_later("a convolution", [=] {
-    scribble(workspace, workspace_bytes);
-    std::vector<float> values = convolve(convolution, precision);
-    if (wrong) spoil(values);
-    scatter(convolution.output(), values, convolution.alpha, convolution.beta);
-  });
+  const bool nudged = current_settings().wrong == Wrong::graph && stream.capture;
+  Command command = {"a convolution", {convolution.x.data, convolution.w.data, convolution.y.data}};
+  if (workspace_bytes > 0) command.addresses.push_back(workspace);
+  if (!current_settings().skip_arithmetic) {
+    command.body = [=] {
+      scribble(workspace, workspace_bytes);
+      std::vector<float> values = convolve(convolution, precision);
+      if (wrong) spoil(values);
+      if (nudged) nudge(values);
+      scatter(convolution.output(), values, convolution.alpha, convolution.beta);
+    };
+  }
+  if (submit(stream, std::move(command), &Counters::convolutions) != cudaSuccess) {
+    return CUDNN_STATUS_EXECUTION_FAILED;
+  }
+  note_executed(plan.plan_id, plan.plan);
+  return CUDNN_STATUS_SUCCESS;
 }
 
 }  // namespace lockstep::stand_in

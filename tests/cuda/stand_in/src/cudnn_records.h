@@ -57,7 +57,7 @@ struct Record {
 /// not.
 std::shared_ptr<const Operation> operation_of(const Record& record);
 
-/// Checks a variant pack against a plan, and queues the convolution.
-void execute(const Record& plan, const Record& variant_pack, cudaStream_t stream);
+/// Checks a variant pack against a plan, and queues or captures the convolution.
+cudnnStatus_t execute(const Record& plan, const Record& variant_pack, cudaStream_t stream);
 
 }  // namespace lockstep::stand_in

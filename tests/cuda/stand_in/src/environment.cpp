@@ -72,9 +72,12 @@ Settings settings_from_environment() {
   read_choice("STAND_IN_DRAIN", drain_names, result.drain);
   read_choice("STAND_IN_THREAD_ORDER", std::array{"ascending", "descending"}, result.thread_order);
   read_choice("STAND_IN_LOST_PEER", std::array{"hang", "error"}, result.lost_peer);
-  read_choice("STAND_IN_WRONG", std::array{"nothing", "gemm", "convolution", "collective"},
+  read_choice("STAND_IN_WRONG", std::array{"nothing", "gemm", "convolution", "collective", "graph"},
               result.wrong);
   read_choice("STAND_IN_KERNELS", std::array{"fitting", "no_image", "newer_ptx"}, result.kernels);
+  read_choice("STAND_IN_CAPTURE",
+              std::array{"works", "convolution_fails", "backward_fails", "instantiate_fails"},
+              result.capture);
   read_number("STAND_IN_NCCL_VERSION", result.nccl_version);
   read_choice("STAND_IN_SKIP_ARITHMETIC", std::array{"0", "1"}, result.skip_arithmetic);
   read_choice("STAND_IN_REPORT", std::array{"0", "1"}, result.report);

@@ -50,6 +50,31 @@ ErrorText text_of(cudaError_t error) {
     case cudaErrorUnsupportedPtxVersion:
       return {"cudaErrorUnsupportedPtxVersion",
               "the provided PTX was compiled with an unsupported toolchain."};
+    case cudaErrorIllegalState:
+      return {"cudaErrorIllegalState", "the operation cannot be performed in the present state"};
+    case cudaErrorStreamCaptureUnsupported:
+      return {"cudaErrorStreamCaptureUnsupported",
+              "operation not permitted when stream is capturing"};
+    case cudaErrorStreamCaptureInvalidated:
+      return {"cudaErrorStreamCaptureInvalidated",
+              "operation failed due to a previous error during capture"};
+    case cudaErrorStreamCaptureMerge:
+      return {"cudaErrorStreamCaptureMerge",
+              "operation would result in a merge of separate capture sequences"};
+    case cudaErrorStreamCaptureUnmatched:
+      return {"cudaErrorStreamCaptureUnmatched",
+              "capture was not ended in the same stream as it began"};
+    case cudaErrorStreamCaptureUnjoined:
+      return {"cudaErrorStreamCaptureUnjoined", "capturing stream has unjoined work"};
+    case cudaErrorStreamCaptureIsolation:
+      return {"cudaErrorStreamCaptureIsolation",
+              "dependency created on uncaptured work in another stream"};
+    case cudaErrorCapturedEvent:
+      return {"cudaErrorCapturedEvent",
+              "operation not permitted on an event last recorded in a capturing stream"};
+    case cudaErrorStreamCaptureWrongThread:
+      return {"cudaErrorStreamCaptureWrongThread",
+              "attempt to terminate a thread-local capture sequence from another thread"};
     default: return {"unrecognized error code", "unrecognized error code"};
   }
 }
@@ -80,7 +105,8 @@ cudaError_t start_context() {
 }
 
 cudaError_t remember(cudaError_t error) {
-  return last_error = error;
+  if (error != cudaSuccess) last_error = error;
+  return error;
 }
 
 extern "C" {

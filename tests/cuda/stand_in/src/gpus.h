@@ -22,7 +22,7 @@ int current_gpu();
 /// otherwise makes a context on the current one.
 cudaError_t start_context();
 
-/// Returns `error`, and keeps it for cudaGetLastError.
+/// Returns `error`, and keeps it for cudaGetLastError unless it is a success.
 cudaError_t remember(cudaError_t error);
 
 }  // namespace lockstep::stand_in

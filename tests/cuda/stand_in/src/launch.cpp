@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include "capture.h"
 #include "gpus.h"
 #include "grid.h"
 #include "machine.h"
@@ -58,16 +59,16 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const KernelCall& ca
     return remember(kernels == Kernels::no_image ? cudaErrorNoKernelImageForDevice
                                                  : cudaErrorUnsupportedPtxVersion);
   }
-  ++process_counters().kernel_launches;
-  if (current_settings().skip_kernels) return cudaSuccess;
 
-  std::vector<Chunk> copy(call.closure_bytes / sizeof(Chunk) + 1);
-  std::memcpy(copy.data(), call.closure, call.closure_bytes);
-  stream.run_later(call.signature,
-                   [config, run_thread = call.run_thread, closure = std::move(copy)] {
-                     run_grid(config.gridDim, config.blockDim, run_thread, closure.data());
-                   });
-  return cudaSuccess;
+  Command command = {call.signature, pointer_arguments};
+  if (!current_settings().skip_kernels) {
+    std::vector<Chunk> copy(call.closure_bytes / sizeof(Chunk) + 1);
+    std::memcpy(copy.data(), call.closure, call.closure_bytes);
+    command.body = [config, run_thread = call.run_thread, closure = std::move(copy)] {
+      run_grid(config.gridDim, config.blockDim, run_thread, closure.data());
+    };
+  }
+  return remember(submit(stream, std::move(command), &Counters::kernel_launches));
 }
 
 }  // namespace lockstep::stand_in

@@ -25,10 +25,14 @@ void report_counters() {
   add("pinned_allocations", all.pinned_allocations);
   add("kernel_launches", all.kernel_launches);
   add("copies", all.copies);
+  add("memsets", all.memsets);
   add("gemms", all.gemms);
   add("gemms_without_workspace", all.gemms_without_workspace);
   add("convolution_plans", all.convolution_plans);
   add("convolutions", all.convolutions);
+  add("captured_operations", all.captured_operations);
+  add("graph_instantiations", all.graph_instantiations);
+  add("graph_launches", all.graph_launches);
   add("nccl_all_reduces", all.nccl_all_reduces);
   add("nccl_broadcasts", all.nccl_broadcasts);
   add("nccl_all_gathers", all.nccl_all_gathers);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "capture.h"
 #include "gpus.h"
 #include "machine.h"
 #include "memory.h"
@@ -16,6 +17,7 @@ constexpr int pageable_host = -2;  ///< In place of a GPU's number, like `pinned
 cudaError_t allocate_into(void** pointer, int gpu, size_t bytes, int64_t& counter) {
   if (const cudaError_t error = start_context(); error != cudaSuccess) return error;
   *pointer = nullptr;
+  if (const cudaError_t error = check_unsafe_call(); error != cudaSuccess) return remember(error);
   if (bytes == 0) return cudaSuccess;
   *pointer = allocate(gpu, bytes);
   if (!*pointer) return remember(cudaErrorMemoryAllocation);
@@ -26,6 +28,7 @@ cudaError_t allocate_into(void** pointer, int gpu, size_t bytes, int64_t& counte
 /// Like the real calls, this first waits for every stream that could be using the memory.
 cudaError_t wait_and_free(const char* call, void* pointer, bool pinned) {
   Lock lock = lock_machine();
+  if (const cudaError_t error = check_unsafe_call(); error != cudaSuccess) return remember(error);
   if (!pointer) return start_context();
   const auto find_allocation = [&]() -> const Allocation& {
     const Allocation* found = allocation_near(pointer);
@@ -106,28 +109,39 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
   const int to = locate("the target of cudaMemcpyAsync", target, bytes, to_device);
   if (overlap(source, bytes, target, bytes))
     violation("cudaMemcpyAsync between ranges that overlap");
-  ++process_counters().copies;
+  if (from == pageable_host || to == pageable_host) {
+    if (const cudaError_t error = check_host_wait(stream); error != cudaSuccess)
+      return remember(error);
+    count_host_wait();
+  }
 
+  Command command = {"a copy", {source, target}};
   if (from == pageable_host) {
     // The driver stages the bytes at once. It may wait for the stream too, but does not promise to.
-    count_host_wait();
-    stream.run_later("a copy", [=, staged = snapshot(source, bytes)] {
+    command.body = [=, staged = snapshot(source, bytes)] {
       expose_memory(to);
       std::memcpy(target, staged.data(), bytes);
-    });
-    return cudaSuccess;
+    };
+  } else {
+    command.body = [=] {
+      expose_memory(from);
+      const std::vector<std::byte> staged = snapshot(source, bytes);
+      if (to_device) expose_memory(to);
+      std::memcpy(target, staged.data(), bytes);
+    };
   }
-  stream.run_later("a copy", [=] {
-    expose_memory(from);
-    const std::vector<std::byte> staged = snapshot(source, bytes);
-    if (to_device) expose_memory(to);
-    std::memcpy(target, staged.data(), bytes);
-  });
-  if (to == pageable_host) {
-    count_host_wait();
-    wait_until(lock, stream.end());
-  }
-  return cudaSuccess;
+  const cudaError_t error = submit(stream, std::move(command), &Counters::copies);
+  if (to == pageable_host) wait_until(lock, stream.end());
+  return remember(error);
+}
+
+cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t handle) {
+  const Lock lock = lock_machine();
+  Stream& stream = launch_stream_of("cudaMemsetAsync", handle);
+  if (bytes == 0) return cudaSuccess;
+  require_device_range("the target of cudaMemsetAsync", stream.gpu, target, bytes);
+  const auto body = [=] { std::memset(target, value, bytes); };
+  return remember(submit(stream, {"a memset", {target}, body}, &Counters::memsets));
 }
 
 }  // extern "C"

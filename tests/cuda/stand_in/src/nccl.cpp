@@ -35,6 +35,13 @@ Communicator& communicator_of(const char* call, ncclComm_t handle) {
   return *found->second;
 }
 
+/// NCCL can be captured, but its abort then waits until the graph is destroyed.
+Stream& eager_stream_of(const char* call, cudaStream_t handle) {
+  Stream& stream = stream_of(call, handle);
+  if (stream.capture) violation("%s on a capturing stream: NCCL must stay outside graphs", call);
+  return stream;
+}
+
 ncclResult_t get_version(int* version) {
   *version = settings().nccl_version;
   return ncclSuccess;
@@ -111,7 +118,7 @@ ncclResult_t launch_group(Lock& lock) {
   if (calls.empty()) return ncclSuccess;
   Communicator& communicator = communicator_of("ncclGroupEnd", group.communicator);
   if (communicator.state() != ncclSuccess) return communicator.state();
-  communicator.launch_late(std::move(calls), stream_of("ncclGroupEnd", group.stream));
+  communicator.launch_late(std::move(calls), eager_stream_of("ncclGroupEnd", group.stream));
   return communicator.is_blocking() ? communicator.block(lock) : ncclInProgress;
 }
 
@@ -154,7 +161,7 @@ ncclResult_t submit(const char* name, const Call& call, int named_rank, ncclComm
     violation("%s while the communicator is in progress: poll ncclCommGetAsyncError first", name);
   }
   if (communicator.state() != ncclSuccess) return communicator.state();
-  if (stream_of(name, stream).gpu != communicator.gpu()) {
+  if (eager_stream_of(name, stream).gpu != communicator.gpu()) {
     violation("%s on a stream of another GPU than the communicator's", name);
   }
   if (named_rank < 0 || named_rank >= communicator.rank_count()) {

@@ -14,6 +14,7 @@
 
 namespace lockstep::stand_in {
 
+struct CaptureSequence;
 struct Stream;
 
 /// A place in a stream. One with no stream counts as reached, like an event never recorded.
@@ -38,7 +39,9 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool destroyed = false;
   int late_nccl_launches = 0;  ///< Calls that answered ncclInProgress, and are not yet queued.
   uint64_t finished = 0;
+  uint64_t queried_at = 0;  ///< Its end at the last cudaStreamQuery.
   std::deque<Work> queue;
+  std::shared_ptr<CaptureSequence> capture;  ///< Null unless it is capturing.
 
   /// The place after all that is queued now.
   Marker end();

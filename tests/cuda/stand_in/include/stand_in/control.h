@@ -47,7 +47,21 @@ enum class Stall {
 enum class Kernels { fitting, no_image, newer_ptx };
 
 /// An operation whose results are spoilt on purpose.
-enum class Wrong { nothing, gemm, convolution, collective };
+enum class Wrong {
+  nothing,
+  gemm,
+  convolution,
+  collective,
+  graph,  ///< The GEMMs and convolutions that are captured come out too large by one part in 64.
+};
+
+/// How making a graph fails.
+enum class Capture {
+  works,
+  convolution_fails,  ///< cuDNN's execute returns an error, and invalidates the capture.
+  backward_fails,     ///< Likewise, but only for the weight gradient.
+  instantiate_fails,  ///< It runs out of memory.
+};
 
 /// A process starts with the values of the environment variables named here. An enum is spelt as
 /// its enumerator, and a bool as 0 or 1.
@@ -63,6 +77,7 @@ struct Settings {
   Wrong wrong = Wrong::nothing;                       ///< STAND_IN_WRONG
   Stall stall = Stall::nothing;                       ///< It has no variable.
   Kernels kernels = Kernels::fitting;                 ///< STAND_IN_KERNELS
+  Capture capture = Capture::works;                   ///< STAND_IN_CAPTURE
   int nccl_version = 22809;                           ///< STAND_IN_NCCL_VERSION
   std::string missing_library = {};  ///< STAND_IN_MISSING: a soname that fails to load.
   /// STAND_IN_SKIP_ARITHMETIC: convolutions and GEMMs are planned and checked, but write nothing.
@@ -99,16 +114,22 @@ class ScopedSettings {
 };
 
 /// Calls since the last `reset_counters`, counted when they are made and not when their work runs.
+/// A kernel, copy, memset, GEMM or convolution that is captured counts as a captured operation
+/// instead, and not again when its graph is launched.
 struct Counters {
   // By the whole process.
   int64_t device_allocations = 0;
   int64_t pinned_allocations = 0;
   int64_t kernel_launches = 0;
   int64_t copies = 0;
+  int64_t memsets = 0;
   int64_t gemms = 0;
-  int64_t gemms_without_workspace = 0;  ///< On these the real cuBLAS may allocate.
+  int64_t gemms_without_workspace = 0;  ///< Captured too. On these the real cuBLAS may allocate.
   int64_t convolution_plans = 0;
   int64_t convolutions = 0;
+  int64_t captured_operations = 0;
+  int64_t graph_instantiations = 0;
+  int64_t graph_launches = 0;
   int64_t nccl_all_reduces = 0;
   int64_t nccl_broadcasts = 0;
   int64_t nccl_all_gathers = 0;
