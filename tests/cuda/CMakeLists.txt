@@ -1,5 +1,6 @@
 add_subdirectory(stand_in)
 include(BackendOnHost.cmake)
+add_subdirectory(count_launches)
 
 # Tests that hold on any GPU. They are linked twice: to the stand-in, and to the real thing.
 add_library(
@@ -20,6 +21,11 @@ target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURREN
                                                    NVTX_LISTENER="$<TARGET_FILE:nvtx_listener>")
 add_dependencies(cuda_host_tests train_mnist_on_stand_in train_cifar_on_stand_in wave_on_stand_in
                  train_mnist lockstep_cli nvtx_listener)
+
+lockstep_add_tests(launch_count LABEL cuda-host SOURCES on_host/launch_count_test.cpp)
+target_compile_definitions(launch_count_tests
+                           PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps")
+add_dependencies(launch_count_tests count_launches)
 
 lockstep_add_tests(cuda SOURCES real_libraries_test.cpp LIBRARIES test_workspace)
 

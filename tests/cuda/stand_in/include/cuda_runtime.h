@@ -30,6 +30,7 @@ namespace lockstep::stand_in {
 /// A kernel with its arguments, as bytes that may be copied.
 struct KernelCall {
   const char* signature;
+  const void* kernel;
   const void* closure;
   size_t closure_bytes;
   void (*run_thread)(const void* closure);
@@ -69,8 +70,10 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
     const auto thread = [kernel, converted...] { kernel(converted...); };
     using Thread = decltype(thread);
     const auto run_thread = [](const void* closure) { (*static_cast<Thread*>(closure))(); };
-    return stand_in::launch_kernel(*config, {signature, &thread, sizeof thread, run_thread},
-                                   {stand_in::pointer_or_null(converted)...});
+    return stand_in::launch_kernel(
+        *config,
+        {signature, reinterpret_cast<const void*>(kernel), &thread, sizeof thread, run_thread},
+        {stand_in::pointer_or_null(converted)...});
   };
   return launch(static_cast<Args&&>(arguments)...);
 }

@@ -78,6 +78,10 @@ int64_t Array::count() const {
   return shape[0] * shape[1] * shape[2] * shape[3];
 }
 
+int64_t Array::bytes() const {
+  return count() * static_cast<int64_t>(bytes_of(type));
+}
+
 size_t Array::span_bytes() const {
   if (count() == 0) return 0;
   int64_t last = 0;

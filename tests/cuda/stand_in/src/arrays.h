@@ -23,6 +23,8 @@ struct Array {
   std::array<int64_t, 4> strides = {};
 
   int64_t count() const;
+  /// Of the elements, without the gaps between them.
+  int64_t bytes() const;
   /// From the first element to the end of the last.
   size_t span_bytes() const;
   /// Whether two elements may share an address.

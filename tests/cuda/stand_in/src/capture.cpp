@@ -76,13 +76,15 @@ cudaError_t end_capture(Stream& stream, Graph& graph) {
   return joined ? cudaSuccess : cudaErrorStreamCaptureUnjoined;
 }
 
-cudaError_t submit(Stream& stream, Command command, int64_t Counters::* counter) {
+cudaError_t submit(Stream& stream, Command command, int64_t Counters::* counter,
+                   const Launch& launch) {
   if (stream.capture) {
     const cudaError_t error = capture_node(stream, {.command = std::move(command)});
     if (error == cudaSuccess) ++process_counters().captured_operations;
     return error;
   }
   ++(process_counters().*counter);
+  note_launch(launch);
   if (command.body) stream.run_later(command.name, std::move(command.body));
   return cudaSuccess;
 }

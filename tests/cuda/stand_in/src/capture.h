@@ -62,8 +62,10 @@ struct CapturedPlace {
 cudaError_t begin_capture(Stream& stream, cudaStreamCaptureMode mode);
 cudaError_t end_capture(Stream& stream, Graph& graph);
 
-/// Queues the command and adds it to `counter`, or captures it if the stream is capturing.
-cudaError_t submit(Stream& stream, Command command, int64_t Counters::* counter);
+/// Queues the command, counts it and shows it as `launch`, or captures it if the stream is
+/// capturing.
+cudaError_t submit(Stream& stream, Command command, int64_t Counters::* counter,
+                   const Launch& launch);
 /// Adds a node behind what a capturing stream has captured.
 cudaError_t capture_node(Stream& stream, Node node);
 CapturedPlace captured_place(Stream& stream);

@@ -197,7 +197,8 @@ cublasStatus_t gemm_batched(cublasHandle_t handle, cublasOperation_t a_operation
       scatter(c, product, product_scale, c_scale);
     };
   }
-  return submit(stream, std::move(command), &Counters::gemms) == cudaSuccess
+  const Launch launch = {"GEMM", a.bytes() + b.bytes() + c.bytes()};
+  return submit(stream, std::move(command), &Counters::gemms, launch) == cudaSuccess
              ? CUBLAS_STATUS_SUCCESS
              : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -175,7 +175,11 @@ cudnnStatus_t execute(const Record& plan, const Record& variant_pack, cudaStream
       scatter(convolution.output(), values, convolution.alpha, convolution.beta);
     };
   }
-  if (submit(stream, std::move(command), &Counters::convolutions) != cudaSuccess) {
+  constexpr std::array kinds = {"convolution, forward", "convolution, input gradient",
+                                "convolution, weight gradient"};
+  const Launch launch = {kinds.at(static_cast<size_t>(convolution.pass)),
+                         convolution.x.bytes() + convolution.w.bytes() + convolution.y.bytes()};
+  if (submit(stream, std::move(command), &Counters::convolutions, launch) != cudaSuccess) {
     return CUDNN_STATUS_EXECUTION_FAILED;
   }
   note_executed(plan.plan_id, plan.plan);

@@ -68,7 +68,9 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const KernelCall& ca
       run_grid(config.gridDim, config.blockDim, run_thread, closure.data());
     };
   }
-  return remember(submit(stream, std::move(command), &Counters::kernel_launches));
+  const std::span arguments(static_cast<const std::byte*>(call.closure), call.closure_bytes);
+  return remember(submit(stream, std::move(command), &Counters::kernel_launches,
+                         {"kernel", 0, call.kernel, arguments}));
 }
 
 }  // namespace lockstep::stand_in

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <utility>
 
 #include <unistd.h>
 
@@ -54,6 +55,7 @@ struct Machine {
   Settings settings = settings_from_environment();
   Counters counters;
   std::map<uint64_t, ExecutedPlan> plans;
+  std::function<void(const Launch&)> observer;
 };
 
 Machine& machine() {
@@ -90,6 +92,10 @@ Counters& process_counters() {
   return machine().counters;
 }
 
+void note_launch(const Launch& launch) {
+  if (machine().observer) machine().observer(launch);
+}
+
 void note_executed(uint64_t plan_id, const ExecutedPlan& plan) {
   machine().plans.try_emplace(plan_id, plan);
 }
@@ -118,6 +124,11 @@ Counters counters() {
   result.host_waits = host_waits;
   result.event_queries = event_queries;
   return result;
+}
+
+void observe_launches(std::function<void(const Launch&)> observer) {
+  const Lock lock = lock_machine();
+  machine().observer = std::move(observer);
 }
 
 std::vector<ExecutedPlan> executed_plans() {

@@ -27,6 +27,7 @@ void pause_unlocked(Lock& lock);
 // These need the lock.
 const Settings& current_settings();
 Counters& process_counters();
+void note_launch(const Launch& launch);
 void note_executed(uint64_t plan_id, const ExecutedPlan& plan);
 
 void count_host_wait();

@@ -130,7 +130,11 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
       std::memcpy(target, staged.data(), bytes);
     };
   }
-  const cudaError_t error = submit(stream, std::move(command), &Counters::copies);
+  const auto count = static_cast<int64_t>(bytes);
+  const Launch launch = from_device && to_device
+                            ? Launch{"copy on the GPU", 2 * count}
+                            : Launch{to_device ? "copy to the GPU" : "copy to the host", count};
+  const cudaError_t error = submit(stream, std::move(command), &Counters::copies, launch);
   if (to == pageable_host) wait_until(lock, stream.end());
   return remember(error);
 }
@@ -141,7 +145,8 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t 
   if (bytes == 0) return cudaSuccess;
   require_device_range("the target of cudaMemsetAsync", stream.gpu, target, bytes);
   const auto body = [=] { std::memset(target, value, bytes); };
-  return remember(submit(stream, {"a memset", {target}, body}, &Counters::memsets));
+  return remember(submit(stream, {"a memset", {target}, body}, &Counters::memsets,
+                         {"memset", static_cast<int64_t>(bytes)}));
 }
 
 }  // extern "C"

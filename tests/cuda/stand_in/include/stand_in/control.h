@@ -3,8 +3,11 @@
 // What a test can set and observe in the CUDA host stand-in.
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -145,6 +148,19 @@ struct Counters {
 };
 
 Counters counters();
+
+/// A kernel, a copy, a memset, a GEMM or a convolution that the host queues directly.
+struct Launch {
+  const char* kind = nullptr;  ///< Such as "kernel" or "convolution, forward".
+  /// Of the arrays that it reads or writes, without a workspace. Not known for a kernel.
+  int64_t bytes = 0;
+  const void* kernel = nullptr;
+  std::span<const std::byte> arguments = {};  ///< Of a kernel, with pointers 8-byte aligned.
+};
+
+/// Calls `observer` for each launch from now on, on the launching thread and under the stand-in's
+/// lock, so it must not call the stand-in. Null ends that.
+void observe_launches(std::function<void(const Launch&)> observer);
 
 enum class Pass { forward, backward_data, backward_filter };
 
