@@ -29,7 +29,7 @@ std::string short_name(const char* symbol) {
   const std::unique_ptr<char, void (*)(void*)> full(
       abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
   static const std::regex clutter(R"(^void |\(anonymous namespace\)::|\w+::|__nv_|__)");
-  const std::string name = std::regex_replace(full ? full.get() : symbol, clutter, "");
+  std::string name = std::regex_replace(full ? full.get() : symbol, clutter, "");
   int depth = 0;
   for (size_t i = 0; i < name.size(); ++i) {
     if (name[i] == '<') ++depth;

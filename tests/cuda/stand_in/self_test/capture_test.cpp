@@ -39,7 +39,7 @@ cudaError_t in_mode(cudaStreamCaptureMode mode, const RuntimeCall& call) {
 
 class CaptureRules : public testing::Test {
  protected:
-  cudaError_t end(cudaStream_t stream) const {
+  static cudaError_t end(cudaStream_t stream) {
     cudaGraph_t graph = nullptr;
     const cudaError_t error = cudaStreamEndCapture(stream, &graph);
     EXPECT_EQ(graph != nullptr, error == cudaSuccess);
