@@ -23,6 +23,8 @@ struct Array {
   std::array<int64_t, 4> strides = {};
 
   int64_t count() const;
+  /// Of the elements, without the gaps between them.
+  int64_t bytes() const;
   /// From the first element to the end of the last.
   size_t span_bytes() const;
   /// Whether two elements may share an address.
@@ -37,6 +39,9 @@ void scatter(const Array& array, const std::vector<float>& values, float alpha, 
 
 /// The fault that Settings::wrong plants: too large for any tolerance, but finite.
 void spoil(std::vector<float>& values);
+
+/// The fault of Wrong::graph: small, but more than bfloat16 rounds away.
+void nudge(std::vector<float>& values);
 
 struct Matrix {
   const float* data;
