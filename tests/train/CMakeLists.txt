@@ -1,6 +1,6 @@
 find_package(nlohmann_json 3.9 REQUIRED)
 
-lockstep_add_tests(
-  train
-  SOURCES callback_test.cpp options_test.cpp task_test.cpp toy_task.cpp
-  LIBRARIES lockstep::train nlohmann_json::nlohmann_json test_ranks)
+add_library(test_toy_task STATIC toy_task.cpp)
+lockstep_set_up_test_code(test_toy_task lockstep::train nlohmann_json::nlohmann_json test_ranks)
+
+lockstep_add_tests(train SOURCES callback_test.cpp options_test.cpp task_test.cpp LIBRARIES test_toy_task)

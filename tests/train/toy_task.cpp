@@ -61,10 +61,11 @@ nlohmann::json FinishedRun::json(const std::string& file) const {
 }
 
 FinishedRun run_toy(const std::filesystem::path& folder, int ranks, const std::string& flags,
-                    const TaskChange& change) {
+                    const TaskChange& change, const dist::InitOptions& init) {
   FinishedRun run{folder};
   ::testing::internal::CaptureStdout();
-  on_ranks(ranks, [&](dist::ProcessGroup& group) {
+  ::testing::internal::CaptureStderr();
+  const auto train_rank = [&](dist::ProcessGroup& group) {
     train::Task task = toy_task();
     std::atomic<int> interrupt = 0;
     if (change) change(task, group.rank(), interrupt);
@@ -76,7 +77,9 @@ FinishedRun run_toy(const std::filesystem::path& folder, int ranks, const std::s
     } catch (const Error& error) {
       if (group.rank() == 0) run.error = error.what();
     }
-  });
+  };
+  on_ranks(ranks, train_rank, init);
+  run.err = ::testing::internal::GetCapturedStderr();
   run.out = ::testing::internal::GetCapturedStdout();
   return run;
 }

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "lockstep/dist/init.h"
 #include "lockstep/train/trainer.h"
 
 #include "support/temp_folder.h"
@@ -26,6 +27,7 @@ struct FinishedRun {
   std::filesystem::path folder;
   train::Result result{};  ///< Rank 0's.
   std::string out{};
+  std::string err{};
   std::string error{};  ///< Rank 0's, if it threw.
 };
 
@@ -33,6 +35,6 @@ using TaskChange = std::function<void(train::Task&, int rank, std::atomic<int>& 
 
 /// Runs the toy task on threads, after `change` has had each rank's copy.
 FinishedRun run_toy(const std::filesystem::path& folder, int ranks, const std::string& flags,
-                    const TaskChange& change = {});
+                    const TaskChange& change = {}, const dist::InitOptions& init = {});
 
 }  // namespace lockstep::testing

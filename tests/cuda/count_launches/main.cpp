@@ -102,6 +102,7 @@ train::Task task_to_count(bool is_imagenet, const std::string& save_dir) {
   options.weight_decay = 5e-4;
   options.workers = 0;  // A worker would upload the batches of later steps.
   options.no_validate = true;
+  options.no_cuda_graph = true;
   options.extra["dummy"] = true;
   return task;
 }
