@@ -161,7 +161,7 @@ TEST(GraphCapture, IsGivenUpForWhatOnlyTheHostCanDo) {
       "outlives it");
 }
 
-TEST(GraphCapture, IsNotTriedWithoutLeaveAndSaysWhy) {
+TEST(GraphCapture, SaysWhyItIsNotTried) {
   GraphRuns runs;
   const auto undeclared = [](train::Task& task, int, std::atomic<int>&) {
     task.capturable = false;
