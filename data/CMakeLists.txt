@@ -16,9 +16,11 @@ lockstep_add_module(
           formats/pickle.cpp
           formats/records.cpp
           loader/collate.cpp
+          loader/cutouts.cpp
           loader/loader.cpp
           loader/normalize.cpp
           loader/prefetcher.cpp
+          loader/resident_pictures.cpp
           loader/sample_reader.cpp
           pictures/bmp.cpp
           pictures/exif.cpp

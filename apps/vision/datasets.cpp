@@ -37,19 +37,26 @@ const std::vector<DatasetInfo>& datasets() {
   return all;
 }
 
-class DummyDataset final : public data::Dataset {
+Tensor noise_pictures(const DatasetInfo& info, int64_t count) {
+  Rng rng;
+  const Tensor noise =
+      rand({count, info.channels, info.side, info.side}, rng, {.layout = Layout::channels_last});
+  return (noise * 256).to(DType::uint8);
+}
+
+/// It repeats a few pictures. As a TensorDataset, it reaches a GPU the way that CIFAR does.
+class DummyDataset final : public data::TensorDataset {
  public:
-  DummyDataset(const DatasetInfo& info, int64_t size) : size_(size), classes_(info.classes) {
-    constexpr int64_t distinct_pictures = 31;
-    Rng rng;
-    const Tensor noise = rand({distinct_pictures, info.channels, info.side, info.side}, rng,
-                              {.layout = Layout::channels_last});
-    pictures_ = (noise * 256).to(DType::uint8);
-  }
+  static constexpr int64_t distinct_pictures = 31;
+
+  DummyDataset(const DatasetInfo& info, int64_t size)
+      : TensorDataset(noise_pictures(info, distinct_pictures), Tensor::arange(distinct_pictures)),
+        size_(size),
+        classes_(info.classes) {}
 
   int64_t size() const override { return size_; }
   data::Sample get(int64_t index) const override {
-    return {pictures_.select(0, index % pictures_.size(0)), index % classes_};
+    return {images().select(0, index % distinct_pictures), index % classes_};
   }
   std::string content_fingerprint() const override { return "dummy"; }
 
@@ -62,7 +69,6 @@ class DummyDataset final : public data::Dataset {
  private:
   int64_t size_;
   int64_t classes_;
-  Tensor pictures_;
 };
 
 }  // namespace

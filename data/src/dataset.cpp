@@ -6,6 +6,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 
+#include "loader/resident_pictures.h"
 #include "named_tensors.h"
 
 namespace lockstep::data {
@@ -60,7 +61,9 @@ std::string Dataset::sample_name(int64_t index) const {
 
 TensorDataset::TensorDataset(Tensor images, const Tensor& labels,
                              std::vector<std::string> class_names)
-    : images_(std::move(images)), class_names_(std::move(class_names)) {
+    : images_(std::move(images)),
+      class_names_(std::move(class_names)),
+      gpu_copies_(std::make_shared<internal::GpuCopies>()) {
   require(images_.defined() && labels.defined(), "TensorDataset: a tensor is undefined");
   require(images_.device() == Device::cpu(), "TensorDataset: the images are on {}, not the CPU",
           images_.device());

@@ -3,8 +3,8 @@ include(BackendOnHost.cmake)
 
 # Tests that hold on any GPU. They are linked twice: to the stand-in, and to the real thing.
 add_library(
-  device_suite OBJECT portable/cuda_device.cpp portable/helpers.cpp portable/ranks_test.cpp
-                      portable/tensors_test.cpp portable/training_test.cpp)
+  device_suite OBJECT portable/cuda_device.cpp portable/helpers.cpp portable/loader_test.cpp
+                      portable/ranks_test.cpp portable/tensors_test.cpp portable/training_test.cpp)
 lockstep_set_up_test_code(device_suite lockstep::lockstep test_ranks)
 
 add_library(nvtx_listener MODULE on_host/nvtx_listener.cpp)
@@ -14,6 +14,7 @@ lockstep_add_tests(
   cuda_host LABEL cuda-host
   SOURCES on_host/nccl_faults_test.cpp on_host/plans_test.cpp on_host/stream_orders.cpp
           on_host/trace_test.cpp on_host/trainer_test.cpp on_host/warm_step_test.cpp
+          on_host/input_cost_test.cpp
   LIBRARIES conformance_suite device_suite test_workspace)
 run_on_stand_in(cuda_host_tests)
 target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps"

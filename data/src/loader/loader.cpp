@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/gpu_input.h"
 #include "lockstep/internal/uploader.h"
 
 #include "loader/collate.h"
+#include "loader/cutouts.h"
 #include "loader/normalize.h"
 #include "loader/prefetcher.h"
 
@@ -36,9 +38,43 @@ struct Loader::State {
         reader(dataset, options),
         normalize(options.normalize, options.device),
         uploader(uploader_for(options)),
+        planner(uploader ? CutoutPlanner::of(dataset, options) : std::nullopt),
         prefetcher(options.workers) {}
 
-  Prefetcher::Finish make_batch(int64_t epoch, std::span<const int64_t> indices) const {
+  using Resident = std::shared_ptr<const ResidentPictures>;
+
+  Prefetcher::Finish make_batch(const Resident& resident, int64_t epoch,
+                                std::span<const int64_t> indices) const {
+    if (resident && planner) {
+      if (const auto plan = planner->plan(*resident, epoch, indices))
+        return send(from_cutouts(resident, *plan, indices));
+    }
+    return from_samples(epoch, indices);
+  }
+
+  RawBatch from_cutouts(const Resident& resident, const CutoutPlanner::Plan& plan,
+                        std::span<const int64_t> indices) const {
+    normalize.check_channels(plan.shape);
+    RawBatch raw{.inputs = {plan.cutouts},
+                 .size = std::ssize(indices),
+                 .recipe = fmt::format("{} from set {};{}", plan.shape, resident->serial_number(),
+                                       normalize.recipe())};
+    raw.finish = [this, resident, shape = plan.shape,
+                  chosen = std::vector(indices.begin(), indices.end())](
+                     const std::vector<Tensor>& inputs) {
+      Batch batch{
+          .images =
+              Tensor::empty(shape, {.device = options.device, .layout = Layout::channels_last}),
+          .labels = Tensor::empty({shape[0]}, {.dtype = DType::int64, .device = options.device}),
+          .indices = chosen};
+      internal::cut_out_batch(batch.images, batch.labels, resident->on_gpu(), inputs.front(),
+                              normalize.constants_on_gpu());
+      return batch;
+    };
+    return raw;
+  }
+
+  Prefetcher::Finish from_samples(int64_t epoch, std::span<const int64_t> indices) const {
     Batch batch = collate(reader, epoch, indices);
     if (batch.indices.empty()) return without_samples(std::move(batch.skipped));
 
@@ -90,6 +126,8 @@ struct Loader::State {
   const SampleReader reader;
   const Normalizer normalize;
   const std::unique_ptr<internal::Uploader> uploader;
+  /// Set if a GPU could do the work of the transform.
+  const std::optional<CutoutPlanner> planner;
   /// Counts the calls of epoch(), so that an abandoned Epoch can tell.
   uint64_t pass = 0;
   /// Last, so that its threads end before anything that they read.
@@ -132,10 +170,16 @@ Loader::Epoch Loader::epoch(int64_t number, int64_t first_batch) & {
             index, size);
   }
 
+  State::Resident resident;
+  if (state.planner && first_batch < batches()) {
+    const int64_t first_sample = (*order)[first_batch * state.options.batch_size];
+    resident = ResidentPictures::of(state.dataset, first_sample, state.options.device);
+  }
+
   state.prefetcher.start(batches() - first_batch, [=, &state](int64_t batch) {
     const auto batch_size = static_cast<size_t>(state.options.batch_size);
     const auto rest = std::span(*order).subspan((first_batch + batch) * batch_size);
-    return state.make_batch(number, rest.first(std::min(rest.size(), batch_size)));
+    return state.make_batch(resident, number, rest.first(std::min(rest.size(), batch_size)));
   });
   return {state, ++state.pass};
 }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/tensor/ops.h"
+#include "lockstep/internal/gpu_input.h"
 
 namespace lockstep::data {
 
@@ -32,22 +32,26 @@ Normalizer::Normalizer(const Normalization& normalization, Device device) {
     recipe_ += fmt::format("(x - {}) / {};", channel.mean, channel.deviation);
   }
 
-  const auto on_device = [&](float Channel::* member) {
-    std::vector<float> values(count);
-    std::ranges::transform(channels_, values.begin(), member);
-    return Tensor::from(values).to(device);
-  };
-  means_ = on_device(&Channel::mean);
-  deviations_ = on_device(&Channel::deviation);
+  if (device == Device::cpu()) return;
+  std::vector<float> values(2 * count);
+  for (size_t c = 0; c < count; ++c) {
+    values[c] = channels_[c].mean;
+    values[count + c] = channels_[c].deviation;
+  }
+  on_gpu_ = Tensor::from(values, {2, std::ssize(channels_)}).to(device);
+}
+
+void Normalizer::check_channels(const Shape& batch) const {
+  const int64_t channels = batch.size() > 1 ? batch[1] : 1;
+  if (channels_.size() != 1 && std::ssize(channels_) != channels) {
+    reject("Loader: normalize is for {} channels, but the batch {} has {}", channels_.size(), batch,
+           channels);
+  }
 }
 
 Tensor Normalizer::operator()(Tensor batch) const {
-  const int64_t channels = batch.ndim() > 1 ? batch.size(1) : 1;
-  if (channels_.size() != 1 && std::ssize(channels_) != channels) {
-    reject("Loader: normalize is for {} channels, but the batch {} has {}", channels_.size(),
-           batch.shape(), channels);
-  }
-  if (batch.device() != Device::cpu()) return normalize_on_gpu(batch);
+  check_channels(batch.shape());
+  if (batch.device() != Device::cpu()) return internal::normalize_on_gpu(batch, on_gpu_);
   if (batch.dtype() == DType::uint8) return convert_pixels(batch);
   rescale(batch);
   return batch;
@@ -70,14 +74,6 @@ Tensor Normalizer::convert_pixels(const Tensor& batch) const {
     }
   }
   return result;
-}
-
-Tensor Normalizer::normalize_on_gpu(const Tensor& batch) const {
-  Shape per_channel{means_.numel()};
-  while (per_channel.size() < batch.ndim() - 1) per_channel.push_back(1);
-  Tensor values =
-      (batch.dtype() == DType::uint8 ? batch / 255 : batch) - means_.reshape(per_channel);
-  return values /= deviations_.reshape(per_channel);
 }
 
 void Normalizer::rescale(Tensor& batch) const {

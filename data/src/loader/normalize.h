@@ -17,6 +17,10 @@ class Normalizer {
   /// The batch is on the device. On the CPU, one of float32 is changed in place.
   Tensor operator()(Tensor batch) const;
 
+  /// Throws unless it has the channels for a batch of this shape.
+  void check_channels(const Shape& batch) const;
+  /// As the kernels of gpu_input.h take them.
+  const Tensor& constants_on_gpu() const { return on_gpu_; }
   /// Equal for two that compute the same.
   const std::string& recipe() const { return recipe_; }
 
@@ -32,13 +36,11 @@ class Normalizer {
 
   Tensor convert_pixels(const Tensor& batch) const;
   void rescale(Tensor& batch) const;
-  Tensor normalize_on_gpu(const Tensor& batch) const;
 
   /// One for each channel, or one for all.
   std::vector<Channel> channels_;
   std::string recipe_;
-  Tensor means_;
-  Tensor deviations_;
+  Tensor on_gpu_;
 };
 
 }  // namespace lockstep::data

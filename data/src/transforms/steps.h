@@ -9,7 +9,8 @@
 
 #include "transforms/resample.h"
 
-// The transforms that compose() and the loader recognise, to skip work whose result is cut away.
+// The transforms that compose() and the loader recognise, to skip work whose result is cut away,
+// or to leave it to a GPU.
 
 namespace lockstep::data {
 
@@ -17,6 +18,22 @@ PictureView<uint8_t> view_picture(std::string_view transform, const Tensor& pict
 
 /// Where center_crop cuts. The box reaches beyond a picture that is too small.
 Box central_box(Size2d picture, Size2d size);
+
+struct RandomCrop {
+  /// The box may reach into the padding.
+  Box choose(int64_t channels, Size2d picture, Rng& rng) const;
+  Tensor operator()(const Tensor& picture, Rng& rng) const;
+
+  Size2d size;
+  Size2d padding;
+};
+
+struct RandomFlip {
+  bool choose(Rng& rng) const { return rng.uniform() < probability; }
+  Tensor operator()(const Tensor& picture, Rng& rng) const;
+
+  double probability;
+};
 
 struct CenterCrop {
   Tensor operator()(const Tensor& picture, Rng& rng) const;

@@ -52,23 +52,31 @@ PictureView<uint8_t> view_picture(std::string_view transform, const Tensor& pict
   return PictureView<uint8_t>(picture);
 }
 
+Box RandomCrop::choose(int64_t channels, Size2d picture, Rng& rng) const {
+  const int64_t spare_rows = picture.height + 2 * padding.height - size.height;
+  const int64_t spare_columns = picture.width + 2 * padding.width - size.width;
+  if (spare_rows < 0 || spare_columns < 0) {
+    reject("random_crop: cannot cut {} x {} from a picture {} with padding {} x {}", size.height,
+           size.width, Shape{channels, picture.height, picture.width}, padding.height,
+           padding.width);
+  }
+  const int64_t top = rng.below(spare_rows + 1) - padding.height;
+  const int64_t left = rng.below(spare_columns + 1) - padding.width;
+  return {top, left, size};
+}
+
+Tensor RandomCrop::operator()(const Tensor& picture, Rng& rng) const {
+  const auto view = view_picture("random_crop", picture);
+  const Box box = choose(view.channels, {view.height, view.width}, rng);
+  return crop(view, box.top, box.left, size);
+}
+
 Transform random_crop(Size2d size, Size2d padding) {
   if (size.height < 1 || size.width < 1 || padding.height < 0 || padding.width < 0) {
     reject("random_crop: needs a positive size and no negative padding, not {} x {} and {} x {}",
            size.height, size.width, padding.height, padding.width);
   }
-  return [size, padding](const Tensor& picture, Rng& rng) {
-    const auto view = view_picture("random_crop", picture);
-    const int64_t spare_rows = view.height + 2 * padding.height - size.height;
-    const int64_t spare_columns = view.width + 2 * padding.width - size.width;
-    if (spare_rows < 0 || spare_columns < 0) {
-      reject("random_crop: cannot cut {} x {} from a picture {} with padding {} x {}", size.height,
-             size.width, picture.shape(), padding.height, padding.width);
-    }
-    const int64_t top = rng.below(spare_rows + 1) - padding.height;
-    const int64_t left = rng.below(spare_columns + 1) - padding.width;
-    return crop(view, top, left, size);
-  };
+  return RandomCrop{size, padding};
 }
 
 Tensor CenterCrop::operator()(const Tensor& picture, Rng& /*rng*/) const {
@@ -84,17 +92,19 @@ Transform center_crop(Size2d size) {
   return CenterCrop{size};
 }
 
+Tensor RandomFlip::operator()(const Tensor& picture, Rng& rng) const {
+  auto view = view_picture("random_horizontal_flip", picture);
+  if (!choose(rng)) return picture;
+  view.mirror();
+  return copy_picture(view);
+}
+
 Transform random_horizontal_flip(double probability) {
   const bool is_probability = probability >= 0 && probability <= 1;
   if (!is_probability) {
     reject("random_horizontal_flip: the probability must be from 0 to 1, not {}", probability);
   }
-  return [probability](const Tensor& picture, Rng& rng) {
-    auto view = view_picture("random_horizontal_flip", picture);
-    if (rng.uniform() >= probability) return picture;
-    view.mirror();
-    return copy_picture(view);
-  };
+  return RandomFlip{probability};
 }
 
 Tensor Composition::operator()(const Tensor& picture, Rng& rng) const {

@@ -1,4 +1,5 @@
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/gpu_input.h"
 #include "lockstep/internal/timing.h"
 #include "lockstep/internal/uploader.h"
 #include "lockstep/tensor/cuda.h"
@@ -36,6 +37,19 @@ internal::Backend& internal::cuda_backend(int index) {
 }
 
 std::unique_ptr<internal::Uploader> internal::make_uploader(Device gpu, int /*slots*/) {
+  refuse(gpu.index);
+}
+
+Tensor internal::normalize_on_gpu(const Tensor& batch, const Tensor& /*constants*/) {
+  refuse(batch.device().index);
+}
+
+void internal::cut_out_batch(Tensor& images, Tensor& /*labels*/, const Tensor& /*pictures*/,
+                             const Tensor& /*cutouts*/, const Tensor& /*constants*/) {
+  refuse(images.device().index);
+}
+
+size_t internal::free_gpu_bytes(Device gpu) {
   refuse(gpu.index);
 }
 

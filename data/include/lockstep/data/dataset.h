@@ -3,12 +3,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "lockstep/tensor/tensor.h"
+
+namespace lockstep::internal {
+struct GpuCopies;
+}  // namespace lockstep::internal
 
 namespace lockstep::data {
 
@@ -60,7 +65,8 @@ class Dataset {
   virtual std::string sample_name(int64_t index) const;
 };
 
-/// A data set that is held in memory.
+/// A data set that is held in memory. A Loader may keep a copy of its pictures on a GPU, which
+/// lasts as long as the set does.
 class TensorDataset : public Dataset {
  public:
   /// `images` is uint8 of shape N,C,H,W, or float32 with N first, and is shared rather than copied.
@@ -78,9 +84,12 @@ class TensorDataset : public Dataset {
   const Tensor& labels() const { return labels_; }
 
  private:
+  friend struct internal::GpuCopies;
+
   Tensor images_;
   Tensor labels_;
   std::vector<std::string> class_names_;
+  std::shared_ptr<internal::GpuCopies> gpu_copies_;
 };
 
 /// Named tensors that are held in memory. Sample i has row i of each in Sample::tensors, no image,

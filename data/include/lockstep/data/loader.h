@@ -45,7 +45,8 @@ struct LoaderOptions {
   Transform transform{};
   Normalization normalize{};
   /// Where the batches arrive. Pictures travel to a GPU as bytes, while it computes, and are
-  /// normalised there to the same bits.
+  /// normalised there to the same bits. Those of a TensorDataset of up to 1 GiB stay there, if the
+  /// transform only crops and flips.
   Device device{};
   OnBadPicture on_bad_picture = OnBadPicture::stop;
 };
