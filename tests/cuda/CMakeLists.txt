@@ -14,8 +14,8 @@ lockstep_add_tests(
   cuda_host LABEL cuda-host
   SOURCES on_host/nccl_faults_test.cpp on_host/plans_test.cpp on_host/stream_orders.cpp
           on_host/trace_test.cpp on_host/trainer_test.cpp on_host/warm_step_test.cpp
-          on_host/input_cost_test.cpp
-  LIBRARIES conformance_suite device_suite test_workspace)
+          on_host/input_cost_test.cpp on_host/workers_test.cpp
+  LIBRARIES conformance_suite device_suite lockstep_train_internal test_workspace)
 run_on_stand_in(cuda_host_tests)
 target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps"
                                                    NVTX_LISTENER="$<TARGET_FILE:nvtx_listener>")

@@ -8,14 +8,19 @@
 #include <cstdlib>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "lockstep/tensor/cpu.h"
+#include "lockstep/tensor/cuda.h"
 #include "lockstep/train/trainer.h"
 
 #include "launch/launch.h"
 #include "launch/signals.h"
+#include "loop/workers.h"
+#include "options/task_options.h"
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -79,9 +84,14 @@ void exit_after_grace(const std::string& cause) {
   }
 }
 
-Outcome run_rank(const Task& task, const Options& options) {
+Outcome run_rank(Task task, const Options& options, bool has_chosen_workers) {
   const auto group = init_process_group(options, exit_after_grace);
-  Trainer trainer(task, options, *group);
+  if (const Device device = group->device(); device != Device::cpu() && !has_chosen_workers) {
+    task = with_workers_for_gpu(std::move(task),
+                                {.cores = cpu::available_cores() / group->membership().local_size,
+                                 .gpu_bytes = cuda::device_info(device.index).memory_bytes});
+  }
+  Trainer trainer(std::move(task), options, *group);
   if (!options.evaluate) handle_stop_signals(catch_signal);
   const Result result = trainer.run(caught);
   if (!result.interrupt) return {};
@@ -93,12 +103,16 @@ Outcome run_rank(const Task& task, const Options& options) {
 }
 
 Outcome run_program(const Task& task, int argc, char** argv) {
-  std::optional<Options> options = parse_options(task, {argv + 1, argv + argc});
+  std::set<std::string> given;
+  std::optional<Options> options = parse_options(task, {argv + 1, argv + argc}, given);
   if (!options) return {};
+  // By the user, or by Task::configure.
+  const bool has_chosen_workers =
+      given.contains("workers") || options->workers != task.defaults.workers;
   if (options->multiprocessing_distributed && options->device != "cpu") {
     if (const std::optional<Outcome> outcome = launch_per_gpu(*options, argv)) return *outcome;
   }
-  return run_rank(task, *options);
+  return run_rank(task, *options, has_chosen_workers);
 }
 
 }  // namespace

@@ -158,6 +158,12 @@ std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<
 }  // namespace
 
 std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments) {
+  std::set<std::string> given_names;
+  return parse_options(task, arguments, given_names);
+}
+
+std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments,
+                                     std::set<std::string>& given_names) {
   check_task(task);
   const std::vector<Flag> flags = flags_of(task);
   const std::optional<GivenFlags> given = read_command_line(task, flags, arguments);
@@ -167,6 +173,7 @@ std::optional<Options> parse_options(const Task& task, const std::vector<std::st
   for (const Flag& flag : flags) {
     const auto found = given->find(name_of(flag));
     if (found == given->end() || is_placeholder(found->first, found->second.text)) continue;
+    given_names.insert(found->first);
     try {
       set_value(flag, options, parse_value(flag, found->second.text));
     } catch (const InputError& error) {

@@ -27,7 +27,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
     {"Data", {
       {"data,data-path", &O::data, "Where the data set is; the same as DATA", text("PATH"), per_machine},
       {"drop-last", &O::drop_last, "Leave out a rank's short last batch"},
-      {"workers,j,num-workers", &O::workers, "Threads that load batches ahead", {0, 256}, local}}},
+      {"workers,j,num-workers", &O::workers, "Threads that load ahead; by default, folders on a GPU get more if cores allow", {0, 256}, local}}},
     {"Model", {
       {"init-from", &O::init_from, "Start from the weights in a safetensors file or a checkpoint", text("FILE"), {Ranks::rank_zero, Resume::inherit}},
       {"sync-bn", &O::sync_bn, "Take batch-norm statistics over all ranks"}}},

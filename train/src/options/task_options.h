@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,10 @@ std::string name_in_messages(const Flag& flag, const Options& options);
 
 /// Throws an Error for a mistake in the program, such as a missing function or a name used twice.
 void check_task(const Task& task);
+
+/// Also gives the main name of each flag that the command line or its config file sets.
+std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments,
+                                     std::set<std::string>& given_names);
 
 /// A shell expands ~ neither after = nor in a file.
 void expand_home(std::string& path);
