@@ -1,5 +1,6 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/gpu_input.h"
+#include "lockstep/internal/graph.h"
 #include "lockstep/internal/timing.h"
 #include "lockstep/internal/uploader.h"
 #include "lockstep/tensor/cuda.h"
@@ -50,6 +51,10 @@ void internal::cut_out_batch(Tensor& images, Tensor& /*labels*/, const Tensor& /
 }
 
 size_t internal::free_gpu_bytes(Device gpu) {
+  refuse(gpu.index);
+}
+
+std::unique_ptr<internal::Graph> internal::make_graph(Device gpu) {
   refuse(gpu.index);
 }
 

@@ -78,6 +78,10 @@ int64_t Array::count() const {
   return shape[0] * shape[1] * shape[2] * shape[3];
 }
 
+int64_t Array::bytes() const {
+  return count() * static_cast<int64_t>(bytes_of(type));
+}
+
 size_t Array::span_bytes() const {
   if (count() == 0) return 0;
   int64_t last = 0;
@@ -120,6 +124,10 @@ void scatter(const Array& array, const std::vector<float>& values, float alpha, 
 
 void spoil(std::vector<float>& values) {
   for (float& value : values) value = 1.5F * value + 1;
+}
+
+void nudge(std::vector<float>& values) {
+  for (float& value : values) value += value / 64;
 }
 
 void add_product(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c) {

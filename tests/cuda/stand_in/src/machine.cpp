@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <utility>
 
 #include <unistd.h>
 
@@ -25,10 +26,14 @@ void report_counters() {
   add("pinned_allocations", all.pinned_allocations);
   add("kernel_launches", all.kernel_launches);
   add("copies", all.copies);
+  add("memsets", all.memsets);
   add("gemms", all.gemms);
   add("gemms_without_workspace", all.gemms_without_workspace);
   add("convolution_plans", all.convolution_plans);
   add("convolutions", all.convolutions);
+  add("captured_operations", all.captured_operations);
+  add("graph_instantiations", all.graph_instantiations);
+  add("graph_launches", all.graph_launches);
   add("nccl_all_reduces", all.nccl_all_reduces);
   add("nccl_broadcasts", all.nccl_broadcasts);
   add("nccl_all_gathers", all.nccl_all_gathers);
@@ -50,6 +55,7 @@ struct Machine {
   Settings settings = settings_from_environment();
   Counters counters;
   std::map<uint64_t, ExecutedPlan> plans;
+  std::function<void(const Launch&)> observer;
 };
 
 Machine& machine() {
@@ -86,6 +92,10 @@ Counters& process_counters() {
   return machine().counters;
 }
 
+void note_launch(const Launch& launch) {
+  if (machine().observer) machine().observer(launch);
+}
+
 void note_executed(uint64_t plan_id, const ExecutedPlan& plan) {
   machine().plans.try_emplace(plan_id, plan);
 }
@@ -114,6 +124,11 @@ Counters counters() {
   result.host_waits = host_waits;
   result.event_queries = event_queries;
   return result;
+}
+
+void observe_launches(std::function<void(const Launch&)> observer) {
+  const Lock lock = lock_machine();
+  machine().observer = std::move(observer);
 }
 
 std::vector<ExecutedPlan> executed_plans() {
