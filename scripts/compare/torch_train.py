@@ -37,6 +37,12 @@ def read_below(root: Path, pattern: str) -> bytes:
     return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
 
 
+def read_cifar(root: Path, files: list[str]) -> tuple[torch.Tensor, torch.Tensor]:
+    content = bytearray().join(read_below(root, name) for name in files)
+    records = torch.frombuffer(content, dtype=torch.uint8).view(-1, 3073)
+    return records[:, 1:].view(-1, 3, 32, 32), records[:, 0].long()
+
+
 def load_training_set(dataset: str, root: Path) -> tuple[torch.Tensor, torch.Tensor]:
     """The pictures as uint8 N,C,H,W, and the labels."""
     if dataset == "imagenet":
@@ -45,11 +51,12 @@ def load_training_set(dataset: str, root: Path) -> tuple[torch.Tensor, torch.Ten
         pixels = np.frombuffer(read_below(root, "train-images?idx3-ubyte*"), np.uint8, offset=16)
         labels = np.frombuffer(read_below(root, "train-labels?idx1-ubyte*"), np.uint8, offset=8)
         return torch.tensor(pixels).view(-1, 1, 28, 28), torch.tensor(labels).long()
-    content = bytearray()
-    for number in range(1, 6):
-        content += read_below(root, f"data_batch_{number}.bin")
-    records = torch.frombuffer(content, dtype=torch.uint8).view(-1, 3073)
-    return records[:, 1:].view(-1, 3, 32, 32), records[:, 0].long()
+    return read_cifar(root, [f"data_batch_{number}.bin" for number in range(1, 6)])
+
+
+def add_device_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--precision", choices=list(AUTOCAST), default="fp32")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -63,8 +70,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--init-from", type=Path)
     parser.add_argument("--channels-last", action="store_true")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=list(AUTOCAST), default="fp32")
+    add_device_flags(parser)
     parser.add_argument("--lr", type=float)
     parser.add_argument("--compile", nargs="?", const="default", metavar="MODE")
     parser.add_argument("--save-dir", type=Path, required=True)
@@ -109,7 +115,11 @@ def main() -> None:
     batches = torch.tensor(list(sampler), device=device).split(args.global_batch_size // ranks)
     lr = LR[args.dataset] if args.lr is None else args.lr
     sgd = torch.optim.SGD(
-        model.parameters(), lr, momentum=0.9, weight_decay=WEIGHT_DECAY[args.dataset]
+        model.parameters(),
+        lr,
+        momentum=0.9,
+        weight_decay=WEIGHT_DECAY[args.dataset],
+        fused=device.type == "cuda" or None,
     )
     all_steps = EPOCHS[args.dataset] * len(batches)
     schedule = torch.optim.lr_scheduler.LambdaLR(

@@ -29,6 +29,7 @@ def new_parser() -> argparse.ArgumentParser:
         metavar="STEP",
         help=f"run just this step, and others named so: {', '.join(STEP_NAMES)}",
     )
+    add("--cifar10", type=Path, metavar="DIR", help="real CIFAR-10, for the step accuracy")
     add("--build", type=Path, metavar="DIR", help="use this build folder, and build nothing")
     add("--stand-in", action="store_true", help="use the tests' stand-in for a GPU")
     add("--pack", type=Path, metavar="DIR", help="only make a folder for an offline machine")
@@ -51,11 +52,11 @@ def parse_arguments() -> argparse.Namespace:
         args.run += words[end:]  # argparse would stop at a -- among them.
         if not args.run:
             parser.error("--run needs a program")
-    shapes_check = args.report or args.minutes is not None or args.only
+    shapes_check = args.report or args.minutes is not None or args.only or args.cifar10
     if args.pack and (shapes_check or args.run):
-        parser.error("--pack runs nothing: give --report, --minutes, --only and --run to the pack")
+        parser.error("--pack runs nothing: give the check's flags, or --run, to the pack")
     if args.run and shapes_check:
-        parser.error("--run runs no check, so it takes no --report, --minutes or --only")
+        parser.error("--run runs no check, so it takes no --report, --minutes, --only or --cifar10")
     if ARCHIVE.exists() and (args.pack or args.build or args.stand_in):
         parser.error("--pack, --build and --stand-in need a checkout, and this is a packed copy")
     if args.architecture is not None:
@@ -65,6 +66,10 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"--architecture must be {OLDEST} or more, but is {args.architecture}")
     if args.minutes is not None and not 0 < args.minutes <= 1440:
         parser.error(f"--minutes must be above 0 and up to 1440, but is {args.minutes}")
+    if args.cifar10 and not args.cifar10.is_dir():
+        parser.error(f"--cifar10: {args.cifar10} is not a folder")
+    if args.only and ("accuracy" in args.only) != bool(args.cifar10):
+        parser.error("with --only, the step accuracy and --cifar10 need each other")
     return args
 
 
@@ -94,7 +99,8 @@ def check(args: argparse.Namespace) -> int:
     try:
         with tempfile.TemporaryDirectory(prefix="gpu-check-") as scratch:
             programs = built or unpack(Path(scratch, "programs"))
-            run_steps(programs, args.only or STEP_NAMES, Path(scratch), deadline, report)
+            names = args.only or STEP_NAMES
+            run_steps(programs, names, args.cifar10, Path(scratch), deadline, report)
         cause = ""
     except Exception as error:
         cause = str(error)

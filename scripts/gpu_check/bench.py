@@ -16,12 +16,10 @@ class Workload:
     lr: float
     batch: int
     steps: int
-    timed_batch: int
-    timed_steps: int
 
 
-ON_GPU = Workload("resnet18", "sgd", 0.002, batch=32, steps=60, timed_batch=128, timed_steps=200)
-ON_STAND_IN = Workload("lenet", "adam", 0.003, batch=6, steps=20, timed_batch=2, timed_steps=5)
+ON_GPU = Workload("resnet18", "sgd", 0.002, batch=32, steps=60)
+ON_STAND_IN = Workload("lenet", "adam", 0.003, batch=6, steps=20)
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,19 @@ class Bench:
     scratch: Path
     gpus: int
     has_bf16_and_tf32: bool
+    memory_mib: int
     is_stand_in: bool
+    cifar10: Path | None
+    """The real pictures, if the user has named them."""
     _runs: int = 0
 
     @property
     def workload(self) -> Workload:
         return ON_STAND_IN if self.is_stand_in else ON_GPU
+
+    @property
+    def narrow_precision(self) -> str:
+        return "bf16" if self.has_bf16_and_tf32 else "fp16"
 
     @property
     def data(self) -> Path:

@@ -6,25 +6,27 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from . import CannotCheckError
+from .accuracy import check_accuracy
 from .bench import Bench
 from .dataset import write_dataset
 from .generations import describe_misfit
+from .graphs import check_graphs
 from .libraries import SEARCH_SECONDS, library_path
 from .programs import Programs
 from .report import Report, Verdict
-from .runner import CheckFailedError, Runner, require
+from .runner import CheckFailedError, Runner, last_line, require
 from .sanitizer import check_with_sanitizer
 from .speed import check_speed
 from .trainings import check_precisions, check_two_ranks
 
-GPU_LINE = re.compile(r"^GPU \d+: (.*), compute capability (\d+)\.(\d).*", re.MULTILINE)
+GPU_LINE = re.compile(r"^GPU \d+: (.*), compute capability (\d+)\.(\d), (\d+) MiB.*", re.MULTILINE)
 STATUS_NO_GPU = 77
 
 
 def check_gpu_tests(bench: Bench) -> None:
     with bench.runner.check("gpu tests") as passed:
         finished = bench.runner.run([bench.programs.gpu_tests, "--gtest_brief=1"])
-        require(finished.status != STATUS_NO_GPU, finished.output.strip().rpartition("\n")[2])
+        require(finished.status != STATUS_NO_GPU, last_line(finished.output))
         if failed := re.findall(r"^\[  FAILED  \] (\w+\S*\.\S+)", finished.output, re.MULTILINE):
             names = list(dict.fromkeys(failed))
             raise CheckFailedError(f"{len(names)} failed, among them {', '.join(names[:5])}")
@@ -35,13 +37,16 @@ def check_gpu_tests(bench: Bench) -> None:
         passed.detail = count[1]
 
 
-# The steps after the doctor, and their shares of the time. What one leaves goes to the next.
+# The steps after the doctor, and their shares of the time. What one leaves goes to the next,
+# so the last is the one that can use any amount.
 LATER_STEPS: dict[str, tuple[Callable[[Bench], None], int]] = {
     "tests": (check_gpu_tests, 110),
     "precisions": (check_precisions, 90),
     "two-ranks": (check_two_ranks, 50),
-    "speed": (check_speed, 100),
+    "graphs": (check_graphs, 30),
     "sanitizer": (check_with_sanitizer, 90),
+    "accuracy": (check_accuracy, 60),
+    "speed": (check_speed, 100),
 }
 CLEANING_SHARE = 10
 STEP_NAMES = ("doctor", *LATER_STEPS)
@@ -73,10 +78,7 @@ def run_later_steps(bench: Bench, names: Collection[str], deadline: float) -> No
     if not steps:
         return
     workload = bench.workload
-    write_dataset(
-        bench.data,
-        max(workload.batch * workload.steps, workload.timed_batch * workload.timed_steps),
-    )
+    write_dataset(bench.data, workload.batch * workload.steps)
     bench.runner.deadline = time.monotonic()
     all_shares = sum(share for _, share in steps) + CLEANING_SHARE
     seconds_per_share = (deadline - bench.runner.deadline) / all_shares
@@ -86,7 +88,12 @@ def run_later_steps(bench: Bench, names: Collection[str], deadline: float) -> No
 
 
 def run_steps(
-    programs: Programs, names: Collection[str], scratch: Path, deadline: float, report: Report
+    programs: Programs,
+    names: Collection[str],
+    cifar10: Path | None,
+    scratch: Path,
+    deadline: float,
+    report: Report,
 ) -> None:
     seconds = max(deadline - time.monotonic(), 0)
     libraries = library_path(programs, min(SEARCH_SECONDS, seconds / 4), report.state)
@@ -110,5 +117,14 @@ def run_steps(
     if programs.architecture is not None:
         require_fitting_pack(programs.architecture, {int(gpu[2] + gpu[3]) for gpu in gpus}, report)
 
-    bench = Bench(programs, runner, scratch, len(gpus), int(gpus[0][2]) >= 8, is_stand_in)
+    bench = Bench(
+        programs,
+        runner,
+        scratch,
+        gpus=len(gpus),
+        has_bf16_and_tf32=int(gpus[0][2]) >= 8,
+        memory_mib=int(gpus[0][4]),
+        is_stand_in=is_stand_in,
+        cifar10=cifar10,
+    )
     run_later_steps(bench, names, deadline)

@@ -13,6 +13,13 @@ from .programs import Programs
 
 ARCHIVE = HOME / "programs.zip"
 ARCHITECTURE = HOME / "architecture"
+SCRIPTS = (
+    "gpu-check",
+    "compare/torch_accuracy.py",
+    "compare/torch_models.py",
+    "compare/torch_step.py",
+    "compare/torch_train.py",
+)
 MOST_BYTES = 40_000_000
 # The C library must match the machine's loader, and the driver's library its kernel.
 LEFT_TO_THE_MACHINE = re.compile(r"(ld-.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|cuda))\.so")
@@ -47,7 +54,7 @@ def pack(programs: Programs, architecture: int | None, folder: Path) -> int:
         members |= {f"lib/{key}": path for key, path in shared_libraries(program).items()}
 
     (folder / "compare").mkdir(parents=True)
-    for script in ("gpu-check", "compare/torch_train.py", "compare/torch_models.py"):
+    for script in SCRIPTS:
         shutil.copy(HOME / script, folder / script)
     without_caches = shutil.ignore_patterns("__pycache__")
     shutil.copytree(HOME / "gpu_check", folder / "gpu_check", ignore=without_caches)

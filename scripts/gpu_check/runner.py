@@ -32,6 +32,10 @@ def require(condition: bool, complaint: str) -> None:
         raise CheckFailedError(complaint)
 
 
+def last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2]
+
+
 @dataclass(frozen=True)
 class Finished:
     status: int
@@ -39,8 +43,7 @@ class Finished:
     """Standard output and standard error together."""
 
     def require_success(self) -> None:
-        last_line = self.output.strip().rpartition("\n")[2]
-        require(self.status == 0, f"status {self.status}: {last_line}")
+        require(self.status == 0, f"status {self.status}: {last_line(self.output)}")
 
 
 @dataclass
@@ -71,30 +74,39 @@ class Runner:
         else:
             self.report.add(name, Verdict.PASSED, passed.detail)
 
-    def run(self, command: Command, variables: dict[str, str] | None = None) -> Finished:
-        start = time.monotonic()
-        require(start < self.deadline, "out of time before it could start; raise --minutes")
+    def start(
+        self, command: Command, variables: dict[str, str], stdin: int, output: int
+    ) -> "subprocess.Popen[bytes]":
+        is_in_time = time.monotonic() < self.deadline
+        require(is_in_time, "out of time before it could start; raise --minutes")
         inherited = {
             key: os.environ[key] for key in os.environ if not key.startswith(JOB_VARIABLES)
         }
+        try:
+            return subprocess.Popen(
+                command,
+                env=inherited | self.variables | variables,
+                stdin=stdin,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CheckFailedError(f"cannot start {command[0]}: {error.strerror}") from error
+
+    def run(
+        self, command: Command, variables: dict[str, str] | None = None, title: str = ""
+    ) -> Finished:
+        """The log's title is by default the name of the check."""
+        start = time.monotonic()
         with tempfile.TemporaryFile() as log:
-            try:
-                process = subprocess.Popen(
-                    command,
-                    env=inherited | self.variables | (variables or {}),
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise CheckFailedError(f"cannot start {command[0]}: {error.strerror}") from error
+            process = self.start(command, variables or {}, subprocess.DEVNULL, log.fileno())
             status = wait_until(self.deadline, process)
             log.seek(0)
             output = self.last_output = log.read().decode(errors="replace")
         seconds = time.monotonic() - start
         typed = shlex.join(map(str, command))
-        title = f"{self._check}, {seconds:.1f} s of {self.deadline - start:.0f}"
+        title = f"{title or self._check}, {seconds:.1f} s of {self.deadline - start:.0f}"
         self.report.log(title, f"$ {typed}\n{output}")
         if status is None:
             raise CheckFailedError(f"out of time after {seconds:.0f} s: it hangs, or is too slow")
@@ -109,7 +121,12 @@ def wait_until(deadline: float, process: "subprocess.Popen[bytes]") -> int | Non
         return None
     finally:
         if process.returncode is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            # A process that is stuck in the driver outlives even this.
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
+            kill(process)
+
+
+def kill(process: "subprocess.Popen[bytes]") -> None:
+    """With its children. It must not have been waited for, or its id could be another's."""
+    os.killpg(process.pid, signal.SIGKILL)
+    # A process that is stuck in the driver outlives even this.
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(1)
