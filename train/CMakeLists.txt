@@ -2,7 +2,7 @@ set(checkpoint callbacks format provenance resume weights)
 set(explain explanations profiler sharding time_splitter)
 set(launch blame job launch output per_gpu process relay signals)
 set(logging console console_log metrics_file reproduction results run_folder tensorboard)
-set(loop agreement device interrupt_poll loss_meter optimizers run_context setup step step_graph
+set(loop agreement device interrupt_poll loss_meter optimizers precision run_context setup step step_graph
          trainer validator)
 set(options checks command_line flag general_flags parser)
 set(report axis buckets comparison confusion curves html lanes line_chart metrics overview report run

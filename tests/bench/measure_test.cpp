@@ -176,6 +176,7 @@ TEST(Flags, ThatAreBadOrWouldBeIgnoredAreRefusedAtOnce) {
       {"--threads 1 step", "--threads is a flag of the whole suite"},
       {"loader --threads 1", "--threads"},
       {"--seconds nan", "--seconds: expected a number"},
+      {"step --no-cuda-graph", "--no-cuda-graph has no use on the CPU"},
       {"--precision bf16", "the CPU computes in fp32 only"},
       {"--device cuda", "--device cuda: "},
       {"step --no-deterministic", "no use on the CPU"},

@@ -5,11 +5,11 @@
 namespace lockstep::testing {
 namespace {
 
-Json results_of(std::vector<std::string> flags) {
+Json results_of(std::vector<std::string> flags, const std::string& gpus = "900") {
   const TempFolder folder;
   flags.insert(flags.begin(), {LOCKSTEP_PROGRAM, "bench"});
   flags.insert(flags.end(), {"--seconds", "0", "-o", folder / "results.json"});
-  const Finished finished = run(flags, {{"STAND_IN_GPUS", "2"}});
+  const Finished finished = run(flags, {{"STAND_IN_GPUS", "2"}, {"STAND_IN_ARCH", gpus}});
   EXPECT_EQ(finished.status, 0) << finished.err;
   return Json::parse(read_file(folder / "results.json")).at("results");
 }
@@ -38,6 +38,17 @@ TEST(Bench, CountsTheBytesOfTheChosenPrecision) {
   ASSERT_EQ(results.size(), 1 + 3 + 2 + 3);
   EXPECT_EQ(results.at(4).at("name"), "batch-norm 64 8px b1 forward");
   EXPECT_EQ(results.at(4).at("figures").at("bytes"), 2 * 2 * 64 * 8 * 8);
+}
+
+TEST(Bench, ChoosesThePrecisionOfTheGpusThatItUses) {
+  const auto precision_with = [](const std::string& flag) {
+    const Json results = results_of({"all-reduce", "--bytes=4", flag}, "750,900");
+    return results.at(0).at("config").at("precision").get<std::string>();
+  };
+  EXPECT_EQ(precision_with("--device=cuda"), "fp32");
+  EXPECT_EQ(precision_with("--device=cuda:1"), "tf32");
+  expect_refusal(run({LOCKSTEP_PROGRAM, "bench", "--device", "cuda:2"}, {{"STAND_IN_GPUS", "2"}}),
+                 "there is no GPU 2");
 }
 
 TEST(Bench, RefusesThreadsForAGpu) {

@@ -12,7 +12,8 @@ target_link_libraries(nvtx_listener PRIVATE lockstep_cuda_headers)
 
 lockstep_add_tests(
   cuda_host LABEL cuda-host
-  SOURCES on_host/nccl_faults_test.cpp on_host/plans_test.cpp on_host/stream_orders.cpp
+  SOURCES on_host/nccl_faults_test.cpp on_host/plans_test.cpp on_host/precision_test.cpp
+          on_host/stream_orders.cpp
           on_host/trace_test.cpp on_host/trainer_test.cpp on_host/warm_step_test.cpp
   LIBRARIES conformance_suite device_suite test_workspace)
 run_on_stand_in(cuda_host_tests)

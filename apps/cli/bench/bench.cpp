@@ -11,7 +11,6 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
-#include "lockstep/tensor/cuda.h"
 
 #include "checkpoint/provenance.h"
 #include "launch/process.h"
@@ -88,7 +87,7 @@ train::Outcome collect_with_peak(const Request& request, Peaks& peaks, Results& 
     if (train::Outcome outcome = collect(probe, 0, all); outcome.status != 0) return outcome;
     peaks[probe.threads] = all.back().figures.at("flop_per_second");
   }
-  const int gpus = request.device == "cpu" ? 1 : std::min(request.ranks, cuda::device_count());
+  const int gpus = std::max(gpus_used(request, request.ranks), 1);
   return collect(request, peaks[probe.threads] * gpus, all);
 }
 
@@ -98,7 +97,7 @@ train::Outcome run(std::vector<Request> requests, const std::optional<std::strin
   train::occupy_standard_descriptors();
   for (Request& request : requests) request = settle(request);
   const bool on_cpu = requests.front().device == "cpu";
-  const Values environment = environment_of(on_cpu ? Device::cpu() : Device::cuda());
+  const Values environment = environment_of(first_device(requests.front()));
   const fs::path path = output ? fs::path(*output) : default_output();
   check_writable(path);
 

@@ -71,7 +71,7 @@ void add_step(CLI::App& parser, Request& request) {
       ->description("Samples on all ranks together")
       ->excludes("--batch-size");
   add_ranks(parser, request, 1);
-  for (const char* name : {"optimizer", "sync", "bucket-mb"})
+  for (const char* name : {"optimizer", "sync", "bucket-mb", "no-cuda-graph"})
     bind_general_flag(parser, request, name);
   add_arithmetic(parser, request);
 }

@@ -1,11 +1,15 @@
 #include "bench/request.h"
 
+#include <algorithm>
+
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
 #include "lockstep/tensor/cuda.h"
 
 #include "bench/measure.h"
 #include "loop/device.h"
+#include "loop/precision.h"
+#include "options/task_options.h"
 #include "vision/architectures.h"
 #include "vision/flags.h"
 #include "vision/model_card.h"
@@ -76,21 +80,38 @@ double default_seconds(Kind kind) {
 
 }  // namespace
 
-std::string settle_device(const Request& request) {
-  const std::string why_cpu = request.device == "cpu" ? "" : cuda::why_unusable();
+Device first_device(const Request& request) {
+  return request.device == "cpu" ? Device::cpu()
+                                 : Device::cuda(static_cast<int>(request.gpu.value_or(0)));
+}
+
+int gpus_used(const Request& request, int ranks) {
+  if (request.device == "cpu") return 0;
+  return request.gpu ? 1 : std::min(ranks, cuda::device_count());
+}
+
+void settle_device(Request& request, int ranks) {
+  train::split_device(request);
+  const std::string why_cpu =
+      request.device == "cpu" ? "" : cuda::why_unusable(first_device(request).index);
   if (request.device == "cuda" && !why_cpu.empty()) reject("--device cuda: {}", why_cpu);
   const bool on_gpu = request.device != "cpu" && why_cpu.empty();
-  train::check_precision(request,
-                         {.device = on_gpu ? Device::cuda() : Device::cpu(), .reason = why_cpu});
+  request.device = on_gpu ? "cuda" : "cpu";
+  train::check_precision(request, {.device = first_device(request), .reason = why_cpu});
   if (on_gpu && request.threads) reject("--threads has no use on a GPU; add --device cpu");
   if (!on_gpu && request.no_deterministic)
     reject("--no-deterministic has no use on the CPU, which has nothing faster to allow");
-  return on_gpu ? "cuda" : "cpu";
+  if (!on_gpu && request.no_cuda_graph) reject("--no-cuda-graph has no use on the CPU");
+  if (request.precision != "auto") return;
+  bool has_tf32 = on_gpu;
+  for (int next = 0; next < gpus_used(request, ranks); ++next)
+    has_tf32 &= train::why_no_tf32(Device::cuda(first_device(request).index + next)).empty();
+  request.precision = has_tf32 ? "tf32" : "fp32";
 }
 
 Request settle(Request request) {
-  request.device = settle_device(request);
   if (request.ranks == 0) request.ranks = request.kind == Kind::all_reduce ? 2 : 1;
+  settle_device(request, request.ranks);
   if (request.seconds < 0) request.seconds = default_seconds(request.kind);
   if (!request.threads && request.device == "cpu") {
     cpu::share_cores_with(request.ranks);

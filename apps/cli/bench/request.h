@@ -37,10 +37,17 @@ extern const Workload small_workload;
 extern const Workload usual_workload;
 
 /// What `lockstep bench` measures with no subcommand, on the device and for the time of `common`.
-std::vector<Request> default_suite(const Request& common);
+std::vector<Request> default_suite(Request common);
 
-/// "cpu" or "cuda". Throws an InputError if the device cannot be used, or cannot heed the request.
-std::string settle_device(const Request& request);
+/// Makes the device "cpu" or "cuda", and the precision one for the GPUs of that many ranks. Throws
+/// an InputError if the device cannot be used, or cannot heed the request.
+void settle_device(Request& request, int ranks);
+
+/// That of rank 0, for a settled device.
+Device first_device(const Request& request);
+
+/// How many GPUs that many ranks take, for a settled device.
+int gpus_used(const Request& request, int ranks);
 
 /// Throws an InputError if the members do not fit together, before any time goes into measuring.
 Request settle(Request request);

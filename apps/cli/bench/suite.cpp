@@ -1,5 +1,4 @@
 #include "lockstep/tensor/cpu.h"
-#include "lockstep/tensor/cuda.h"
 
 #include "bench/request.h"
 
@@ -8,9 +7,11 @@ namespace lockstep::cli::bench {
 const Workload small_workload{"lenet", "mnist"};
 const Workload usual_workload{"resnet18", "cifar10"};
 
-std::vector<Request> default_suite(const Request& common) {
+std::vector<Request> default_suite(Request common) {
+  constexpr int most_ranks = 2;
+  settle_device(common, most_ranks);
   const int processors =
-      settle_device(common) == "cpu" ? cpu::available_cores() : cuda::device_count();
+      common.device == "cpu" ? cpu::available_cores() : gpus_used(common, most_ranks);
   std::vector<Request> suite;
   const auto add = [&](Kind kind, const Workload& work, int64_t batch, int ranks = 1) {
     Request& request = suite.emplace_back(common);
@@ -20,7 +21,7 @@ std::vector<Request> default_suite(const Request& common) {
     if (batch > 0) request.global_batch_size = batch;
     request.ranks = ranks;
   };
-  for (int ranks = 1; ranks <= 2 && ranks <= processors; ++ranks) {
+  for (int ranks = 1; ranks <= most_ranks && ranks <= processors; ++ranks) {
     add(Kind::step, small_workload, 128, ranks);
     add(Kind::step, usual_workload, 128, ranks);
   }

@@ -72,6 +72,7 @@ Values config_of_loading(const Request& request) {
 Values config_of_step(const Request& request) {
   Values config = config_of_loading(request);
   config.insert({{"arch", request.arch}, {"optimizer", request.optimizer}, {"sync", request.sync}});
+  if (request.device != "cpu") config["no_cuda_graph"] = request.no_cuda_graph;
   if (request.sync != "naive") config["bucket_mb"] = request.bucket_mb;
   return config;
 }
@@ -95,6 +96,9 @@ Results measure_step(const Request& request, dist::ProcessGroup& group) {
     }
     training.run(progress.step++, meter);
   };
+  // On a GPU two steps are eager and two check the CUDA graph. The first replay is slow too.
+  constexpr int steps_to_first_replay = 5;
+  while (group.device() != Device::cpu() && progress.step < steps_to_first_replay) step();
   const Timing timing = time_calls(group, step, {.seconds = request.seconds});
   // Before the spans and layers_of() add to them.
   const auto tensor_bytes = static_cast<int64_t>(memory_stats(group.device()).peak_used_bytes);

@@ -50,7 +50,7 @@ class Comparison {
 TEST(GpuTrainer, ATaskOfNamedTensorsGetsTheDeviceAndThePrecisions) {
   Comparison wave(2, "--max-steps 3 --width 8 --optimizer sgd --val-batch-size 500",
                   STAND_IN_APPS "/wave");
-  EXPECT_LT(wave.error_of(wave.on_gpu()), 1e-4);
+  EXPECT_LT(wave.error_of(wave.on_gpu("--precision fp32")), 1e-4);
   const Results in_bf16 = wave.on_gpu("--precision bf16");
   EXPECT_GT(wave.error_of(in_bf16), 1e-5);
   EXPECT_LT(wave.error_of(in_bf16), 0.05);
@@ -59,7 +59,7 @@ TEST(GpuTrainer, ATaskOfNamedTensorsGetsTheDeviceAndThePrecisions) {
 }
 
 TEST(GpuTrainer, LenetOnThreeNcclRanksHasOneResultInAnyStreamOrder) {
-  Comparison lenet(3, "--epochs 1 -b 4 --bucket-mb 0.05", train_mnist);
+  Comparison lenet(3, "--epochs 1 -b 4 --bucket-mb 0.05 --precision fp32", train_mnist);
   const Results first = lenet.on_gpu();
   EXPECT_LT(lenet.error_of(first), 1e-4);
   EXPECT_THAT(first.out, AllOf(HasSubstr("--device auto chose the GPU"), HasSubstr("over NCCL"),
@@ -87,12 +87,12 @@ TEST(GpuTrainer, LenetOnThreeNcclRanksHasOneResultInAnyStreamOrder) {
 TEST(GpuTrainer, AResnetOnThreeNcclRanksEndsWhereTheCpusDoes) {
   Comparison resnet(3, "-a resnet20 -b 2 --max-steps 1 --sync-bn --no-validate", train_cifar);
   resnet.workspace.environment = {{"STAND_IN_DRAIN", "shuffled"}, {"LOCKSTEP_CUDA_CACHE", "0"}};
-  EXPECT_LT(resnet.error_of(resnet.on_gpu()), 2e-2);
+  EXPECT_LT(resnet.error_of(resnet.on_gpu("--precision fp32")), 2e-2);
 }
 
 TEST(GpuTrainer, EachPrecisionRoundsInItsOwnWay) {
   Comparison lenet(1, "--epochs 1 -b 12", train_mnist);
-  const double exact = lenet.error_of(lenet.on_gpu("--no-deterministic --gpu 1"));
+  const double exact = lenet.error_of(lenet.on_gpu("--precision fp32 --no-deterministic --gpu 1"));
   EXPECT_LT(exact, 1e-4);
   for (const auto& [flag, most] :
        {std::pair("--precision tf32", 0.1), {"--fp16", 0.1}, {"--precision bf16", 0.3}}) {

@@ -105,13 +105,23 @@ void inherit_virtual_ranks(Options& options, const Resume& resume, int world_siz
   if (!options.virtual_ranks) options.virtual_ranks = count;
 }
 
-void continue_run(const Task& task, Options& options, const Resume& resume) {
+std::string recorded_precision(const Resume& resume) {
+  std::string precision = to_string(recorded(resume, "precision", std::string("fp32")));
+  const auto flag = std::ranges::find(general_flags(), "precision", name_of);
+  if (precision == "auto" || std::ranges::count(flag->accepts.choices, precision) == 0)
+    refuse(resume.path, "it records a --precision that this Lockstep does not have");
+  return precision;
+}
+
+void continue_run(const Task& task, Options& options, const Resume& resume,
+                  bool is_precision_auto) {
   using Rule = FlagRules::Resume;
   if (resume.checkpoint.task != task.name)
     refuse(resume.path, "it was written by " + resume.checkpoint.task);
 
   std::vector<std::string> changes;
   for (const Flag& flag : flags_of(task)) {
+    if (is_precision_auto && name_of(flag) == "precision") continue;
     // A flag that is newer than the checkpoint had its default.
     const Value earlier = recorded(resume, name_of(flag), value_of(flag, task.defaults));
     const Value now = value_of(flag, options);

@@ -27,8 +27,11 @@ std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup
 /// Takes the virtual ranks from the checkpoint, unless they were given.
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size);
 
-/// Applies each flag's rule for a resume. Throws an InputError that names what has changed.
-void continue_run(const Task& task, Options& options, const Resume& resume);
+std::string recorded_precision(const Resume& resume);
+
+/// Applies each flag's rule for a resume. Throws an InputError that names what has changed. Where
+/// --precision auto chose, that choice stands.
+void continue_run(const Task& task, Options& options, const Resume& resume, bool is_precision_auto);
 
 /// For --evaluate, which takes only the weights: the task's own flags that were set for training.
 void note_trained_flags(const Task& task, const Options& options, const Resume& resume,

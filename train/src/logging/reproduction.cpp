@@ -31,6 +31,7 @@ std::string command_to_repeat(Context& run, const std::optional<Resume>& resume)
   Options usual = task.defaults;
   if (std::getenv("HOME") != nullptr) expand_home(usual.data);
   if (usual.global_batch_size) usual.batch_size = 0;
+  if (options.device == "cpu" && usual.precision == "auto") usual.precision = "fp32";
   const bool has_other_optimizer = (options.optimizer == "sgd") != (usual.optimizer == "sgd");
   if (has_other_optimizer) usual.lr = -1;
 

@@ -9,6 +9,7 @@
 #include "lockstep/tensor/cuda.h"
 #include "lockstep/train/trainer.h"
 
+#include "options/task_options.h"
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -18,7 +19,7 @@ using internal::reject;
 namespace {
 
 void require_fp32_on_cpu(const Options& options, const std::string& why_cpu) {
-  if (options.precision == "fp32") return;
+  if (options.precision == "auto" || options.precision == "fp32") return;
   reject("--precision {}: the CPU computes in fp32 only{}", options.precision,
          why_cpu.empty() ? "" : ", and " + why_cpu);
 }
@@ -27,22 +28,24 @@ void require_fp32_on_cpu(const Options& options, const std::string& why_cpu) {
 
 std::unique_ptr<dist::ProcessGroup> init_process_group(
     const Options& options, std::function<void(const std::string&)> on_failure) {
+  Options place{.device = options.device, .gpu = options.gpu};
+  split_device(place);
   dist::InitOptions init{.rank = options.rank,
                          .world_size = options.world_size,
                          .local_rank = options.local_rank,
                          .url = options.dist_url,
                          .timeout = std::chrono::duration<double>(options.dist_timeout),
-                         .gpu = options.gpu,
+                         .gpu = place.gpu,
                          .on_failure = std::move(on_failure)};
   if (options.device == "auto") init.device = dist::DeviceChoice::automatic;
-  if (options.device == "cuda") init.device = dist::DeviceChoice::cuda;
+  if (place.device == "cuda") init.device = dist::DeviceChoice::cuda;
   if (options.dist_backend == "gloo" || simulated_link(options)) init.backend = dist::Backend::gloo;
   if (options.dist_backend == "nccl") init.backend = dist::Backend::nccl;
 
   // Where it is plain already, the user need not wait for the other ranks to hear it.
   if (options.device == "cpu") require_fp32_on_cpu(options, "");
   if (options.device != "cpu" && cuda::device_count() == 0) {
-    if (options.device == "cuda") reject("--device cuda: {}", cuda::why_unusable());
+    if (place.device == "cuda") reject("--device cuda: {}", cuda::why_unusable());
     require_fp32_on_cpu(options, cuda::why_unusable());
   }
 

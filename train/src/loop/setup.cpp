@@ -12,6 +12,7 @@
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
+#include "loop/precision.h"
 #include "loop/seeds.h"
 #include "loop/step_graph.h"
 #include "options/task_options.h"
@@ -211,11 +212,16 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
     if (continued != nullptr) inherit_virtual_ranks(options, *continued, group.size());
     run.plan.virtual_ranks = settle_virtual_ranks(options, group.size());
   });
+  const bool is_precision_auto = options.precision == "auto";
+  std::optional<std::string> note_on_precision;
+  succeed_together(group,
+                   [&] { note_on_precision = settle_precision(options, run.resume, group); });
   require_same_options(task, options, group);
   share_logging_options(options, group);
-  if (continued != nullptr) continue_run(task, options, *continued);
+  if (continued != nullptr) continue_run(task, options, *continued, is_precision_auto);
 
   succeed_together(group, [&] { make_data_and_model(task, run, group.membership()); });
+  if (note_on_precision) notes.push_back(*note_on_precision);
   require_same(group, "the data", to_string(run.provenance.data));
   if (continued != nullptr) compare_with(*continued, options, run.provenance, notes);
   if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);

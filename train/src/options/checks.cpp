@@ -101,8 +101,18 @@ void expand_home(std::string& path) {
   path.replace(0, 1, home);
 }
 
+void split_device(Options& options) {
+  if (!is_numbered_gpu(options.device)) return;
+  const int64_t gpu = number_of_gpu(options.device);
+  if (options.gpu.value_or(gpu) != gpu)
+    reject("--device {} contradicts --gpu {}", options.device, *options.gpu);
+  options.device = "cuda";
+  options.gpu = gpu;
+}
+
 void complete_options(const Task& task, Options& options) {
   check_values(task, options);
+  split_device(options);
   check_combinations(options);
   if (task.configure) task.configure(options);
   if (options.optimizer != "sgd") options.momentum.reset();

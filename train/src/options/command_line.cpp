@@ -84,6 +84,11 @@ void merge(GivenFlags& given, GivenFlags from_file) {
   // These two are one setting, so either flag overrides either line.
   if (given.contains("batch-size")) from_file.erase("global-batch-size");
   if (given.contains("global-batch-size")) from_file.erase("batch-size");
+  // The same holds for the two ways to name a GPU.
+  if (given.contains("device") && is_numbered_gpu(given["device"].text)) from_file.erase("gpu");
+  if (given.contains("gpu") && from_file.contains("device") &&
+      is_numbered_gpu(from_file["device"].text))
+    from_file["device"].text = "cuda";
   if (given.contains("optimizer") && given["optimizer"].text != "sgd") {
     from_file.erase("momentum");
     from_file.erase("nesterov");
@@ -107,6 +112,14 @@ void reconcile(Options& options, const GivenFlags& given, const Options& default
   const bool is_sgd = options.optimizer == "sgd";
   if (!is_sgd && given.contains("momentum"))
     reject("--momentum belongs to sgd, not to {}", options.optimizer);
+  if (is_numbered_gpu(options.device)) {
+    if (!given.contains("gpu")) options.gpu.reset();
+    if (options.gpu && !given.contains("device")) options.device = "cuda";
+  }
+  if (options.multiprocessing_distributed && is_numbered_gpu(options.device)) {
+    reject("--multiprocessing-distributed takes all GPUs, so it cannot go with --device {}",
+           options.device);
+  }
   if (options.multiprocessing_distributed && (options.gpu || options.local_rank)) {
     reject(
         "--multiprocessing-distributed takes all GPUs, so it cannot go with --gpu or --local-rank");

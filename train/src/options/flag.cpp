@@ -140,6 +140,20 @@ Value type_of(const Flag& flag) {
   return visit_value(flag, any, []<typename T>(const T&) { return Value(Plain<T>()); });
 }
 
+bool is_numbered_gpu(const std::string& device) {
+  return device.starts_with("cuda:");
+}
+
+int64_t number_of_gpu(const std::string& device) {
+  try {
+    return parse_number<int64_t>(std::string_view(device).substr(device.find(':') + 1),
+                                 {0, last_gpu});
+  } catch (const InputError&) {
+    reject("expected {} with a whole number N from 0 to {}, but got \"{}\"", numbered_gpu, last_gpu,
+           escape_controls(device));
+  }
+}
+
 Value parse_value(const Flag& flag, const std::string& text) {
   const Value type = type_of(flag);
   if (std::holds_alternative<int64_t>(type)) return parse_number<int64_t>(text, flag.accepts);
@@ -149,6 +163,8 @@ Value parse_value(const Flag& flag, const std::string& text) {
     reject("expected true or false, but got \"{}\"", escape_controls(text));
   }
   const std::vector<std::string>& choices = flag.accepts.choices;
+  if (is_numbered_gpu(text) && std::ranges::count(choices, numbered_gpu) > 0)
+    return fmt::format("cuda:{}", number_of_gpu(text));
   if (!choices.empty() && std::ranges::count(choices, text) == 0) {
     reject("expected one of {}, but got \"{}\"", fmt::join(choices, ", "), escape_controls(text));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,6 +22,16 @@ inline std::string name_of(const Flag& flag) {
 
 /// False, zero or an empty string, of the type that the flag takes.
 Value type_of(const Flag& flag);
+
+/// Among a flag's choices, this stands for cuda:0, cuda:1 and so on.
+inline constexpr const char* numbered_gpu = "cuda:N";
+inline constexpr int last_gpu = 1023;
+
+/// Whether the text starts as "cuda:N" does.
+bool is_numbered_gpu(const std::string& device);
+
+/// The N of "cuda:N". Throws an InputError that says what was expected.
+int64_t number_of_gpu(const std::string& device);
 
 /// Throws an InputError that says what was expected.
 Value parse_value(const Flag& flag, const std::string& text);

@@ -63,10 +63,10 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"sync", &O::sync, "How gradients are averaged; all give the same bits", one_of({"naive", "bucketed", "overlap"}), changeable},
       {"bucket-mb", &O::bucket_mb, "MiB of gradients per all-reduce", from_zero, changeable}}},
     {"Device", {
-      {"device", &O::device, "Where to compute; auto takes a GPU if it can", one_of({"auto", "cpu", "cuda"}), per_machine},
-      {"gpu", &O::gpu, "Which GPU; by default the local rank", {0, 1023}, local},
+      {"device", &O::device, "Where to compute; auto takes a GPU if it can, and cuda:N is cuda with --gpu N", one_of({"auto", "cpu", "cuda", numbered_gpu}), per_machine},
+      {"gpu", &O::gpu, "Which GPU; by default the local rank", {0, last_gpu}, local},
       {"threads", &O::threads, "Threads per rank; by default its share of the cores", {1, 1024}, local},
-      {"precision", &O::precision, "Arithmetic; the CPU has fp32 only", one_of({"fp32", "tf32", "bf16", "fp16"})},
+      {"precision", &O::precision, "Arithmetic; auto is tf32 on GPUs that have it, else fp32", one_of({"auto", "fp32", "tf32", "bf16", "fp16"})},
       {"seed", &O::seed, "Decides the weights, the order and the augmentation", {0, 0x1p63}},
       {"no-deterministic", &O::no_deterministic, "On GPUs, give up repeatable bits for speed"},
       {"no-cuda-graph", &O::no_cuda_graph, "On GPUs, launch each operation by itself; the bits are the same", {}, local}}},

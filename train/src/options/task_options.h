@@ -43,6 +43,9 @@ void check_task(const Task& task);
 /// A shell expands ~ neither after = nor in a file.
 void expand_home(std::string& path);
 
+/// Turns the device "cuda:N" into "cuda" and the GPU N. Throws an InputError if another is named.
+void split_device(Options& options);
+
 /// Fills in what follows from the rest. Throws an InputError if the options do not go together.
 void complete_options(const Task& task, Options& options);
 

@@ -62,7 +62,7 @@ struct Options {
   std::string device = "auto";
   std::optional<int64_t> gpu{};
   std::optional<int64_t> threads{};
-  std::string precision = "fp32";
+  std::string precision = "auto";  ///< A Trainer replaces "auto" before it makes the data.
   int64_t seed = 0;
   bool no_deterministic = false;
   bool no_cuda_graph = false;
