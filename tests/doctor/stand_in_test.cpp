@@ -132,6 +132,30 @@ class GpuCheck : public ::testing::Test {
     return folder / "build";
   }
 
+  /// A build folder with one H100, whose `lockstep bench` makes 3000 images/s, and whose trainer
+  /// runs this script, with its folder in $run, and gets 80% right.
+  fs::path build_with_trainer(const std::string& script) {
+    const std::string take_paths = R"(
+      for word; do case $word in --save-dir=*|--output=*) run=${word#*=};; esac; done
+    )";
+    fs::path build = build_of(take_paths + "hash=1\n" + script + R"(
+      mkdir $run
+      echo '{"weights_sha256": '$hash', "validation": {"correct_top1": 8, "samples": 10}}' >$run/summary.json)");
+    write_script("build/tests/cuda/apps/lockstep", take_paths + R"(
+      echo 'GPU 0: Stand-in sm_90, compute capability 9.0, 8192 MiB'
+      [ $1 = doctor ] || echo '{"results": [{"figures": {"images_per_second": 3000}}]}' >$run)");
+    return build;
+  }
+
+  /// A PyTorch that makes 1000 images/s eagerly, and runs this script if it is to compile.
+  Environment pytorch_that_compiles(const std::string& script) {
+    return {{"LOCKSTEP_TORCH_PYTHON", write_script("python", R"(
+      speed=1000
+      case "$*" in -c*) exit;; *--compile=reduce-overhead*) )" + script +
+                                                                 R"(;; esac
+      while read -r seconds; do echo "answer: $speed"; done)")}};
+  }
+
   /// Returns the pack's gpu-check.
   fs::path pack(const fs::path& build) {
     const Finished packing = run({GPU_CHECK, "--build", build, "--pack", folder / "packed"});
@@ -151,8 +175,8 @@ TEST_F(GpuCheck, RunsEveryStepAndSaysThatItWasTheStandIn) {
   EXPECT_THAT(report(), HasSubstr("host stand-in, not a GPU"));
   EXPECT_THAT(report(), HasSubstr("cache=0"));
   EXPECT_THAT(report(), ContainsRegex("ok +NCCL[^\n]*posing as two hosts"));
-  for (const std::string row :
-       {"doctor", "gpu tests", "Gloo", "NCCL", "Lockstep", "memcheck", "racecheck"}) {
+  for (const std::string row : {"doctor", "gpu tests", "Gloo", "NCCL", "CUDA graphs", "Lockstep",
+                                "Lockstep --no-cuda-graph", "memcheck", "racecheck"}) {
     EXPECT_THAT(report(), ContainsRegex(row + "[^|\n]*\\| passed"));
   }
   for (const std::string precision : {"fp32", "tf32", "bf16", "fp16"}) {
@@ -177,12 +201,58 @@ TEST_F(GpuCheck, RunsOnlyTheNamedSteps) {
   const Environment t4 = {{"STAND_IN_ARCH", "750"}, {"PATH", path_with("compute-sanitizer", "")}};
   ASSERT_EQ(check(BUILD_DIR, t4, {"--only", "sanitizer", "--only", "tests"}).status, 0) << report();
   EXPECT_THAT(report(), ContainsRegex("gpu tests \\| passed.*racecheck[^|\n]*\\| passed"));
-  EXPECT_THAT(report(), HasSubstr("left out: doctor, precisions, two-ranks, speed."));
+  EXPECT_THAT(report(),
+              HasSubstr("left out: doctor, precisions, two-ranks, graphs, accuracy, speed."));
   EXPECT_THAT(report(), Not(ContainsRegex("groups of operations|Gloo|training in|speed of")));
 
   const Finished refused = check(BUILD_DIR, {}, {"--only", "sped"});
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.last_error_line(), ContainsRegex("sped.*doctor.*two-ranks.*sanitizer"));
+}
+
+TEST_F(GpuCheck, FailsIfAGraphIsGivenUpOrChangesTheBits) {
+  for (const auto& [script, cause] : std::map<std::string, std::string>{
+           {"echo 'warning: no CUDA graph, as its capture failed' >&2", "its capture failed"},
+           {"echo 'note: steps run eagerly, not as a CUDA graph'", "steps run eagerly"},
+           {"hash=$#", "the weights differ from those of --no-cuda-graph"}}) {
+    EXPECT_EQ(check(build_with_trainer(script), {}, {"--only", "graphs"}).status, 1) << script;
+    EXPECT_THAT(report(), ContainsRegex("CUDA graphs in bf16 \\| FAILED[^\n]*" + cause));
+  }
+}
+
+TEST_F(GpuCheck, SetsTheSpeedAgainstTheFasterPyTorch) {
+  const fs::path build = build_with_trainer("");
+  EXPECT_EQ(check(build, pytorch_that_compiles("speed=2000"), {"--only", "speed"}).status, 0);
+  EXPECT_THAT(report(), HasSubstr("ratio | passed | 1.50 times PyTorch's best, which is PyTorch "
+                                  "compiled with CUDA graphs"));
+  EXPECT_THAT(report(), HasSubstr("eager | passed | 1000 images/s (1000 to 1000 in 3 windows)"));
+  check(build, pytorch_that_compiles("speed=500"), {"--only", "speed"});
+  EXPECT_THAT(report(), HasSubstr("3.00 times PyTorch's best, which is PyTorch eager"));
+}
+
+TEST_F(GpuCheck, ClaimsNoBestIfCompilingFailsOrOutlastsItsTime) {
+  for (const auto& [script, cause] : std::map<std::string, std::string>{
+           {"echo 'no Triton'; exit 1", "no Triton"}, {"sleep 100", "out of time"}}) {
+    const Finished checked = check(build_with_trainer(""), pytorch_that_compiles(script),
+                                   {"--only", "speed", "--minutes", "0.1"});
+    EXPECT_EQ(checked.status, 0) << report();
+    EXPECT_THAT(report(), HasSubstr("with CUDA graphs | warning | " + cause));
+    EXPECT_THAT(report(), HasSubstr("warning | 3.00 times PyTorch eager; the best is unknown"));
+  }
+}
+
+TEST_F(GpuCheck, FailsIfPyTorchLearnsClearlyBetter) {
+  const auto status_against = [&](const std::string& top1) {
+    const fs::path python = write_script("python", "echo 'top-1: " + top1 + "'");
+    return check(build_with_trainer(""), {{"LOCKSTEP_TORCH_PYTHON", python}},
+                 {"--only", "accuracy", "--cifar10", folder / "."})
+        .status;
+  };
+  EXPECT_EQ(status_against("0.81"), 0);
+  EXPECT_THAT(report(), HasSubstr("difference | passed | -1.00 points"));
+  EXPECT_EQ(status_against("0.84"), 1);
+  EXPECT_THAT(report(), HasSubstr("FAILED | Lockstep is 4.00 points behind PyTorch"));
+  EXPECT_THAT(check(BUILD_DIR, {}, {"--only", "accuracy"}).err, HasSubstr("need each other"));
 }
 
 TEST_F(GpuCheck, StopsWhatOutlastsItsTime) {
