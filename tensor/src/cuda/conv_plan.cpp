@@ -108,32 +108,54 @@ class Graph {
   Descriptor graph_{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
-bool is_allowed(const Descriptor& configuration, const ConvProblem& problem) {
+struct EngineNotes {
+  std::vector<cudnnBackendBehaviorNote_t> behaviour;
+  std::vector<cudnnBackendNumericalNote_t> numerical;
+};
+
+EngineNotes notes_on_engine(const Descriptor& configuration) {
   const Descriptor engine =
       configuration.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
           .at(0);
   // A newer cuDNN may know more notes than our header does.
   constexpr int64_t most_notes = 64;
-  const auto behaviour = engine.values<cudnnBackendBehaviorNote_t>(
-      CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, most_notes);
-  if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
+  return {engine.values<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                    CUDNN_TYPE_BEHAVIOR_NOTE, most_notes),
+          engine.values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                     CUDNN_TYPE_NUMERICAL_NOTE, most_notes)};
+}
+
+bool may_use_tensor_cores(const ConvProblem& problem) {
+  return problem.dtype != DType::float32 || problem.tf32;
+}
+
+/// No note marks an engine as unfit for stream capture. SUPPORTS_CUDA_GRAPH_NATIVE_API is about
+/// cudnnBackendPopulateCudaGraph, which builds a graph without capture.
+bool is_allowed(const EngineNotes& notes, const ConvProblem& problem) {
+  if (std::ranges::count(notes.behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0)
+    return false;
 
   const auto rules_out = [&](cudnnBackendNumericalNote_t note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return problem.deterministic;
       // Tensor cores would round float32 to TF32 without a word.
-      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-        return problem.dtype == DType::float32 && !problem.tf32;
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !may_use_tensor_cores(problem);
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
       case CUDNN_NUMERICAL_NOTE_FFT: return true;  // The last for its enormous workspace.
       default: return false;
     }
   };
-  return std::ranges::none_of(
-      engine.values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                 CUDNN_TYPE_NUMERICAL_NOTE, most_notes),
-      rules_out);
+  return std::ranges::none_of(notes.numerical, rules_out);
+}
+
+/// Once the engines that are not deterministic are left out, cuDNN's first may lack tensor cores.
+/// Its ranking stands where engines will be timed, and for groups, whose few channels may not fill
+/// a tensor core.
+bool is_last_resort(const EngineNotes& notes, const ConvProblem& problem) {
+  return problem.deterministic && problem.options.groups == 1 &&
+         may_use_tensor_cores(problem) &&
+         std::ranges::count(notes.numerical, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) == 0;
 }
 
 auto sort_key(const ConvProblem& problem) {
@@ -182,14 +204,26 @@ cudnnStatus_t ConvPlan::run(cudnnHandle_t handle, const ConvTensors& tensors,
 void for_each_plan(cudnnHandle_t handle, const ConvProblem& problem,
                    const std::function<bool(const ConvPlan&)>& visit) {
   const Graph graph(handle, problem);
+  const auto offer = [&](const Descriptor& configuration) {
+    Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle});
+    return plan.try_to_finalize() != CUDNN_STATUS_SUCCESS || visit(ConvPlan(plan));
+  };
+  std::vector<Descriptor> last_resorts;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& configuration : graph.configurations(mode)) {
-      if (!is_allowed(configuration, problem)) continue;
-      Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
-          .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle});
-      if (plan.try_to_finalize() == CUDNN_STATUS_SUCCESS && !visit(ConvPlan(plan))) return;
+      const EngineNotes notes = notes_on_engine(configuration);
+      if (!is_allowed(notes, problem)) continue;
+      if (is_last_resort(notes, problem)) {
+        last_resorts.push_back(configuration);
+      } else if (!offer(configuration)) {
+        return;
+      }
     }
+  }
+  for (const Descriptor& configuration : last_resorts) {
+    if (!offer(configuration)) return;
   }
 }
 

@@ -48,7 +48,7 @@ class ConvPlan {
 };
 
 /// Offers the plans that the problem's settings allow, the most promising first, until `visit`
-/// returns false.
+/// returns false. The order depends on no timing.
 void for_each_plan(cudnnHandle_t handle, const ConvProblem& problem,
                    const std::function<bool(const ConvPlan&)>& visit);
 
