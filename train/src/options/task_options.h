@@ -48,6 +48,9 @@ std::optional<Options> parse_options(const Task& task, const std::vector<std::st
 /// A shell expands ~ neither after = nor in a file.
 void expand_home(std::string& path);
 
+/// Turns the device "cuda:N" into "cuda" and the GPU N. Throws an InputError if another is named.
+void split_device(Options& options);
+
 /// Fills in what follows from the rest. Throws an InputError if the options do not go together.
 void complete_options(const Task& task, Options& options);
 
