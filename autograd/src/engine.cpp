@@ -7,6 +7,7 @@
 #include "lockstep/internal/layout.h"
 #include "lockstep/tensor/ops.h"
 
+#include "grad_queue.h"
 #include "graph.h"
 
 namespace lockstep::autograd {
@@ -32,13 +33,14 @@ Tensor fit_to_input(Tensor grad, const Node& node, size_t input) {
           node.name, input, grad.shape(), edge.shape);
   if (!broadcast.empty()) grad = sum(grad, broadcast, true);
   if (added > 0) grad = grad.reshape(edge.shape);
-  return grad.to(edge.dtype);
+  // A GPU widens a parameter's gradient as it writes it to the leaf.
+  const bool widens_later = edge.node->leaf && edge.dtype == DType::float32 &&
+                            is_floating(grad.dtype()) && grad.device() != Device::cpu();
+  return widens_later ? grad : grad.to(edge.dtype);
 }
 
 /// Reuses the memory of a term that nobody else can see.
 Tensor add_gradients(Tensor a, Tensor b) {
-  if (!a.defined()) return b;
-  if (!b.defined()) return a;
   const auto is_spare = [](const Tensor& tensor) {
     return lockstep::internal::TensorAccess::is_sole_owner(tensor) && tensor.is_dense();
   };
@@ -54,27 +56,38 @@ class Pass {
       : retain_graph_(retain_graph), outer_(std::exchange(current, this)) {}
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
-  ~Pass() { current = outer_; }
+  /// A pass that fails keeps the gradients that it had finished.
+  ~Pass() {
+    current = outer_;
+    try {
+      flush();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first failure is on its way.
+    }
+  }
 
   void run(Node& root, const Tensor& grad) {
+    if (outer_ != nullptr) outer_->flush();
     count_users(root);
     waiting_[&root].grad = grad;
     ready_.push(&root);
     while (!ready_.empty()) {
       Node& node = *ready_.top();
       ready_.pop();
-      const Tensor node_grad = std::move(waiting_.extract(&node).mapped().grad);
+      const Waiting arrived = std::move(waiting_.extract(&node).mapped());
       if (node.leaf) {
         reached_.push_back(&node);
-        reach_leaf(*node.leaf, node_grad);
+        reach_leaf(*node.leaf, arrived.grad);
       } else {
-        pass_on(node, differentiate(node, node_grad));
+        pass_on(node, differentiate(node, arrived));
       }
     }
+    flush();
     for (; !callbacks_.empty(); callbacks_.pop()) callbacks_.front()();
   }
 
   void add_callback(std::function<void()> callback) { callbacks_.push(std::move(callback)); }
+
+  void flush() { queue_.flush(); }
 
   bool is_exhausted() const { return waiting_.empty(); }
 
@@ -91,8 +104,22 @@ class Pass {
 
  private:
   struct Waiting {
+    /// Terms are added in the order of their coming, and in the type of the node's result.
+    void add(Tensor term, const Edge& edge) {
+      if (!grad.defined()) {
+        grad = std::move(term);
+        return;
+      }
+      if (edge.node->backward_of_sum) std::swap(term, addend);
+      if (!term.defined()) return;
+      grad = grad.to(edge.dtype);
+      term = term.to(edge.dtype);
+      grad = add_gradients(std::move(grad), std::move(term));
+    }
+
     int users = 0;
     Tensor grad;
+    Tensor addend;  ///< The latest term, if the node adds that itself.
   };
 
   /// Leaves go first, so that their hooks can start work early. Then the newest operation goes,
@@ -119,23 +146,32 @@ class Pass {
     }
   }
 
-  static void reach_leaf(internal::Leaf& leaf, const Tensor& grad) {
+  void reach_leaf(internal::Leaf& leaf, const Tensor& grad) {
     if (!grad.defined()) return;
-    leaf.accumulate(grad);
+    queue_.accumulate(leaf, grad);
     const auto hooks = leaf.hooks;  // A hook may add others.
-    for (const auto& registered : hooks) {
-      if (const auto hook = registered.lock()) (*hook)();
+    for (const auto& [function, reads_grads] : hooks) {
+      const auto hook = function.lock();
+      if (!hook) continue;
+      if (reads_grads) flush();
+      (*hook)();
     }
   }
 
-  Gradients differentiate(Node& node, const Tensor& grad) const {
-    Gradients grads =
-        grad.defined() ? node.backward(Context(node, grad)) : Gradients(node.inputs.size());
+  Gradients differentiate(Node& node, const Waiting& arrived) const {
+    const Context context(node, arrived.grad);
+    Gradients grads;
+    if (arrived.addend.defined()) {
+      grads = node.backward_of_sum(context, arrived.addend);
+    } else {
+      grads = arrived.grad.defined() ? node.backward(context) : Gradients(node.inputs.size());
+    }
     require(grads.size() == node.inputs.size(), "{} backward: returned {} gradients for {} inputs",
             node.name, grads.size(), node.inputs.size());
     if (!retain_graph_) {
       node.saved.clear();
       node.backward = nullptr;
+      node.backward_of_sum = nullptr;
     }
     return grads;
   }
@@ -145,10 +181,8 @@ class Pass {
       Node* input = node.inputs[i].node.get();
       if (input == nullptr) continue;
       Waiting& waiting = waiting_[input];
-      if (grads[i].defined()) {
-        Tensor grad = fit_to_input(std::move(grads[i]), node, i);
-        waiting.grad = add_gradients(std::move(waiting.grad), std::move(grad));
-      }
+      if (grads[i].defined())
+        waiting.add(fit_to_input(std::move(grads[i]), node, i), node.inputs[i]);
       if (--waiting.users == 0) ready_.push(input);
     }
   }
@@ -157,6 +191,7 @@ class Pass {
   std::vector<const Node*> reached_;
   Pass* outer_;
   NoGrad no_grad_;
+  internal::GradQueue queue_;
   std::unordered_map<Node*, Waiting> waiting_;
   std::priority_queue<Node*, std::vector<Node*>, RunsLater> ready_;
   std::queue<std::function<void()>> callbacks_;
@@ -181,6 +216,10 @@ bool internal::is_pending(const Variable& leaf) {
 bool internal::is_only_in_other_graphs(const Variable& leaf) {
   const std::shared_ptr<Node>& node = VariableAccess::state(leaf).node;
   return node.use_count() > 1 && !is_pending(leaf) && !Pass::current->has_reached(node.get());
+}
+
+void internal::flush_queued_grads() {
+  if (Pass::current != nullptr) Pass::current->flush();
 }
 
 void after_backward(std::function<void()> callback) {

@@ -10,6 +10,11 @@
 
 namespace lockstep::autograd::internal {
 
+struct Hook {
+  std::weak_ptr<std::function<void()>> function;
+  bool reads_grads = true;  ///< So those in the GradQueue must be written first.
+};
+
 /// Where the gradient of a parameter ends up.
 struct Leaf {
   /// Adds to the gradient, or sets it if there is none.
@@ -18,7 +23,7 @@ struct Leaf {
   Tensor value;
   Tensor grad{};
   bool has_grad = false;  ///< If not, `grad` is only memory that waits to be overwritten.
-  std::vector<std::weak_ptr<std::function<void()>>> hooks{};
+  std::vector<Hook> hooks{};
 };
 
 /// An input of a node, and the form that its gradient must take.
@@ -45,6 +50,9 @@ struct Node {
   std::vector<Edge> inputs;
   std::vector<SavedTensor> saved;
   Backward backward;  ///< Empty once a pass has freed the node.
+  /// If set, it does what `backward` would for the context's gradient plus `addend`. The engine
+  /// then leaves the last addition to it, which saves a pass over memory.
+  std::function<Gradients(const Context&, const Tensor& addend)> backward_of_sum;
   std::unique_ptr<Leaf> leaf;
 };
 

@@ -24,6 +24,7 @@ thread_local bool recording = true;
 Leaf& leaf_of(const VariableState& state, std::string_view op) {
   require(state.node && state.node->leaf,
           "{}: only a leaf, made by Variable::parameter(), holds a gradient", op);
+  autograd::internal::flush_queued_grads();
   return *state.node->leaf;
 }
 
@@ -73,7 +74,7 @@ void Variable::move_to(Device device) {
     return;
   }
   Leaf& leaf = leaf_of(self, "move_to");
-  require(std::ranges::all_of(leaf.hooks, [](const auto& hook) { return hook.expired(); }),
+  require(std::ranges::all_of(leaf.hooks, [](const auto& hook) { return hook.function.expired(); }),
           "move_to: the parameter has a hook; move a module before wrapping it in "
           "DistributedDataParallel");
   leaf.value = self.value = self.value.to(device);
@@ -100,6 +101,7 @@ void Variable::backward(const BackwardOptions& options) const {
 }
 
 Tensor Variable::grad() const {
+  autograd::internal::flush_queued_grads();
   const Node* node = state().node.get();
   return node && node->leaf && node->leaf->has_grad ? node->leaf->grad : Tensor();
 }
@@ -132,10 +134,16 @@ void Variable::keep_grad_in(Tensor buffer) {
 
 HookHandle Variable::on_grad_ready(std::function<void()> hook) {
   Leaf& leaf = leaf_of(state(), "on_grad_ready");
-  std::erase_if(leaf.hooks, [](const auto& registered) { return registered.expired(); });
+  std::erase_if(leaf.hooks, [](const auto& registered) { return registered.function.expired(); });
   HookHandle handle;
   handle.hook_ = std::make_shared<std::function<void()>>(std::move(hook));
-  leaf.hooks.emplace_back(handle.hook_);
+  leaf.hooks.push_back({handle.hook_});
+  return handle;
+}
+
+HookHandle autograd::internal::on_grad_queued(Variable& leaf, std::function<void()> hook) {
+  HookHandle handle = leaf.on_grad_ready(std::move(hook));
+  VariableAccess::state(leaf).node->leaf->hooks.back().reads_grads = false;
   return handle;
 }
 

@@ -17,7 +17,8 @@ Reducer::Reducer(const nn::Module& module, ProcessGroup& group, const DdpOptions
       used_parameters_(buckets_, group) {
   for (Bucket& bucket : buckets_) {
     for (nn::NamedVariable& parameter : bucket.parameters) {
-      grad_hooks_.push_back(parameter.variable.on_grad_ready(
+      grad_hooks_.push_back(autograd::internal::on_grad_queued(
+          parameter.variable,
           [this, &bucket, &parameter] { on_grad_ready(bucket, parameter.name); }));
     }
   }
@@ -72,6 +73,7 @@ bool Reducer::is_next_bucket_full() {
 }
 
 void Reducer::launch_next_bucket() {
+  autograd::internal::flush_queued_grads();
   Bucket& bucket = buckets_[launched_.size()];
   for (size_t i = 0; i < bucket.parameters.size(); ++i) {
     if (!bucket.parameters[i].variable.grad().defined()) bucket.gradients[i].fill(0);

@@ -17,7 +17,8 @@ namespace lockstep::dist::internal {
 /// hook starts an all-reduce, and the end of backward waits for it.
 ///
 /// Backward computes each gradient in a tensor of its own, and copies it into the bucket, or adds
-/// it when accumulating. Nothing is copied out: a parameter's grad() is a view into its bucket.
+/// it when accumulating. A GPU does that for a whole bucket in one launch. Nothing is copied out: a
+/// parameter's grad() is a view into its bucket.
 class Reducer {
  public:
   Reducer(const nn::Module& module, ProcessGroup& group, const DdpOptions& options);

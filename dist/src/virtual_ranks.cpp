@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/autograd/function.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/training_ops.h"
 
@@ -16,8 +17,8 @@ VirtualRanks::VirtualRanks(const nn::Module& module, const Membership& self, int
     if (variable.requires_grad()) parameters_.push_back({variable});
   }
   for (Parameter& parameter : parameters_) {
-    parameter.hook =
-        parameter.variable.on_grad_ready([&parameter] { parameter.is_grad_new = true; });
+    parameter.hook = autograd::internal::on_grad_queued(
+        parameter.variable, [&parameter] { parameter.is_grad_new = true; });
   }
   if (is_last()) return;
   for (const auto& [name, buffer] : module.named_buffers()) {

@@ -90,16 +90,15 @@ Variable BatchNorm2d::forward(const Variable& input) {
 }
 
 Variable BatchNorm2d::forward_with_residual(const Variable& input, const Variable& residual) {
-  Variable output =
-      batch_norm(input, weight_, bias_, {running_mean_.value(), running_variance_.value()},
-                 {.training = is_training(),
-                  .momentum = options_.momentum,
-                  .epsilon = options_.epsilon,
-                  .residual = residual,
-                  .relu = options_.relu,
-                  .peers = peers_});
-  if (is_training()) batches_tracked_.value() += 1;
-  return output;
+  return autograd::internal::counted_batch_norm(input, weight_, bias_,
+                                                {running_mean_.value(), running_variance_.value()},
+                                                batches_tracked_.value(),
+                                                {.training = is_training(),
+                                                 .momentum = options_.momentum,
+                                                 .epsilon = options_.epsilon,
+                                                 .residual = residual,
+                                                 .relu = options_.relu,
+                                                 .peers = peers_});
 }
 
 Dropout::Dropout(double probability, Rng& rng) : probability_(probability), rng_(rng.next()) {

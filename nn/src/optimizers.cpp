@@ -6,7 +6,6 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/training_ops.h"
-#include "lockstep/tensor/ops.h"
 
 namespace lockstep::nn {
 
@@ -197,14 +196,7 @@ Tensor clip_grad_norm(const std::vector<Variable>& parameters, double max_norm) 
   for (const Variable& parameter : parameters) {
     if (parameter.grad().defined()) grads.push_back(parameter.grad());
   }
-  if (grads.empty()) return Tensor::zeros({});
-
-  Tensor squares = Tensor::zeros({}, {.device = grads.front().device()});
-  for (const Tensor& grad : grads) squares += internal::sum_of_squares(grad);
-  Tensor norm = sqrt(squares);
-  const Tensor scale = minimum(max_norm / (norm + 1e-6), 1);
-  for (Tensor& grad : grads) grad *= scale;
-  return norm;
+  return grads.empty() ? Tensor::zeros({}) : internal::clip_norm(grads, max_norm);
 }
 
 }  // namespace lockstep::nn

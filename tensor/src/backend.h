@@ -83,15 +83,13 @@ class Backend {
   virtual void avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows& windows) = 0;
   virtual void avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) = 0;
 
-  // Batch norm in stages, so that ranks can exchange sums between them. Channels are innermost.
+  // Batch norm. Channels are innermost.
   virtual void channel_moments(ChannelMoments& out, const Tensor& input) = 0;
-  virtual void batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
-                          const Tensor& residual, bool relu) = 0;
-  virtual void update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
-                                     double momentum) = 0;
-  virtual void batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) = 0;
-  virtual void batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
-                                      const Tensor& grad_means) = 0;
+  /// It makes `out.relu_mask` itself. The input may have no rows, and `running` is still updated.
+  virtual void batch_norm(Normalized& out, RunningUpdate& running,
+                          const BatchNormForward& pass) = 0;
+  /// `out.residual` may be undefined.
+  virtual void batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) = 0;
 
   virtual void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
                              double smoothing) = 0;
@@ -103,6 +101,8 @@ class Backend {
   virtual void unscale(Tensor& overflow, std::span<Tensor> grads, const Tensor& scale) = 0;
   virtual void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
                          const Tensor& condition) = 0;
+  virtual void convert_each(std::span<Conversion> conversions) = 0;
+  virtual void clip_norm(Tensor& norm, std::span<Tensor> tensors, double most) = 0;
 };
 
 Backend& cpu_backend();

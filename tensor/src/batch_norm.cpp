@@ -7,7 +7,6 @@
 namespace lockstep {
 
 using internal::backend_for;
-using internal::BatchNormBackward;
 using internal::Normalization;
 using internal::require;
 
@@ -43,9 +42,19 @@ Normalization checked(const Normalization& normalization, const Tensor& input) {
           .epsilon = normalization.epsilon};
 }
 
-BatchNormBackward prepared(const BatchNormBackward& pass) {
-  return {channels_innermost(pass.grad), channels_innermost(pass.input), pass.relu_output,
-          checked(pass.normalization, pass.input), pass.had_residual};
+/// A running moment as a contiguous float32 vector, which is a copy if it was not one.
+Tensor plain_running_moment(const Tensor& running, const Tensor& input) {
+  if (!running.defined()) return running;
+  require(running.shape() == Shape{input.size(1)},
+          "batch_norm: input has {} channels but the running moments have shape {}", input.size(1),
+          running.shape());
+  internal::require_floating("batch_norm", running);
+  internal::require_same_device("batch_norm", input, running);
+  return internal::prepare_write("batch_norm", running, running).to(DType::float32).contiguous();
+}
+
+void copy_back(Tensor running, const Tensor& plain) {
+  if (running.defined() && !plain.shares_storage_with(running)) running.copy_from(plain);
 }
 
 }  // namespace
@@ -61,55 +70,55 @@ ChannelMoments channel_moments(const Tensor& input) {
 
 Tensor batch_norm(const Tensor& input, const ChannelMoments& moments, const Tensor& weight,
                   const Tensor& bias, double epsilon) {
-  return internal::fused_batch_norm(input, {moments, weight, bias, epsilon}, {}, false);
+  return internal::fused_batch_norm({input, {moments, weight, bias, epsilon}}).values;
 }
 
-Tensor internal::fused_batch_norm(const Tensor& input, const Normalization& normalization,
-                                  const Tensor& residual, bool relu) {
+internal::Normalized internal::fused_batch_norm(const BatchNormForward& pass,
+                                                const RunningUpdate& running) {
+  const Tensor& input = pass.input;
   check_input("batch_norm", input);
-  require_same_type_and_device("batch_norm", input, residual);
-  require(!residual.defined() || residual.shape() == input.shape(),
-          "batch_norm: the residual {} does not have the input's shape {}", residual.shape(),
+  require_same_type_and_device("batch_norm", input, pass.residual);
+  require(!pass.residual.defined() || pass.residual.shape() == input.shape(),
+          "batch_norm: the residual {} does not have the input's shape {}", pass.residual.shape(),
           input.shape());
-  const Normalization per_channel = checked(normalization, input);
-  Tensor out = empty_channels_innermost(input);
-  if (out.numel() == 0) return out;
-  backend_for(out).batch_norm(out, channels_innermost(input), per_channel,
-                              channels_innermost(residual), relu);
+  require_same_device("batch_norm", input, running.batches);
+  const Normalization per_channel = checked(pass.normalization, input);
+  RunningUpdate plain = running;
+  plain.moments = {plain_running_moment(running.moments.mean, input),
+                   plain_running_moment(running.moments.variance, input)};
+
+  Normalized out{empty_channels_innermost(input)};
+  if (input.size(1) == 0) return out;
+  backend_for(input).batch_norm(out, plain,
+                                {channels_innermost(input), per_channel,
+                                 channels_innermost(pass.residual), pass.relu, pass.has_backward});
+  copy_back(running.moments.mean, plain.moments.mean);
+  copy_back(running.moments.variance, plain.moments.variance);
   return out;
 }
 
-void internal::update_running_moment(Tensor running, const Tensor& current, const Tensor& count,
-                                     double momentum) {
-  if (!running.defined()) return;
-  require(running.shape() == current.shape(),
-          "batch_norm: input has {} channels but the running moments have shape {}",
-          current.size(0), running.shape());
-  require_floating("batch_norm", running);
-  require_same_device("batch_norm", current, running);
-  Tensor plain = prepare_write("batch_norm", running, running).to(DType::float32).contiguous();
-  backend_for(plain).update_running_moment(plain, current.contiguous(), count, momentum);
-  if (!plain.shares_storage_with(running)) running.copy_from(plain);
-}
-
-Tensor internal::batch_norm_grad_sums(const BatchNormBackward& pass) {
-  Tensor out = Tensor::empty({2, pass.input.size(1)}, {.device = pass.input.device()});
-  if (pass.input.numel() == 0) return out.fill(0);
-  backend_for(out).batch_norm_grad_sums(out, prepared(pass));
-  return out;
-}
-
-internal::BatchNormInputGrads internal::batch_norm_input_grads(const BatchNormBackward& pass,
-                                                               const Tensor& grad_means,
-                                                               bool has_residual) {
-  // Without a ReLU the residual's gradient is the incoming one, and needs no writing.
-  const bool writes_residual = has_residual && pass.relu_output.defined();
-  BatchNormInputGrads out{empty_channels_innermost(pass.input),
-                          writes_residual ? empty_channels_innermost(pass.input) : Tensor()};
-  if (pass.input.numel() > 0) {
-    backend_for(pass.input).batch_norm_input_grads(out, prepared(pass), grad_means.contiguous());
+internal::BatchNormGrads internal::batch_norm_backward(const BatchNormBackward& pass,
+                                                       bool wants_residual) {
+  const Tensor& input = pass.input;
+  const auto per_channel = [&] {
+    return Tensor::empty({input.size(1)}, {.device = input.device()});
+  };
+  // Otherwise the residual's gradient is the incoming one, and needs no writing.
+  const bool writes_residual =
+      wants_residual && (pass.relu_mask.defined() || pass.addend.defined());
+  BatchNormGrads out{empty_channels_innermost(input), per_channel(), per_channel(),
+                     writes_residual ? empty_channels_innermost(input) : Tensor()};
+  if (input.numel() > 0) {
+    backend_for(input).batch_norm_backward(
+        out,
+        {channels_innermost(pass.grad), channels_innermost(pass.addend), channels_innermost(input),
+         pass.relu_mask, checked(pass.normalization, input), pass.had_residual, pass.means_of});
+  } else {
+    out.weight.fill(0);
+    out.bias.fill(0);
+    if (pass.means_of) pass.means_of(out.bias, out.weight);  // Other ranks may wait for the sums.
   }
-  if (has_residual && !writes_residual) out.residual = pass.grad;
+  if (wants_residual && !writes_residual) out.residual = pass.grad;
   return out;
 }
 

@@ -1,5 +1,7 @@
 #include "lockstep/internal/training_ops.h"
 
+#include <vector>
+
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/layout.h"
 
@@ -73,6 +75,31 @@ void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
   }
   require_same_device("copy_each", targets.front(), condition);
   backend_for(targets.front()).copy_each(targets, sources, condition);
+}
+
+void convert_each(std::span<Conversion> conversions) {
+  if (conversions.empty()) return;
+  for (const auto& [target, source, adds] : conversions) {
+    for (const Tensor* tensor : {&target, &source}) {
+      require_floating("convert_each", *tensor);
+      require_same_device("convert_each", conversions.front().target, *tensor);
+    }
+    require(target.is_dense() && same_layout(target, source),
+            "convert_each: the tensors {} have gaps, or differ in layout", target.shape());
+  }
+  backend_for(conversions.front().target).convert_each(conversions);
+}
+
+Tensor clip_norm(std::span<Tensor> tensors, double most) {
+  std::vector<Tensor> filled;
+  for (const Tensor& tensor : tensors) {
+    require_same_device("clip_grad_norm", tensors.front(), tensor);
+    if (tensor.numel() > 0) filled.push_back(tensor);
+  }
+  Tensor norm = Tensor::empty({}, {.device = tensors.front().device()});
+  if (filled.empty()) return norm.fill(0);
+  backend_for(norm).clip_norm(norm, filled, most);
+  return norm;
 }
 
 }  // namespace lockstep::internal

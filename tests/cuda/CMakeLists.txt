@@ -3,8 +3,8 @@ include(BackendOnHost.cmake)
 
 # Tests that hold on any GPU. They are linked twice: to the stand-in, and to the real thing.
 add_library(
-  device_suite OBJECT portable/cuda_device.cpp portable/helpers.cpp portable/ranks_test.cpp
-                      portable/tensors_test.cpp portable/training_test.cpp)
+  device_suite OBJECT portable/batching_test.cpp portable/cuda_device.cpp portable/helpers.cpp
+                      portable/ranks_test.cpp portable/tensors_test.cpp portable/training_test.cpp)
 lockstep_set_up_test_code(device_suite lockstep::lockstep test_ranks)
 
 add_library(nvtx_listener MODULE on_host/nvtx_listener.cpp)
@@ -12,7 +12,8 @@ target_link_libraries(nvtx_listener PRIVATE lockstep_cuda_headers)
 
 lockstep_add_tests(
   cuda_host LABEL cuda-host
-  SOURCES on_host/nccl_faults_test.cpp on_host/plans_test.cpp on_host/stream_orders.cpp
+  SOURCES on_host/batched_launches_test.cpp
+          on_host/nccl_faults_test.cpp on_host/plans_test.cpp on_host/stream_orders.cpp
           on_host/trace_test.cpp on_host/trainer_test.cpp on_host/warm_step_test.cpp
   LIBRARIES conformance_suite device_suite test_workspace)
 run_on_stand_in(cuda_host_tests)

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "lockstep/autograd/image_ops.h"
+#include "lockstep/autograd/ops.h"
 #include "lockstep/tensor/ops.h"
 
 #include "ops/harness.h"
@@ -141,6 +142,47 @@ TEST(BatchNorm, OfALargeBatch) {
   Trial trial(0);
   trial.tolerance = batch_norm_tolerance;
   check_fused(trial, random_inputs(trial, {37, 19, 13, 11}, true), {.relu = true});
+}
+
+TEST(BatchNorm, OfBatchesThatManyBlocksShare) {
+  // Narrow and wide ones that fill no block, and one so long that the blocks take several turns.
+  const std::vector<Sizes> batches = {{2100, 8}, {5, 72, 11, 11}, {270, 264}, {16500, 33}};
+  for_each_trial(static_cast<int>(batches.size()), [&, next = 0](Trial& trial) mutable {
+    trial.tolerance = batch_norm_tolerance;
+    const Arrays inputs = random_inputs(trial, batches[next], next % 2 == 0);
+    ++next;
+    const Outcome expected = expected_outcome(trial, inputs, {.relu = true});
+    Variables x;
+    for (const Array& input : inputs) x.push_back(Variable::parameter(upload(input, trial.dtype)));
+    const Variable result = batch_norm(
+        x[0], x[1], x[2], {}, {.residual = x.size() == 4 ? x[3] : Variable(), .relu = true});
+    result.backward({.gradient = upload(expected.upstream)});
+    EXPECT_TRUE(is_close(result.value(), expected.result, batch_norm_tolerance));
+    for (size_t i = 0; i < x.size(); ++i)
+      EXPECT_TRUE(is_close(x[i].grad(), expected.gradients[i], batch_norm_tolerance)) << i;
+  });
+}
+
+TEST(BatchNorm, WhoseResultHasSeveralUsers) {
+  for_each_trial(24, [](Trial& trial) {
+    trial.tolerance = batch_norm_tolerance;
+    const Sizes sizes = random_batch(trial);
+    const Arrays inputs = random_inputs(trial, sizes, trial.coin());
+    const bool relu = trial.coin();
+    const bool has_three = trial.coin();
+    // The shares add up to one.
+    const auto in_shares = [&](const Variables& x) {
+      const Variable y = batch_norm(x[0], x[1], x[2], {},
+                                    {.residual = x.size() == 4 ? x[3] : Variable(), .relu = relu});
+      const Variable first = y * 2;
+      const Variable second = -y;
+      if (!has_three) return first + second;
+      const Variable third = y * 2;
+      return (first + second) * 0.5 + third * 0.25;
+    };
+    trial.check({.on_variables = in_shares}, inputs,
+                expected_outcome(trial, inputs, {.relu = relu}));
+  });
 }
 
 TEST(BatchNorm, MovesTheRunningMomentsTowardsTheUnbiasedOnes) {

@@ -14,8 +14,16 @@ namespace {
 
 Results copies(Operands& in) {
   const Tensor x = in.normal({5, 37});
-  return {x.transpose(0, 1).contiguous(), x.to(DType::float32), x.to(DType::int32),
-          cat({x, x.slice(1, 1, 30, 2)}, 1), Tensor::full({67}, 1.5, in.options())};
+  std::vector<internal::Conversion> both = {{Tensor::empty_like(x), in.wide(x.shape())},
+                                            {in.wide(x.shape()), x, true}};
+  internal::convert_each(both);
+  return {x.transpose(0, 1).contiguous(),
+          x.to(DType::float32),
+          x.to(DType::int32),
+          cat({x, x.slice(1, 1, 30, 2)}, 1),
+          Tensor::full({67}, 1.5, in.options()),
+          both[0].target,
+          both[1].target};
 }
 
 Results unary(Operands& in) {
@@ -50,9 +58,17 @@ Results random_numbers(Operands& in) {
 
 Results reductions(Operands& in) {
   const Tensor x = in.normal({3, 70, 5});
-  return {
-      sum(x, {1}), sum(in.positive({9000})), internal::sum_of_squares(x), max(x, {1}), min(x, {2}),
-      argmax(x, 1)};
+  Results clipped = {in.normal({9000}), in.normal({5})};
+  const Tensor norm = internal::clip_norm(clipped, 10);
+  return {sum(x, {1}),
+          sum(in.positive({9000})),
+          internal::sum_of_squares(x),
+          max(x, {1}),
+          min(x, {2}),
+          argmax(x, 1),
+          norm,
+          clipped[0],
+          clipped[1]};
 }
 
 /// The products of a linear layer's forward and backward passes, and a batch.
@@ -98,12 +114,12 @@ Tensor weight_gradient(Operands& /*in*/, const Layer& layer) {
                                           layer.options);
 }
 
-template <Results (*Run)(Operands&, const Tensor&)>
+template <Results (*Run)(Operands&, const Tensor&), int Batch = 2>
 Results on_images(Operands& in) {
   Results all;
   // Kernels take 16 bytes at a time where the channels allow it, and else single elements.
   for (const int64_t channels : {16, 3}) {
-    for (const Tensor& result : Run(in, in.normal({2, channels, 7, 6}))) all.push_back(result);
+    for (const Tensor& result : Run(in, in.normal({Batch, channels, 7, 6}))) all.push_back(result);
   }
   return all;
 }
@@ -129,20 +145,32 @@ internal::Normalization normalization_for(Operands& in, const Tensor& x) {
   return {{in.wide(channels), in.wide(channels)}, in.wide(channels), in.wide(channels), 1e-5};
 }
 
+/// So many that several blocks of a GPU share each sum.
+constexpr int images_to_normalize = 27;
+
 Results normalization(Operands& in, const Tensor& x) {
   const auto [mean, variance] = channel_moments(x);
-  const Tensor running = in.wide(mean.shape());
-  internal::update_running_moment(running, variance, in.wide({}) + 2, 0.1);
+  const internal::RunningUpdate running{{in.wide(mean.shape()), in.wide(mean.shape())},
+                                        0.1,
+                                        Tensor::zeros({}, {DType::int64, x.device()})};
   const internal::Normalization given = normalization_for(in, x);
-  return {mean, variance, running, internal::fused_batch_norm(x, given, {}, false),
-          internal::fused_batch_norm(x, given, in.normal(x.shape()), true)};
+  return {mean,
+          variance,
+          internal::fused_batch_norm({x, given}, running).values,
+          internal::fused_batch_norm({x, given, in.normal(x.shape()), true}).values,
+          running.moments.mean,
+          running.moments.variance,
+          running.batches};
 }
 
 Results normalization_backward(Operands& in, const Tensor& x) {
-  const internal::BatchNormBackward pass{in.normal(x.shape()), x, relu(in.normal(x.shape())),
-                                         normalization_for(in, x)};
-  const auto grads = internal::batch_norm_input_grads(pass, in.wide({2, x.size(1)}), true);
-  return {internal::batch_norm_grad_sums(pass), grads.input, grads.residual};
+  const internal::Normalization given = normalization_for(in, x);
+  // So large a residual decides the ReLU, where rounding might not decide alike on each device.
+  const Tensor residual = sign(in.normal(x.shape())) * 64;
+  const Tensor mask = internal::fused_batch_norm({x, given, residual, true, true}).relu_mask;
+  const auto grads = internal::batch_norm_backward(
+      {in.normal(x.shape()), in.normal(x.shape()), x, mask, given, true}, true);
+  return {grads.input, grads.weight, grads.bias, grads.residual};
 }
 
 Results cross_entropy(Operands& in) {
@@ -194,8 +222,8 @@ std::vector<OpCase> op_cases() {
           {"conv2d backward to the weight", on_layers<weight_gradient>, Provider::cudnn},
           {"max pooling and its backward", on_images<max_pooling>},
           {"average pooling and its backward", on_images<average_pooling>},
-          {"batch norm", on_images<normalization>},
-          {"batch norm backward", on_images<normalization_backward>},
+          {"batch norm", on_images<normalization, images_to_normalize>},
+          {"batch norm backward", on_images<normalization_backward, images_to_normalize>},
           {"cross entropy and its backward", cross_entropy},
           {.name = "SGD", .run = sgd, .is_float32_only = true},
           {.name = "Adam", .run = adam, .is_float32_only = true},

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <vector>
+
 #include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/function.h"
 #include "lockstep/autograd/image_ops.h"
@@ -5,6 +8,8 @@
 #include "lockstep/internal/gradient_ops.h"
 #include "lockstep/internal/layer_log.h"
 #include "lockstep/tensor/ops.h"
+
+#include "graph.h"
 
 namespace lockstep {
 
@@ -16,7 +21,7 @@ namespace {
 
 struct BatchStatistics {
   ChannelMoments moments;
-  Tensor count;  ///< How many values of each channel the moments cover.
+  Tensor count;  ///< How many values of each channel the moments cover, if not the input's.
 };
 
 /// The moments of the whole batch from those of its parts. Every holder computes the same bits.
@@ -45,38 +50,60 @@ BatchStatistics batch_statistics(const Tensor& input, BatchPeers* peers) {
   require(count > 1,
           "batch_norm: training needs more than one value per channel, but the input is {}",
           input.shape());
-  return {channel_moments(input), Tensor::full({}, count, {.device = input.device()})};
+  return {channel_moments(input), {}};
 }
 
 /// Positions among the saved tensors.
 struct Saved {
-  enum : size_t { input, relu_output, mean, variance, weight, bias, count };
+  enum : size_t { input, relu_mask, mean, variance, weight, bias, count };
 };
 
-Gradients batch_norm_backward(const Context& context, double epsilon, bool had_residual,
-                              BatchPeers* peers) {
-  const internal::BatchNormBackward pass{
-      .grad = context.grad(),
-      .input = context.saved(Saved::input),
-      .relu_output = context.saved(Saved::relu_output),
-      .normalization = {{context.saved(Saved::mean), context.saved(Saved::variance)},
-                        context.saved(Saved::weight),
-                        context.saved(Saved::bias),
-                        epsilon},
-      .had_residual = had_residual};
-  // The weight and the bias get this holder's own sums: averaging them is the reducer's job.
-  const Tensor sums = internal::batch_norm_grad_sums(pass);
-  const Tensor& values = context.saved(Saved::count);
-  const auto all_sums = [&] { return peers ? sum(peers->gather(sums), {0}) : sums; };
-  const Tensor means = values.defined() ? all_sums() / values : Tensor::zeros_like(sums);
-  const auto grads = internal::batch_norm_input_grads(pass, means, context.needs(3));
-  return {grads.input, sums.select(0, 1), sums.select(0, 0), grads.residual};
-}
+struct BatchNormGradient {
+  Gradients operator()(const Context& context, const Tensor& addend = {}) const {
+    internal::BatchNormBackward pass{
+        .grad = context.grad(),
+        .addend = addend,
+        .input = context.saved(Saved::input),
+        .relu_mask = context.saved(Saved::relu_mask),
+        .normalization = {{context.saved(Saved::mean), context.saved(Saved::variance)},
+                          context.saved(Saved::weight),
+                          context.saved(Saved::bias),
+                          epsilon},
+        .had_residual = had_residual};
+    if (!training) {
+      pass.means_of = [](const Tensor& bias, const Tensor& /*weight*/) {
+        return Tensor::zeros({2, bias.numel()}, {.device = bias.device()});
+      };
+    } else if (peers) {
+      pass.means_of = [&](const Tensor& bias, const Tensor& weight) {
+        const Tensor sums = cat(std::vector{bias, weight}).reshape({2, -1});
+        return sum(peers->gather(sums), {0}) / context.saved(Saved::count);
+      };
+    }
+    // The weight and the bias get this holder's own sums: averaging them is the reducer's job.
+    const auto grads = internal::batch_norm_backward(pass, context.needs(3));
+    return {grads.input, grads.weight, grads.bias, grads.residual};
+  }
+
+  double epsilon;
+  bool training;
+  bool had_residual;
+  std::shared_ptr<BatchPeers> peers;
+};
 
 }  // namespace
 
 Variable batch_norm(const Variable& input, const Variable& weight, const Variable& bias,
                     const ChannelMoments& running, const BatchNormOptions& options) {
+  return autograd::internal::counted_batch_norm(input, weight, bias, running, {}, options);
+}
+
+Variable autograd::internal::counted_batch_norm(const Variable& input, const Variable& weight,
+                                                const Variable& bias, const ChannelMoments& running,
+                                                const Tensor& batches,
+                                                const BatchNormOptions& options) {
+  using lockstep::internal::LayerCall;
+  using lockstep::internal::RunningUpdate;
   const Tensor x = input.value();
   const Variable residual = autocast_dtype() && options.residual.defined()
                                 ? options.residual.to(x.dtype())
@@ -85,21 +112,28 @@ Variable batch_norm(const Variable& input, const Variable& weight, const Variabl
           "batch_norm: outside training, the running moments are needed");
   const auto [moments, count] =
       options.training ? batch_statistics(x, options.peers.get()) : BatchStatistics{running, {}};
-  const Tensor result = internal::fused_batch_norm(
-      x, {moments, weight.value(), bias.value(), options.epsilon}, residual.value(), options.relu);
-  if (options.training) {
-    internal::update_running_moment(running.mean, moments.mean, {}, options.momentum);
-    internal::update_running_moment(running.variance, moments.variance, count, options.momentum);
-  }
-  internal::log_layer(
-      {internal::LayerCall::Type::batch_norm, x.shape(), input.requires_grad(), x.size(1)});
-  return autograd::record("batch_norm", result, {input, weight, bias, residual},
-                          {x, options.relu ? result : Tensor(), moments.mean, moments.variance,
-                           weight.value(), bias.value(), count},
-                          [epsilon = options.epsilon, had_residual = residual.defined(),
-                           peers = options.peers](const Context& context) {
-                            return batch_norm_backward(context, epsilon, had_residual, peers.get());
-                          });
+  const std::vector<Variable> inputs = {input, weight, bias, residual};
+  const auto [result, relu_mask] = lockstep::internal::fused_batch_norm(
+      {.input = x,
+       .normalization = {moments, weight.value(), bias.value(), options.epsilon},
+       .residual = residual.value(),
+       .relu = options.relu,
+       .has_backward = grad_enabled() && std::ranges::any_of(inputs, &Variable::requires_grad)},
+      options.training ? RunningUpdate{running, options.momentum, batches, count}
+                       : RunningUpdate{});
+  lockstep::internal::log_layer(
+      {LayerCall::Type::batch_norm, x.shape(), input.requires_grad(), x.size(1)});
+
+  const BatchNormGradient gradient{options.epsilon, options.training, residual.defined(),
+                                   options.peers};
+  Variable output =
+      record("batch_norm", result, inputs,
+             {x, relu_mask, moments.mean, moments.variance, weight.value(), bias.value(), count},
+             gradient);
+  // The CPU gains nothing, as it adds in a pass of its own either way.
+  if (output.requires_grad() && x.device() != Device::cpu())
+    VariableAccess::state(output).node->backward_of_sum = gradient;
+  return output;
 }
 
 }  // namespace lockstep

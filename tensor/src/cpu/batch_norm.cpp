@@ -2,6 +2,8 @@
 #include <cmath>
 #include <vector>
 
+#include "lockstep/tensor/ops.h"
+
 #include "cpu/cpu_backend.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/kernels.h"
@@ -51,7 +53,8 @@ class Affine {
   std::vector<float> inverse_deviation_;
 };
 
-/// That is faster than reading it. A 16-bit output may have been rounded to zero.
+/// The ReLU's mask is its output. Computing that again is faster than reading it, but a 16-bit
+/// output may have been rounded to zero.
 bool can_recompute_output(const BatchNormBackward& pass) {
   return !pass.had_residual && pass.input.dtype() == DType::float32;
 }
@@ -60,10 +63,10 @@ bool can_recompute_output(const BatchNormBackward& pass) {
 class WideBackward {
  public:
   explicit WideBackward(const BatchNormBackward& pass)
-      : grad_(widened(pass.grad)),
+      : grad_(widened(pass.addend.defined() ? pass.grad + pass.addend : pass.grad)),
         input_(widened(pass.input)),
-        relu_(pass.relu_output.defined()),
-        relu_output_(can_recompute_output(pass) ? Tensor() : widened(pass.relu_output)),
+        relu_(pass.relu_mask.defined()),
+        relu_output_(can_recompute_output(pass) ? Tensor() : widened(pass.relu_mask)),
         affine_(pass.normalization) {}
 
   NormalizeBackward view() const {
@@ -78,6 +81,31 @@ class WideBackward {
   Tensor relu_output_;
   Affine affine_;
 };
+
+Tensor values_per_channel(const Tensor& batch) {
+  return Tensor::full({}, batch.numel() / batch.size(1));
+}
+
+void move_towards(Tensor& running, const Tensor& current, float unbias, double momentum) {
+  if (!running.defined()) return;
+  const auto kept = static_cast<float>(1 - momentum);
+  const auto taken = static_cast<float>(momentum);
+  auto* values = running.mutable_data<float>();
+  const auto* targets = current.data<float>();
+  for (int64_t c = 0; c < running.numel(); ++c) {
+    values[c] = values[c] * kept + taken * (targets[c] * unbias);
+  }
+}
+
+void update_running(RunningUpdate& running, const BatchNormForward& pass) {
+  const ChannelMoments& batch = pass.normalization.moments;
+  const int64_t rows = pass.input.numel() / pass.input.size(1);
+  const float count = running.count.defined() ? running.count.item() : static_cast<float>(rows);
+  move_towards(running.moments.mean, batch.mean, 1, running.momentum);
+  move_towards(running.moments.variance, batch.variance, count / std::max(count - 1, 1.0F),
+               running.momentum);
+  if (running.batches.defined()) ++*running.batches.mutable_data<int64_t>();
+}
 
 }  // namespace
 
@@ -109,42 +137,32 @@ void CpuBackend::channel_moments(ChannelMoments& out, const Tensor& input) {
                          [count](double sum) { return static_cast<float>(sum / count); });
 }
 
-void CpuBackend::batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
-                            const Tensor& residual, bool relu) {
-  const Tensor wide_input = widened(input);
-  const Tensor wide_residual = widened(residual);
-  const Affine affine(normalization);
-  compute_as(DType::float32, out, [&](Tensor& result) {
+void CpuBackend::batch_norm(Normalized& out, RunningUpdate& running, const BatchNormForward& pass) {
+  const Tensor wide_input = widened(pass.input);
+  const Tensor wide_residual = widened(pass.residual);
+  const Affine affine(pass.normalization);
+  compute_as(DType::float32, out.values, [&](Tensor& result) {
     const Normalize job{result.mutable_data<float>(), wide_input.data<float>(),
-                        data_or_null(wide_residual), relu, affine.view()};
-    parallel_for(row_pieces(input), [&](Range rows) { kernels().normalize(job, rows); });
+                        data_or_null(wide_residual), pass.relu, affine.view()};
+    parallel_for(row_pieces(pass.input), [&](Range rows) { kernels().normalize(job, rows); });
   });
+  if (pass.relu && pass.has_backward) out.relu_mask = out.values;
+  update_running(running, pass);
 }
 
-void CpuBackend::update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
-                                       double momentum) {
-  const float unbias = count.defined() ? count.item() / std::max(count.item() - 1, 1.0F) : 1;
-  const auto kept = static_cast<float>(1 - momentum);
-  const auto taken = static_cast<float>(momentum);
-  auto* values = running.mutable_data<float>();
-  const auto* targets = current.data<float>();
-  for (int64_t c = 0; c < running.numel(); ++c) {
-    values[c] = values[c] * kept + taken * (targets[c] * unbias);
-  }
-}
-
-void CpuBackend::batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) {
+void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) {
   const WideBackward wide(pass);
   const Tensor partials = partial_sums(pass.input, [&](float* results, Range rows) {
     kernels().normalize_grad_sums(results, wide.view(), rows);
   });
-  Tensor row = out.reshape({1, out.numel()});
-  reduce(row, ReduceOp::sum, partials.reshape({1, -1, out.numel()}));
-}
+  const int64_t channels = pass.input.size(1);
+  Tensor sums = Tensor::empty({1, 2 * channels});
+  reduce(sums, ReduceOp::sum, partials.reshape({1, -1, 2 * channels}));
+  std::copy_n(sums.data<float>(), channels, out.bias.mutable_data<float>());
+  std::copy_n(sums.data<float>() + channels, channels, out.weight.mutable_data<float>());
 
-void CpuBackend::batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
-                                        const Tensor& grad_means) {
-  const WideBackward wide(pass);
+  const Tensor grad_means =
+      pass.means_of ? pass.means_of(out.bias, out.weight) : sums / values_per_channel(pass.input);
   // An undefined tensor counts as float32, so an unwanted residual gradient passes through as is.
   compute_as(DType::float32, out.residual, [&](Tensor& residual) {
     compute_as(DType::float32, out.input, [&](Tensor& input) {

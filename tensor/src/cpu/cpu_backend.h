@@ -8,15 +8,19 @@ namespace lockstep::cpu {
 
 using internal::AdamRule;
 using internal::BatchNormBackward;
-using internal::BatchNormInputGrads;
+using internal::BatchNormForward;
+using internal::BatchNormGrads;
 using internal::BinaryOp;
+using internal::Conversion;
 using internal::CrossEntropyRows;
 using internal::Distribution;
 using internal::MaxPooled;
 using internal::Normalization;
+using internal::Normalized;
 using internal::ParameterUpdate;
 using internal::PoolWindows;
 using internal::ReduceOp;
+using internal::RunningUpdate;
 using internal::SgdRule;
 using internal::StepControl;
 using internal::UnaryOp;
@@ -54,13 +58,8 @@ class CpuBackend final : public internal::Backend {
   void avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) override;
 
   void channel_moments(ChannelMoments& out, const Tensor& input) override;
-  void batch_norm(Tensor& out, const Tensor& input, const Normalization& normalization,
-                  const Tensor& residual, bool relu) override;
-  void update_running_moment(Tensor& running, const Tensor& current, const Tensor& count,
-                             double momentum) override;
-  void batch_norm_grad_sums(Tensor& out, const BatchNormBackward& pass) override;
-  void batch_norm_input_grads(BatchNormInputGrads& out, const BatchNormBackward& pass,
-                              const Tensor& grad_means) override;
+  void batch_norm(Normalized& out, RunningUpdate& running, const BatchNormForward& pass) override;
+  void batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) override;
 
   void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
                      double smoothing) override;
@@ -71,6 +70,8 @@ class CpuBackend final : public internal::Backend {
   void unscale(Tensor& overflow, std::span<Tensor> grads, const Tensor& scale) override;
   void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
                  const Tensor& condition) override;
+  void convert_each(std::span<Conversion> conversions) override;
+  void clip_norm(Tensor& norm, std::span<Tensor> tensors, double most) override;
 
  private:
   internal::CachingAllocator allocator_;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/tensor/ops.h"
 
 #include "cpu/cpu_backend.h"
 #include "cpu/parallel.h"
@@ -150,6 +151,24 @@ void CpuBackend::copy_each(std::span<Tensor> targets, std::span<const Tensor> so
                            const Tensor& condition) {
   if (condition.defined() && !is_set(condition)) return;
   for (size_t i = 0; i < targets.size(); ++i) targets[i].copy_from(sources[i]);
+}
+
+void CpuBackend::convert_each(std::span<Conversion> conversions) {
+  for (auto& [target, source, adds] : conversions) {
+    if (adds) {
+      target += source;
+    } else {
+      target.copy_from(source);
+    }
+  }
+}
+
+void CpuBackend::clip_norm(Tensor& norm, std::span<Tensor> tensors, double most) {
+  Tensor squares = Tensor::zeros({});
+  for (const Tensor& tensor : tensors) squares += internal::sum_of_squares(tensor);
+  unary(norm, UnaryOp::sqrt, squares);
+  const Tensor scale = minimum(most / (norm + 1e-6), 1);
+  for (Tensor& tensor : tensors) tensor *= scale;
 }
 
 }  // namespace lockstep::cpu

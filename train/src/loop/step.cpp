@@ -150,7 +150,7 @@ std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter
 
 Tensor TrainStep::forward_and_backward(const data::Batch& batch, Rng rng, double weight,
                                        bool is_last) {
-  const Autocast autocast(compute_type(options_));
+  const Autocast autocast(compute_type(options_), optimizer_->parameters());
   const Variable loss = tracer_.run(Activity::forward, [&] {
     return model_.track(mean(losses_of(task_, model_.module(), batch, rng, options_)));
   });

@@ -51,7 +51,7 @@ std::vector<data::SkippedSample> Validator::score_round() {
   const data::Batch batch = batches_.next().value_or(data::Batch());
   if (batch.indices.empty()) return batch.skipped;
 
-  const Autocast autocast(compute_type(options_));
+  const Autocast autocast(compute_type(options_), model_.parameters());
   const NoGrad no_grad;
   // The same in each epoch, so that noise does not decide which weights are best.
   const Rng of_batch = rng_for(options_, Randomness::validation).fork(batch.indices.front());

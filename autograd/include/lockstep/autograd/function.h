@@ -57,6 +57,11 @@ bool is_pass_exhausted();
 bool is_pending(const Variable& leaf);
 /// Likewise: whether a result that is still alive depends on this leaf, but the pass does not.
 bool is_only_in_other_graphs(const Variable& leaf);
+
+/// As on_grad_ready(), but the write to the gradient may still be queued, to share a launch with
+/// others. grad() and flush_queued_grads() carry out all such writes of this thread's pass.
+HookHandle on_grad_queued(Variable& leaf, std::function<void()> hook);
+void flush_queued_grads();
 }  // namespace internal
 
 }  // namespace lockstep::autograd

@@ -45,4 +45,11 @@ struct BatchNormOptions {
 Variable batch_norm(const Variable& input, const Variable& weight, const Variable& bias,
                     const ChannelMoments& running, const BatchNormOptions& options = {});
 
+namespace autograd::internal {
+/// batch_norm() that in training also adds one to the int64 scalar `batches`, in the same launch.
+Variable counted_batch_norm(const Variable& input, const Variable& weight, const Variable& bias,
+                            const ChannelMoments& running, const Tensor& batches,
+                            const BatchNormOptions& options);
+}  // namespace autograd::internal
+
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "lockstep/tensor/image_ops.h"
 
 /// The tensor operations that only autograd needs: backward passes, which trust the shapes that
@@ -47,35 +49,51 @@ struct Normalization {
 };
 
 /// Batch norm, plus `residual` if it is defined, then ReLU if asked.
-Tensor fused_batch_norm(const Tensor& input, const Normalization& normalization,
-                        const Tensor& residual, bool relu);
-
-/// Moves a running moment towards the batch's by `momentum`. If the scalar `count` is defined,
-/// `current` is a biased variance of that many values, and is made unbiased first.
-void update_running_moment(Tensor running, const Tensor& current, const Tensor& count,
-                           double momentum);
-
-/// What the two stages of batch norm's backward pass read.
-struct BatchNormBackward {
-  Tensor grad;
+struct BatchNormForward {
   Tensor input;
-  Tensor relu_output;  ///< If defined, `grad` counts only where this is positive.
   Normalization normalization;
-  bool had_residual = true;  ///< If not, a backend may compute `relu_output` again.
+  Tensor residual{};
+  bool relu = false;
+  bool has_backward = false;
 };
 
-/// [2, C]: the sums of grad and of grad x normalised input, which are the gradients of the bias
-/// and the weight.
-Tensor batch_norm_grad_sums(const BatchNormBackward& pass);
+/// What training changes beside the result. Any of the tensors may be undefined.
+struct RunningUpdate {
+  ChannelMoments moments{};  ///< They move towards the batch's mean and unbiased variance.
+  double momentum = 0;
+  Tensor batches{};  ///< An int64 scalar that grows by one.
+  /// A float32 scalar: the values behind each of the batch's moments. By default, the input's.
+  Tensor count{};
+};
 
-struct BatchNormInputGrads {
+struct Normalized {
+  Tensor values;
+  /// Where the ReLU lets the gradient through, in a form that only the same device can read.
+  /// Undefined without a ReLU or a backward pass.
+  Tensor relu_mask{};
+};
+
+Normalized fused_batch_norm(const BatchNormForward& pass, const RunningUpdate& running = {});
+
+struct BatchNormBackward {
+  Tensor grad;
+  Tensor addend;  ///< If defined, the result's gradient is `grad` plus this.
   Tensor input;
+  Tensor relu_mask;
+  Normalization normalization;
+  bool had_residual = false;
+  /// Turns the gradients of the bias and the weight, which are sums over the input, into contiguous
+  /// [2, C] means over the values behind the moments. Not needed if those are the input's.
+  std::function<Tensor(const Tensor& bias, const Tensor& weight)> means_of{};
+};
+
+struct BatchNormGrads {
+  Tensor input;
+  Tensor weight;
+  Tensor bias;
   Tensor residual;
 };
 
-/// `grad_means` are the sums above divided by the number of values behind the moments, or zeros
-/// if the moments did not come from the input.
-BatchNormInputGrads batch_norm_input_grads(const BatchNormBackward& pass, const Tensor& grad_means,
-                                           bool has_residual);
+BatchNormGrads batch_norm_backward(const BatchNormBackward& pass, bool wants_residual);
 
 }  // namespace lockstep::internal

@@ -61,4 +61,18 @@ Tensor unscale(std::span<Tensor> grads, const Tensor& scale);
 void copy_each(std::span<Tensor> targets, std::span<const Tensor> sources,
                const Tensor& condition = {});
 
+/// Two dense floating-point tensors of one layout.
+struct Conversion {
+  Tensor target;
+  Tensor source;
+  bool adds = false;  ///< Adds the source to the target, instead of replacing that.
+};
+
+/// All are on one device, and no target overlaps another tensor.
+void convert_each(std::span<Conversion> conversions);
+
+/// Scales floating-point tensors down, if need be, so that their joint L2 norm is at most `most`.
+/// Returns the norm from before, as a float32 scalar. There is at least one tensor.
+Tensor clip_norm(std::span<Tensor> tensors, double most);
+
 }  // namespace lockstep::internal

@@ -39,10 +39,10 @@ __device__ inline int64_t row_step() {
   return int64_t{gridDim.y} * blockDim.y;
 }
 
-/// Joins, by Part::add() in a tree, the parts of this block's threads that have the same x. Every
-/// thread of the block must call it, and gets its column's result.
+/// Joins, by Part::add() in a tree, the parts of this block's threads that are a multiple of
+/// `across` apart, a power of two. Every thread must call it, and gets its column's result.
 template <typename Part>
-__device__ Part join_in_block(const Part& own) {
+__device__ Part join_in_block(const Part& own, unsigned across = blockDim.x) {
   // Without the padding, large parts would all start in the same bank of shared memory.
   struct Slot {
     Part part;
@@ -52,11 +52,11 @@ __device__ Part join_in_block(const Part& own) {
   const unsigned self = threadIdx.y * blockDim.x + threadIdx.x;
   slots[self].part = own;
   __syncthreads();
-  for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
-    if (threadIdx.y < half) slots[self].part.add(slots[self + half * blockDim.x].part);
+  for (unsigned half = blockDim.x * blockDim.y / 2; half >= across; half /= 2) {
+    if (self < half) slots[self].part.add(slots[self + half].part);
     __syncthreads();
   }
-  const Part whole = slots[threadIdx.x].part;
+  const Part whole = slots[self & (across - 1)].part;
   __syncthreads();  // Before another call overwrites it.
   return whole;
 }

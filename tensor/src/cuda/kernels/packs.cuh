@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include <cuda_runtime.h>
@@ -42,6 +43,38 @@ __device__ void store(T* address, const std::array<float, Width>& values) {
   Pack<T, Width> pack;
   for (size_t i = 0; i < Width; ++i) pack.elements[i] = static_cast<T>(values[i]);
   *reinterpret_cast<Pack<T, Width>*>(address) = pack;
+}
+
+/// A pack that is loaded ahead of its use. The compiler would give each 16-bit element of a Pack a
+/// register, and wait for the load in order to fill them. It leaves whole words alone.
+template <typename T, int Width>
+struct alignas(Pack<T, Width>) RawPack {
+  using Word = std::conditional_t<sizeof(T) * Width == 2, uint16_t, uint32_t>;
+
+  __device__ static RawPack of(const Floats<Width>& values) {
+    Pack<T, Width> pack;
+    for (int i = 0; i < Width; ++i) pack.elements[i] = static_cast<T>(values[i]);
+    RawPack raw;
+    memcpy(raw.words.data(), &pack, sizeof pack);
+    return raw;
+  }
+
+  __device__ Floats<Width> floats() const {
+    Pack<T, Width> pack;
+    memcpy(static_cast<void*>(&pack), words.data(), sizeof pack);
+    Floats<Width> values;
+    for (int i = 0; i < Width; ++i) values[i] = static_cast<float>(pack.elements[i]);
+    return values;
+  }
+
+  std::array<Word, sizeof(T) * Width / sizeof(Word)> words;
+};
+
+template <typename T, int Width>
+__device__ RawPack<T, Width> pack_or_zeros(const RawPack<T, Width>* packs, int64_t index) {
+  RawPack<T, Width> pack{};
+  if (packs != nullptr) pack = packs[index];
+  return pack;
 }
 
 template <int Width>

@@ -17,8 +17,9 @@ constexpr int64_t elements_per_block = 4096;
 /// `is_aligned` for four of them at a time.
 template <typename Entry>
 struct TensorTable {
-  /// Enough for ResNet101, and well within the 32 KiB that arguments may take.
-  static constexpr int capacity = 320;
+  /// Enough for ResNet101, and well within the 32 KiB that arguments may take. Before CUDA 12.1
+  /// they may take 4 KiB.
+  static constexpr int capacity = CUDART_VERSION >= 12010 ? 320 : 64;
 
   /// Calls visit(entry, index of the first element, WidthOf<count>) for this thread's share.
   template <typename Visit>

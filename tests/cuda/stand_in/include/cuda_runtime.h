@@ -25,6 +25,14 @@ extern dim3 gridDim;
 void __syncthreads(int line = __builtin_LINE());
 float __shfl_xor_sync(unsigned mask, float value, int lane_mask);
 
+// Threads take turns, so every write is seen at once and every update is atomic.
+inline void __threadfence() {}
+inline unsigned atomicInc(unsigned* address, unsigned limit) {
+  const unsigned old = *address;
+  *address = old >= limit ? 0 : old + 1;
+  return old;
+}
+
 namespace lockstep::stand_in {
 
 /// A kernel with its arguments, as bytes that may be copied.
