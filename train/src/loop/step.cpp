@@ -189,7 +189,7 @@ void TrainStep::compute(int64_t number, const StepGraph::BatchAt& batch_at) {
 
 Tensor TrainStep::forward_and_backward(const data::Batch& batch, Rng rng, double weight,
                                        bool is_last) {
-  const Autocast autocast(compute_type(options_));
+  const Autocast autocast(compute_type(options_), optimizer_->parameters());
   const Variable loss = tracer_.run(Activity::forward, [&] {
     return model_.track(mean(losses_of(task_, model_.module(), batch, rng, options_)));
   });
