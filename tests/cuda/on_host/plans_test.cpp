@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <cuda_runtime_api.h>
 #include <gmock/gmock.h>
 
@@ -77,9 +75,10 @@ TEST_P(Plans, ExistForEachModelAndPrecision) {
       EXPECT_EQ(plan.architecture, architectures[GetParam()]);
       EXPECT_FALSE(plan.nondeterministic || plan.runtime_compilation ||
                    plan.reduced_precision_reduction || plan.down_converts_inputs);
+      EXPECT_EQ(plan.tensor_core, tf32 || dtype != DType::float32)
+          << "pass " << static_cast<int>(plan.pass) << " with the weight "
+          << ::testing::PrintToString(plan.weight_shape);
     }
-    EXPECT_EQ(std::ranges::any_of(plans, &stand_in::ExecutedPlan::tensor_core),
-              tf32 || dtype != DType::float32);
   }
 }
 
