@@ -1,11 +1,11 @@
 """Makes and opens the self-contained copy of the check."""
 
+import lzma
 import re
 import shutil
 import subprocess
 import tempfile
 import zipfile
-import zlib
 from pathlib import Path
 
 from . import HOME, CannotCheckError
@@ -60,9 +60,10 @@ def pack(programs: Programs, architecture: int | None, folder: Path) -> int:
     shutil.copytree(HOME / "gpu_check", folder / "gpu_check", ignore=without_caches)
     if architecture is not None:
         (folder / ARCHITECTURE.name).write_text(f"{architecture}\n")
-    with zipfile.ZipFile(folder / ARCHIVE.name, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(folder / ARCHIVE.name, "w") as archive:
         for name, path in members.items():
-            archive.writestr(name, without_symbols(path))
+            # zipfile's own LZMA has only a slow preset.
+            archive.writestr(name, lzma.compress(without_symbols(path), preset=1))
         largest = max(archive.infolist(), key=lambda member: member.compress_size)
 
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
@@ -81,8 +82,10 @@ def unpack(folder: Path) -> Programs:
     try:
         with zipfile.ZipFile(ARCHIVE) as archive:
             archive.extractall(folder)
+        for member in folder.glob("*/*"):
+            member.write_bytes(lzma.decompress(member.read_bytes()))
         architecture = int(ARCHITECTURE.read_text()) if ARCHITECTURE.exists() else None
-    except (zipfile.BadZipFile, zlib.error, ValueError) as error:
+    except (zipfile.BadZipFile, lzma.LZMAError, ValueError) as error:
         raise CannotCheckError(f"the pack {HOME} is damaged; copy it again ({error})") from error
     for program in (folder / "bin").iterdir():
         program.chmod(0o755)

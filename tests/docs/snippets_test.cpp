@@ -272,7 +272,7 @@ TEST(CudaPage, TheScaledLoopFollowsTheGradient) {
   data::Loader loader(cifar, sampler, {.batch_size = 128, .device = group->device()});
 
   for (const auto& [images, labels] : loader.epoch(0)) {
-    const Autocast autocast(DType::float16);
+    const Autocast autocast(DType::float16, model.parameters());  // Casts them in one launch.
     sgd.zero_grad();
     scaler.begin_step();
     scaler.scale(nn::cross_entropy(ddp(images), labels)).backward();

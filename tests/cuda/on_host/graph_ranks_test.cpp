@@ -45,6 +45,12 @@ TEST(GraphStep, CostsTheHostOneGraphAndNoKernel) {
   }
 }
 
+int64_t filled_slices(int64_t bytes, int64_t ranks) {
+  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
+  const int64_t lines = divide_up(bytes, 256);
+  return divide_up(lines, divide_up(lines, ranks));
+}
+
 TEST(GraphStep, OnThreeRanksCostsTwoGraphsAndTheCollectives) {
   GraphRuns runs;
   for (const char* flags : {"--sync overlap", "--sync bucketed", "--sync naive"}) {
@@ -52,10 +58,14 @@ TEST(GraphStep, OnThreeRanksCostsTwoGraphsAndTheCollectives) {
     stand_in::Counters warm;
     const FinishedRun run =
         runs.train(3, flags + std::string(" --max-steps 8"), counting(warm, 4, 3));
-    const auto buckets = std::ssize(run.json("details.json").at("buckets"));
-    EXPECT_GT(buckets, 1);
+    const auto buckets = run.json("details.json").at("buckets");
+    EXPECT_GT(buckets.size(), 1);
+    // Each rank sums a slice of each bucket, unless that is empty.
+    int64_t slices = 0;
+    for (const auto& bucket : buckets)
+      slices += filled_slices(bucket.at("bytes").get<int64_t>(), 3);
     EXPECT_EQ(warm.graph_launches, 3 * 3 * 2);
-    EXPECT_EQ(warm.kernel_launches, buckets * 3 * 3) << "the sum within each all-reduce";
+    EXPECT_EQ(warm.kernel_launches, slices * 3);
     EXPECT_EQ(warm.convolutions + warm.gemms + warm.device_allocations + warm.host_waits, 0);
   }
 }
