@@ -12,7 +12,7 @@ def require_graph(output: str) -> None:
     """A trainer that gives its graph up says so, but ends well and with the right bits."""
     for line in output.splitlines():
         if "CUDA graph" in line:
-            require("warning" not in line and "steps run eagerly" not in line, line)
+            require("warning" not in line and "eagerly" not in line, line)
 
 
 def compare_with_eager(bench: Bench, name: str, *flags: str, under: Command = ()) -> None:
@@ -20,6 +20,7 @@ def compare_with_eager(bench: Bench, name: str, *flags: str, under: Command = ()
     with bench.runner.check(f"CUDA graphs {name}") as passed:
         replayed = train(bench, steps, "--device=cuda", *flags, under=under)
         require_graph(bench.runner.last_output)
+        require("replayed as a CUDA graph" in bench.runner.last_output, "it tried no CUDA graph")
         eager = train(bench, steps, "--device=cuda", *flags, "--no-cuda-graph", under=under)
         passed.detail = require_same_weights(replayed, eager, "--no-cuda-graph")
 

@@ -37,7 +37,8 @@ def sanitize(bench: Bench, name: str, options: list[str], command: Command) -> N
 
 def check_with_sanitizer(bench: Bench) -> None:
     doctor: Command = [bench.programs.lockstep, "doctor", "--skip-collectives"]
-    flags = ["--device=cuda", "--precision=fp16", "--batch-size=4", "--max-steps=2"]
+    flags = ["--device=cuda", "--precision=fp16", "--batch-size=4", "--max-steps=5"]
+    # Two eager steps show each tensor's bounds. The others are replays, within the graph's pool.
     training = bench.training(bench.new_run(), *flags, "--no-validate")
     sanitize(bench, "memcheck of each operation", ["--tool=memcheck"], doctor)
     sanitize(bench, "racecheck of Lockstep's kernels", ["--tool=racecheck", *OWN_KERNELS], doctor)

@@ -12,6 +12,8 @@ thread_local const MemoryPool::Scope* innermost_scope = nullptr;
 SystemMemory borrowed_from(CachingAllocator& lender) {
   // Small enough to fit in the gaps that the lender has cached.
   constexpr size_t segment_bytes = size_t{16} << 20;
+  // `acquire` throws instead of returning null, or the pool would give back the free segments, which
+  // a graph still uses.
   return {.acquire = [&lender](size_t bytes) { return lender.allocate(bytes); },
           .release = [&lender](std::byte* address, size_t) { lender.free(address); },
           .segment_bytes = segment_bytes};
@@ -38,6 +40,11 @@ MemoryPool::Scope::Scope(const MemoryPool& pool)
     : device_(pool.device_),
       allocator_(std::make_shared<std::shared_ptr<CachingAllocator>>(pool.allocator_),
                  pool.allocator_.get()),
+      outer_(std::exchange(innermost_scope, this)) {}
+
+MemoryPool::Scope::Scope(Device device)
+    : device_(device),
+      allocator_(&backend_for(device).allocator(), [](CachingAllocator*) {}),
       outer_(std::exchange(innermost_scope, this)) {}
 
 MemoryPool::Scope::~Scope() {

@@ -14,6 +14,8 @@ class MemoryPool {
   class Scope {
    public:
     explicit Scope(const MemoryPool& pool);
+    /// Without a pool: the tensors come from the device as usual, and are only counted.
+    explicit Scope(Device device);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
@@ -30,6 +32,8 @@ class MemoryPool {
   };
 
   explicit MemoryPool(Device device);
+
+  size_t reserved_bytes() const { return allocator_->stats().reserved_bytes; }
 
   /// Where this thread's next tensor on `device` comes from. Null outside a scope.
   static std::shared_ptr<CachingAllocator> current(Device device);

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "lockstep/internal/gpu_input.h"
+#include "lockstep/internal/gpu_memory.h"
 #include "lockstep/internal/layout.h"
 
 namespace lockstep::data {

@@ -1,5 +1,6 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/gpu_input.h"
+#include "lockstep/internal/gpu_memory.h"
 #include "lockstep/internal/graph.h"
 #include "lockstep/internal/timing.h"
 #include "lockstep/internal/uploader.h"

@@ -35,10 +35,14 @@ class CudaGraph final : public internal::Graph {
   }
 
   bool lend_memory_to(const std::function<void()>& work) override {
-    const MemoryPool::Scope scope(pool_);
+    // The pool first grows in the capture, where a lack of memory only costs the graph.
+    const auto scope =
+        calls_.empty() ? MemoryPool::Scope(backend_.stream().device()) : MemoryPool::Scope(pool_);
     work();
     return !scope.has_tensors();
   }
+
+  size_t pool_bytes() const override { return pool_.reserved_bytes(); }
 
   std::vector<Tensor> outputs() const override {
     std::vector<Tensor> all;

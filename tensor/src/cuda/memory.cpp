@@ -2,8 +2,10 @@
 
 #include <cstdlib>
 #include <string_view>
+#include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/gpu_memory.h"
 
 namespace lockstep::cuda {
 namespace {
@@ -50,11 +52,16 @@ void release(const Stream& stream, cudaError_t (*free)(void*), std::byte* addres
   free(address);  // It waits for all work that may still use the memory.
 }
 
-std::string describe_memory(const Stream& stream) {
+std::pair<size_t, size_t> free_and_total_bytes(const Stream& stream) {
   stream.use();
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+  return {free, total};
+}
+
+std::string describe_memory(const Stream& stream) {
+  const auto [free, total] = free_and_total_bytes(stream);
   return fmt::format("on {}, where {} of {} MiB are free", stream.device(), free / mib,
                      total / mib);
 }
@@ -77,3 +84,7 @@ internal::SystemMemory pinned_memory(const Stream& stream) {
 }
 
 }  // namespace lockstep::cuda
+
+size_t lockstep::internal::free_gpu_bytes(Device gpu) {
+  return cuda::free_and_total_bytes(cuda::compute_stream(gpu)).first;
+}

@@ -210,6 +210,44 @@ TEST(GraphCheck, FindsAReplayThatComputesOtherBits) {
   }
 }
 
+/// The loss takes temporaries of these sizes in MiB, one after the other, and so does validation.
+TaskChange with_temporaries(const std::vector<int64_t>& sizes) {
+  return [sizes](train::Task& task, int, std::atomic<int>&) {
+    change_loss(task, [sizes](const Variable& losses, Rng&) {
+      for (const int64_t size : sizes)
+        Tensor::empty({size << 20}, {DType::uint8, losses.value().device()});
+      return losses;
+    });
+    task.data = [make_data = task.data](train::Setup& setup) {
+      train::Data data = make_data(setup);
+      data.validation = data.train;
+      return data;
+    };
+  };
+}
+
+TEST(GraphMemory, ThatIsShortLeavesTheRunEagerWithAWarning) {
+  release_cached_memory(gpu);
+  const stand_in::ScopedSettings scope([](stand_in::Settings& s) { s.memory_mb = 250; });
+  // The pool has a segment for each size.
+  EXPECT_THAT(
+      GraphRuns().expect_eager_bits(1, "--max-steps 5", with_temporaries({80, 90, 100})).err,
+      AllOf(HasSubstr("its capture failed"), HasSubstr("out of memory")));
+}
+
+TEST(GraphMemory, GoesToValidationIfThatMayNeedIt) {
+  release_cached_memory(gpu);
+  const stand_in::ScopedSettings scope([](stand_in::Settings& s) { s.memory_mb = 400; });
+  for (const int ranks : {1, 3}) {
+    const auto on_rank_zero = [](train::Task& task, int rank, std::atomic<int>& interrupt) {
+      with_temporaries({rank == 0 ? 200 : 1})(task, rank, interrupt);
+    };
+    stand_in::reset_counters();
+    EXPECT_EQ(GraphRuns().expect_eager_bits(ranks, "", on_rank_zero).err, "");
+    EXPECT_EQ(stand_in::counters().graph_instantiations, ranks == 1 ? 2 : 2 * 3 * 2);
+  }
+}
+
 /// No two samples have one length.
 class Ragged final : public data::Dataset {
  public:

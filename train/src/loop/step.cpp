@@ -145,11 +145,16 @@ std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter
       step.batches.push_back(take(internal::next_raw(shard_of(i).batches)));
     graph_->run(step);
   } else {
+    make_room();
     compute(number, [&](int64_t i) { return take(shard_of(i).batches.next()); });
   }
   for (int64_t i = 0; i < batches; ++i)
     meter.add(shard_of(i).virtual_rank, losses_.select(0, i), sizes[i % sizes.size()]);
   return skipped;
+}
+
+void TrainStep::make_room() {
+  if (graph_) graph_->make_room();
 }
 
 std::vector<int64_t> TrainStep::batch_sizes(int64_t number) const {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/gpu_memory.h"
 #include "lockstep/tensor/cuda.h"
 
 #include "loop/agreement.h"
@@ -90,6 +91,10 @@ void StepGraph::run(const Step& step) {
   run_eagerly(step);
 }
 
+void StepGraph::make_room() {
+  if (graph_ && graph_->pool_bytes() > internal::free_gpu_bytes(group_.device())) drop_graph();
+}
+
 /// A check makes a step's collectives twice, so the ranks go through the stages together.
 void StepGraph::settle(const Step& step) {
   give_up_on_any_problem();
@@ -123,13 +128,18 @@ void StepGraph::settle(const Step& step) {
 }
 
 void StepGraph::start_again(const Step& step) {
-  graph_.reset();
-  inputs_.clear();
+  drop_graph();
   signature_ = signature_of(step);
   stage_ = Stage::first_warm_up;
   has_given_up_ = ++starts_in_epoch_ > most_starts_in_epoch;
   if (has_given_up_)
     console_.print("note: steps run eagerly, not as a CUDA graph, because their shapes vary");
+}
+
+void StepGraph::drop_graph() {
+  graph_.reset();
+  inputs_.clear();
+  signature_.clear();  // No step has this one, so all ranks start again when they next agree.
 }
 
 void StepGraph::capture(const Step& step) {
@@ -191,8 +201,7 @@ void StepGraph::give_up_on_any_problem() {
                             is_everywhere ? "" : fmt::format("on rank {} ", first - all.begin()),
                             *first));
   has_given_up_ = true;
-  graph_.reset();
-  inputs_.clear();
+  drop_graph();
 }
 
 /// What a graph is good for: the batches' forms, and the switches that callbacks commonly flip.

@@ -42,6 +42,9 @@ class StepGraph {
   void start_epoch();
   /// A collective.
   void run(const Step& step);
+  /// For work that cannot borrow the graph's memory. Unless the GPU has as much again, the graph is
+  /// dropped until the next epoch.
+  void make_room();
   bool has_given_up() const { return has_given_up_; }
 
  private:
@@ -50,6 +53,7 @@ class StepGraph {
 
   void settle(const Step& step);
   void start_again(const Step& step);
+  void drop_graph();
   void capture(const Step& step);
   void check(const Step& step);
   void replay(const Step& step);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "lockstep/tensor/tensor.h"
@@ -28,8 +27,5 @@ struct Cutout {
 /// any strides. `cutouts` holds the bytes of a Cutout for each sample.
 void cut_out_batch(Tensor& images, Tensor& labels, const Tensor& pictures, const Tensor& cutouts,
                    const Tensor& constants);
-
-/// The memory that no process has taken.
-size_t free_gpu_bytes(Device gpu);
 
 }  // namespace lockstep::internal

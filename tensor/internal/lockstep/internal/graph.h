@@ -28,9 +28,11 @@ class Graph {
   virtual void capture(const std::function<void()>& work) = 0;
   virtual void replay(int64_t step) = 0;
 
-  /// Calls `work` with its new tensors in the pool, so that eager steps need no memory of their
-  /// own. Returns false if one of them outlives the call: a replay would then overwrite it.
+  /// Calls `work`, after the capture with its new tensors in the pool, so that eager steps need no
+  /// memory of their own. Returns false if one of them outlives the call: a replay would then
+  /// overwrite it.
   [[nodiscard]] virtual bool lend_memory_to(const std::function<void()>& work) = 0;
+  virtual size_t pool_bytes() const = 0;
 
   /// All that a replay changes outside the pool, as bytes.
   virtual std::vector<Tensor> outputs() const = 0;

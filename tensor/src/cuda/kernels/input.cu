@@ -102,12 +102,4 @@ void cut_out_batch(Tensor& images, Tensor& labels, const Tensor& pictures, const
                cuda::address_of<Cutout>(cutouts), geometry, cuda::ChannelConstants(constants));
 }
 
-size_t free_gpu_bytes(Device gpu) {
-  cuda::compute_stream(gpu).use();
-  size_t free = 0;
-  size_t total = 0;
-  cuda::check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  return free;
-}
-
 }  // namespace lockstep::internal

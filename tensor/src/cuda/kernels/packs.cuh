@@ -60,8 +60,9 @@ struct alignas(Pack<T, Width>) RawPack {
   }
 
   __device__ Floats<Width> floats() const {
+    const RawPack loaded = *this;  // From global memory, memcpy would load single bytes.
     Pack<T, Width> pack;
-    memcpy(static_cast<void*>(&pack), words.data(), sizeof pack);
+    memcpy(static_cast<void*>(&pack), loaded.words.data(), sizeof pack);
     Floats<Width> values;
     for (int i = 0; i < Width; ++i) values[i] = static_cast<float>(pack.elements[i]);
     return values;
