@@ -12,8 +12,8 @@ thread_local const MemoryPool::Scope* innermost_scope = nullptr;
 SystemMemory borrowed_from(CachingAllocator& lender) {
   // Small enough to fit in the gaps that the lender has cached.
   constexpr size_t segment_bytes = size_t{16} << 20;
-  // `acquire` throws instead of returning null, or the pool would give back the free segments, which
-  // a graph still uses.
+  // `acquire` throws instead of returning null, or the pool would give back the free segments,
+  // which a graph still uses.
   return {.acquire = [&lender](size_t bytes) { return lender.allocate(bytes); },
           .release = [&lender](std::byte* address, size_t) { lender.free(address); },
           .segment_bytes = segment_bytes};

@@ -7,7 +7,7 @@
 namespace lockstep::internal {
 
 /// Memory that is borrowed from a device's allocator, and kept from all other tensors. It goes back
-/// once the pool and its tensors are gone.
+/// with the pool, but for the segments of tensors that live on.
 class MemoryPool {
  public:
   /// While one lives, this thread's new tensors on the pool's device come from the pool.
@@ -32,8 +32,9 @@ class MemoryPool {
   };
 
   explicit MemoryPool(Device device);
-
-  size_t reserved_bytes() const { return allocator_->stats().reserved_bytes; }
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+  ~MemoryPool() { allocator_->release_cached(); }
 
   /// Where this thread's next tensor on `device` comes from. Null outside a scope.
   static std::shared_ptr<CachingAllocator> current(Device device);

@@ -32,6 +32,16 @@ TEST(Bench, SplitsAStepOnTwoGpusAndSetsItAgainstTheirMatmul) {
   EXPECT_DOUBLE_EQ(step.at("figures").at("share_of_peak"), rate / (2 * of_one_gpu));
 }
 
+TEST(Bench, RecordsWhetherTheStepWasAGraph) {
+  const auto is_graph_with = [](const std::string& flag) {
+    const Json results = results_of({"step", "--dataset=mnist", "-a", "lenet", "-b1", "-n2", flag});
+    return results.back().at("config").at("cuda_graph").get<bool>();
+  };
+  EXPECT_TRUE(is_graph_with("--dist-backend=nccl"));
+  EXPECT_FALSE(is_graph_with("--dist-backend=gloo"));
+  EXPECT_FALSE(is_graph_with("--no-cuda-graph"));
+}
+
 TEST(Bench, CountsTheBytesOfTheChosenPrecision) {
   const Json results = results_of({"ops", "-a", "resnet20", "-b", "1", "--precision=bf16",
                                    "--filter", "batch-norm 64", "matmul", "3-16"});

@@ -69,10 +69,10 @@ Values config_of_loading(const Request& request) {
           {"no_augment", request.no_augment}};
 }
 
-Values config_of_step(const Request& request) {
+Values config_of_step(const Request& request, bool is_graph) {
   Values config = config_of_loading(request);
   config.insert({{"arch", request.arch}, {"optimizer", request.optimizer}, {"sync", request.sync}});
-  if (request.device != "cpu") config["no_cuda_graph"] = request.no_cuda_graph;
+  if (request.device != "cpu") config["cuda_graph"] = is_graph;
   if (request.sync != "naive") config["bucket_mb"] = request.bucket_mb;
   return config;
 }
@@ -100,6 +100,9 @@ Results measure_step(const Request& request, dist::ProcessGroup& group) {
   constexpr int steps_to_first_replay = 5;
   while (group.device() != Device::cpu() && progress.step < steps_to_first_replay) step();
   const Timing timing = time_calls(group, step, {.seconds = request.seconds});
+  const bool is_graph = training.is_replaying_graph();
+  if (!is_graph && group.device() != Device::cpu() && !request.no_cuda_graph)
+    console.print("note: these steps ran eagerly, not as a CUDA graph");
   // Before the spans and layers_of() add to them.
   const auto tensor_bytes = static_cast<int64_t>(memory_stats(group.device()).peak_used_bytes);
   const int64_t resident_bytes = peak_resident_bytes();
@@ -116,7 +119,7 @@ Results measure_step(const Request& request, dist::ProcessGroup& group) {
   return {{.kind = "step",
            .name = fmt::format("{} {} {}px {}x{}", request.arch, request.dataset,
                                request.image_size, request.ranks, request.batch_size),
-           .config = config_of_step(request),
+           .config = config_of_step(request, is_graph),
            .seconds = timing,
            .parts = split(tracer.take_spans(), timing.median),
            .figures = {{"images_per_second", images / timing.median},

@@ -153,8 +153,7 @@ bool is_allowed(const EngineNotes& notes, const ConvProblem& problem) {
 /// Its ranking stands where engines will be timed, and for groups, whose few channels may not fill
 /// a tensor core.
 bool is_last_resort(const EngineNotes& notes, const ConvProblem& problem) {
-  return problem.deterministic && problem.options.groups == 1 &&
-         may_use_tensor_cores(problem) &&
+  return problem.deterministic && problem.options.groups == 1 && may_use_tensor_cores(problem) &&
          std::ranges::count(notes.numerical, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) == 0;
 }
 

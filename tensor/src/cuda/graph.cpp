@@ -42,8 +42,6 @@ class CudaGraph final : public internal::Graph {
     return !scope.has_tensors();
   }
 
-  size_t pool_bytes() const override { return pool_.reserved_bytes(); }
-
   std::vector<Tensor> outputs() const override {
     std::vector<Tensor> all;
     for (const auto& [storage, is_written] : used_) {

@@ -70,13 +70,39 @@ TEST(GraphStep, OnThreeRanksCostsTwoGraphsAndTheCollectives) {
   }
 }
 
-TEST(GraphStep, IsCapturedOnceForAllEpochsAndAfterATrace) {
+TEST(GraphStep, IsCapturedOnceInEachEpochAndAfterATrace) {
   stand_in::Counters all;
   const FinishedRun run =
       GraphRuns().train(1, "-b 6 --epochs 3 --trace --trace-steps 2", counting(all, 0, 26));
-  EXPECT_EQ(all.graph_instantiations, 1);
-  EXPECT_EQ(all.graph_launches, 3 * 8 - 2 - 2) << "all full steps but the traced and the warm-up";
+  EXPECT_EQ(all.graph_instantiations, 3);
+  EXPECT_EQ(all.graph_launches, 3 * (8 - 2) - 2) << "all full steps but warm-ups and traced ones";
   EXPECT_THAT(run.out, HasSubstr("the steps of --trace run eagerly"));
+}
+
+TEST(GraphStep, FollowsAHostNumberThatChangesBetweenEpochsAndIsCheckedOnce) {
+  int calls = 0;
+  const auto annealed = [&](train::Task& task, int, std::atomic<int>&) {
+    const auto weight = std::make_shared<double>();
+    calls = 0;
+    before_each_step(task, [=](train::Context& run) { *weight = 1.0 / (1 + run.epochs_done()); });
+    change_loss(task, [weight, &calls](const Variable& losses, Rng&) {
+      ++calls;
+      return losses * *weight;
+    });
+  };
+  EXPECT_EQ(GraphRuns().expect_eager_bits(1, "-b 5 --epochs 3", annealed).err, "");
+  EXPECT_EQ(calls, 3 * (2 + 1) + 2) << "warm-ups and captures, and the first epoch's checks";
+}
+
+TEST(GraphStep, IsCapturedAgainInTheEpochAfterAParameterIsUnfrozen) {
+  const auto unfreeze = [](train::Task& task, int, std::atomic<int>&) {
+    before_each_step(task, [](train::Context& run) {
+      run.model().parameters().front().set_requires_grad(run.steps_done() >= 6);
+    });
+  };
+  stand_in::reset_counters();
+  EXPECT_EQ(GraphRuns().expect_eager_bits(1, "-b 5", unfreeze).err, "");
+  EXPECT_EQ(stand_in::counters().graph_launches, (6 - 2) + (10 - 2));
 }
 
 TEST(GraphStep, IsCapturedAgainForAnEpochWithAnotherSize) {
@@ -101,7 +127,7 @@ TEST(GraphOnRanks, HasTheBitsOfEagerStepsInEachPrecisionAcrossAResume) {
       stand_in::reset_counters();
       const FinishedRun rest = runs.train(
           ranks, flags + " --resume " + (first.folder / "checkpoint.safetensors").string());
-      EXPECT_EQ(stand_in::counters().graph_launches, ranks == 1 ? 7 : 7 * 3 * 2);
+      EXPECT_EQ(stand_in::counters().graph_launches, ranks == 1 ? 6 : 6 * 3 * 2);
       EXPECT_EQ(first.err + rest.err, "");
       EXPECT_TRUE(rest.bytes("model.safetensors") == eager);
     }
@@ -235,17 +261,12 @@ TEST(GraphMemory, ThatIsShortLeavesTheRunEagerWithAWarning) {
       AllOf(HasSubstr("its capture failed"), HasSubstr("out of memory")));
 }
 
-TEST(GraphMemory, GoesToValidationIfThatMayNeedIt) {
+TEST(GraphMemory, GoesToValidation) {
   release_cached_memory(gpu);
   const stand_in::ScopedSettings scope([](stand_in::Settings& s) { s.memory_mb = 400; });
-  for (const int ranks : {1, 3}) {
-    const auto on_rank_zero = [](train::Task& task, int rank, std::atomic<int>& interrupt) {
-      with_temporaries({rank == 0 ? 200 : 1})(task, rank, interrupt);
-    };
-    stand_in::reset_counters();
-    EXPECT_EQ(GraphRuns().expect_eager_bits(ranks, "", on_rank_zero).err, "");
-    EXPECT_EQ(stand_in::counters().graph_instantiations, ranks == 1 ? 2 : 2 * 3 * 2);
-  }
+  stand_in::reset_counters();
+  EXPECT_EQ(GraphRuns().expect_eager_bits(1, "-b 5", with_temporaries({200})).err, "");
+  EXPECT_EQ(stand_in::counters().graph_instantiations, 2);
 }
 
 /// No two samples have one length.

@@ -63,6 +63,20 @@ TEST(Graph, LendsItsMemoryToEagerWork) {
   EXPECT_EQ(memory_stats(gpu).used_bytes, used);
 }
 
+TEST(Graph, GivesBackItsMemoryThoughATensorInItLivesOn) {
+  const size_t used = memory_stats(gpu).used_bytes;
+  auto graph = internal::make_graph(gpu);
+  graph->capture([] { Tensor::empty({64 << 20}, {DType::uint8, gpu}).slice(0, 0, 1).fill(0); });
+  Tensor kept;
+  EXPECT_FALSE(graph->lend_memory_to([&] {
+    const Tensor large = Tensor::empty({64 << 20}, {DType::uint8, gpu});
+    kept = Tensor::ones({1}, {.device = gpu});
+  }));
+  graph.reset();
+  EXPECT_LE(memory_stats(gpu).used_bytes, used + (16 << 20));
+  EXPECT_EQ(kept.item(), 1);
+}
+
 TEST(GraphTraining, HasTheBitsOfEagerStepsInEachPrecision) {
   GraphRuns runs;
   for (const std::string precision : {"fp32", "bf16", "fp16"}) {
@@ -171,7 +185,7 @@ TEST(GraphCapture, SaysWhyItIsNotTried) {
         {runs.train(1, "--max-steps 1 --no-cuda-graph"), "of --no-cuda-graph"},
         {runs.train(1, "--max-steps 1 --explain"), "--explain times"},
         {runs.train(1, "--max-steps 0 --accumulate 65"), "a rank has more than 64 batches"},
-        {runs.train(1, "--max-steps 0 -b 51"), "an epoch is less than a full step"},
+        {runs.train(1, "--max-steps 0 -b 11"), "an epoch has fewer than 5 full steps"},
         {runs.train(2, "--max-steps 1 --dist-backend gloo"), "Gloo"}}) {
     EXPECT_THAT(run.out, AllOf(HasSubstr(std::string("not as a CUDA graph, because ") + cause),
                                Not(HasSubstr("replayed"))));

@@ -121,7 +121,6 @@ void TrainStep::start_epoch(const Data& data, int64_t number) {
     shards_.emplace_back(*data.train, place, loading, number / plan_.steps_per_epoch,
                          number % plan_.steps_per_epoch * options_.accumulate);
   }
-  if (graph_) graph_->start_epoch();
 }
 
 std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter) {
@@ -145,7 +144,7 @@ std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter
       step.batches.push_back(take(internal::next_raw(shard_of(i).batches)));
     graph_->run(step);
   } else {
-    make_room();
+    if (graph_) graph_->reset();  // A traced step cannot borrow its memory.
     compute(number, [&](int64_t i) { return take(shard_of(i).batches.next()); });
   }
   for (int64_t i = 0; i < batches; ++i)
@@ -153,8 +152,8 @@ std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter
   return skipped;
 }
 
-void TrainStep::make_room() {
-  if (graph_) graph_->make_room();
+void TrainStep::end_epoch() {
+  if (graph_) graph_->reset();
 }
 
 std::vector<int64_t> TrainStep::batch_sizes(int64_t number) const {

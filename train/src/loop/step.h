@@ -37,8 +37,9 @@ class TrainStep {
   void start_epoch(const Data& data, int64_t number);
   /// Makes the step with this number, counted from 0. Returns the samples that it passed over.
   std::vector<data::SkippedSample> run(int64_t number, LossMeter& meter);
-  /// Leaves at least a step's memory for other work, such as validation.
-  void make_room();
+  /// Frees what memory it can for validation. All ranks must call it.
+  void end_epoch();
+  bool is_replaying_graph() const { return graph_ && graph_->is_replaying(); }
 
   /// Adds the learning rate and the loss scale.
   Log complete(Log log) const;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/gpu_memory.h"
 #include "lockstep/tensor/cuda.h"
 
 #include "loop/agreement.h"
@@ -17,6 +16,8 @@ namespace {
 /// A graph holds the inputs of all its batches at once.
 constexpr int64_t most_batches_in_graph = 64;
 constexpr int most_starts_in_epoch = 3;
+/// Two to warm up, two to check, and one that gains something.
+constexpr int64_t fewest_steps_in_epoch = 5;
 
 /// Empty if nothing stands in the way.
 std::string why_no_graph(const Task& task, const Options& options, const Plan& plan,
@@ -29,7 +30,8 @@ std::string why_no_graph(const Task& task, const Options& options, const Plan& p
   if (options.explain) return "--explain times the parts of each step";
   if ((plan.virtual_ranks + self.size - 1) / self.size * options.accumulate > most_batches_in_graph)
     return fmt::format("a rank has more than {} batches in a step", most_batches_in_graph);
-  if (plan.samples_per_epoch < plan.samples_per_step) return "an epoch is less than a full step";
+  if (plan.samples_per_epoch / plan.samples_per_step < fewest_steps_in_epoch)
+    return fmt::format("an epoch has fewer than {} full steps", fewest_steps_in_epoch);
   return {};
 }
 
@@ -60,6 +62,7 @@ std::vector<std::string> notes_on_cuda_graph(const Task& task, const Options& op
   if (const std::string cause = why_no_graph(task, options, plan, self); !cause.empty())
     return {"steps run eagerly, not as a CUDA graph, because " + cause};
   std::vector<std::string> notes = {"after a warm-up, steps are replayed as a CUDA graph"};
+  if (options.no_deterministic) notes.back() += ", unchecked because of --no-deterministic";
   if (plan.samples_per_epoch % plan.samples_per_step != 0)
     notes.emplace_back("each epoch's last step runs eagerly, because it is short");
   if (options.trace) notes.emplace_back("the steps of --trace run eagerly, to be timed in parts");
@@ -73,57 +76,55 @@ StepGraph::StepGraph(dist::DistributedDataParallel& model, dist::ProcessGroup& g
       [&](const std::string& /*path*/, nn::Module& part) { modules_.push_back(&part); });
 }
 
-void StepGraph::start_epoch() {
-  is_settled_ = false;
-  starts_in_epoch_ = 0;
+void StepGraph::reset() {
+  drop_graph();
+  stage_ = Stage::first_warm_up;
+  starts_since_reset_ = 0;
 }
 
 void StepGraph::run(const Step& step) {
   if (!step.may_replay) return run_eagerly(step);
-  if (!is_settled_) return settle(step);
+  if (stage_ != Stage::replay) return settle(step);
   if (graph_ && signature_of(step) == signature_) return replay(step);
   if (graph_ && !std::exchange(has_noted_misfit_, true)) {
     console_.print(fmt::format(
-        "note: step {} runs eagerly, like any that differs from the CUDA graph's in a shape or in "
-        "what is frozen",
+        "note: step {} runs eagerly, like any that differs from the CUDA graph's in a shape, in a "
+        "module's mode or in what is frozen",
         step.number + 1));
   }
   run_eagerly(step);
 }
 
-void StepGraph::make_room() {
-  if (graph_ && graph_->pool_bytes() > internal::free_gpu_bytes(group_.device())) drop_graph();
-}
-
 /// A check makes a step's collectives twice, so the ranks go through the stages together.
 void StepGraph::settle(const Step& step) {
+  const auto on_any_rank = [&](bool holds) {
+    return largest_on_any_rank(group_, int64_t{holds}) > 0;
+  };
   give_up_on_any_problem();
-  if (!has_given_up_ && largest_on_any_rank(group_, int64_t{signature_of(step) != signature_}) > 0)
-    start_again(step);
+  if (!has_given_up_ && on_any_rank(signature_of(step) != signature_)) start_again(step);
   if (has_given_up_) return run_eagerly(step);
 
   switch (stage_) {
     case Stage::first_warm_up:  // It makes the plans, and the state that later steps update.
       stage_ = Stage::second_warm_up;
       return run_eagerly(step);
-    case Stage::second_warm_up:  // It shows whether a step leaves new tensors behind.
+    case Stage::second_warm_up:
       stage_ = Stage::capture;
       graph_ = internal::make_graph(group_.device());
-      return run_eagerly(step);
+      return run_as_if_captured(step);
     case Stage::capture:
       capture(step);
       if (has_given_up_) return run_eagerly(step);
-      if (!cuda::deterministic()) break;
+      if (!cuda::deterministic() || !on_any_rank(signature_ != checked_signature_)) break;
       stage_ = Stage::second_check;
       return check(step);
     case Stage::second_check:
       stage_ = Stage::replay;
-      is_settled_ = true;
+      checked_signature_ = signature_;
       return check(step);
     case Stage::replay: break;
   }
   stage_ = Stage::replay;
-  is_settled_ = true;
   replay(step);
 }
 
@@ -131,7 +132,7 @@ void StepGraph::start_again(const Step& step) {
   drop_graph();
   signature_ = signature_of(step);
   stage_ = Stage::first_warm_up;
-  has_given_up_ = ++starts_in_epoch_ > most_starts_in_epoch;
+  has_given_up_ = ++starts_since_reset_ > most_starts_in_epoch;
   if (has_given_up_)
     console_.print("note: steps run eagerly, not as a CUDA graph, because their shapes vary");
 }
@@ -139,7 +140,7 @@ void StepGraph::start_again(const Step& step) {
 void StepGraph::drop_graph() {
   graph_.reset();
   inputs_.clear();
-  signature_.clear();  // No step has this one, so all ranks start again when they next agree.
+  signature_.clear();
 }
 
 void StepGraph::capture(const Step& step) {
@@ -167,7 +168,7 @@ void StepGraph::check(const Step& step) {
   replay(step);
   const std::vector<Tensor> replayed = copies_on_host(outputs);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].copy_from(before[i]);
-  run_eagerly(step);
+  run_as_if_captured(step);
   if (!std::ranges::equal(replayed, copies_on_host(outputs), has_same_bytes))
     problem_ = fmt::format("its replay of step {} differs from the eager step", step.number + 1);
   give_up_on_any_problem();
@@ -186,9 +187,15 @@ void StepGraph::run_eagerly(const Step& step) {
     step.compute([&](int64_t i) { return step.batches[i].finish(step.batches[i].inputs); });
   };
   if (!graph_) return compute();
-  if (graph_->lend_memory_to(compute)) return;
-  graph_.reset();
-  problem_ = "the step makes a tensor that outlives it; update such state in place";
+  // Such as the optimiser's state for a parameter that was frozen until now.
+  const bool has_left_tensor = !graph_->lend_memory_to(compute);
+  if (has_left_tensor) drop_graph();
+}
+
+/// An eager step that must leave no new tensor behind, since a replay could not.
+void StepGraph::run_as_if_captured(const Step& step) {
+  run_eagerly(step);
+  if (!graph_) problem_ = "the step makes a tensor that outlives it; update such state in place";
 }
 
 /// A collective.

@@ -38,13 +38,12 @@ class StepGraph {
   /// All of these must outlive it.
   StepGraph(dist::DistributedDataParallel& model, dist::ProcessGroup& group, Console& console);
 
-  /// Lets the ranks capture again, in case this epoch's batches have another shape.
-  void start_epoch();
+  /// Frees the graph's memory. The next steps capture again, and so see what has changed on the
+  /// host. All ranks must call it before the same step.
+  void reset();
   /// A collective.
   void run(const Step& step);
-  /// For work that cannot borrow the graph's memory. Unless the GPU has as much again, the graph is
-  /// dropped until the next epoch.
-  void make_room();
+  bool is_replaying() const { return graph_ && stage_ == Stage::replay; }
   bool has_given_up() const { return has_given_up_; }
 
  private:
@@ -58,6 +57,7 @@ class StepGraph {
   void check(const Step& step);
   void replay(const Step& step);
   void run_eagerly(const Step& step);
+  void run_as_if_captured(const Step& step);
   void give_up_on_any_problem();
   std::string signature_of(const Step& step) const;
 
@@ -67,15 +67,15 @@ class StepGraph {
   std::vector<const nn::Module*> modules_;
   std::vector<Variable> parameters_;
 
-  // These four are the same on all ranks.
-  Stage stage_ = Stage::first_warm_up;
-  bool is_settled_ = false;  ///< Until it is, the ranks agree on each step.
-  int starts_in_epoch_ = 0;
+  // These three are the same on all ranks.
+  Stage stage_ = Stage::first_warm_up;  ///< Until it is `replay`, the ranks agree on each step.
+  int starts_since_reset_ = 0;
   bool has_given_up_ = false;
 
   std::string problem_;  ///< This rank's reason to give up, until the others have heard it.
   bool has_noted_misfit_ = false;
   std::string signature_;                    ///< Of the steps that the graph is for.
+  std::string checked_signature_;            ///< Of the last graph that passed the checks.
   std::vector<std::vector<Tensor>> inputs_;  ///< By batch: where the graph reads it.
   std::unique_ptr<internal::Graph> graph_;
 };

@@ -63,7 +63,7 @@ class Trainer::Loop final : public RunContext {
       if (is_checkpoint_due_) save_checkpoint();
     }
     flush();
-    step_->make_room();
+    step_->end_epoch();
     notify(&Callback::on_steps_end);
     if (!interrupts.interrupt()) dist::check_replicas(model(), tracer_);
   }

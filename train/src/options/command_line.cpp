@@ -102,16 +102,7 @@ bool is_placeholder(const std::string& flag, const std::string& text) {
   return flag == "resume" && text.empty();
 }
 
-/// What the user wrote must go together, but a task's default yields to it.
-void reconcile(Options& options, const GivenFlags& given, const Options& defaults) {
-  if (given.contains("batch-size")) {
-    if (given.contains("global-batch-size"))
-      reject("give --batch-size or --global-batch-size, not both");
-    options.global_batch_size.reset();
-  }
-  const bool is_sgd = options.optimizer == "sgd";
-  if (!is_sgd && given.contains("momentum"))
-    reject("--momentum belongs to sgd, not to {}", options.optimizer);
+void reconcile_gpu(Options& options, const GivenFlags& given) {
   if (is_numbered_gpu(options.device)) {
     if (!given.contains("gpu")) options.gpu.reset();
     if (options.gpu && !given.contains("device")) options.device = "cuda";
@@ -124,6 +115,19 @@ void reconcile(Options& options, const GivenFlags& given, const Options& default
     reject(
         "--multiprocessing-distributed takes all GPUs, so it cannot go with --gpu or --local-rank");
   }
+}
+
+/// What the user wrote must go together, but a task's default yields to it.
+void reconcile(Options& options, const GivenFlags& given, const Options& defaults) {
+  if (given.contains("batch-size")) {
+    if (given.contains("global-batch-size"))
+      reject("give --batch-size or --global-batch-size, not both");
+    options.global_batch_size.reset();
+  }
+  const bool is_sgd = options.optimizer == "sgd";
+  if (!is_sgd && given.contains("momentum"))
+    reject("--momentum belongs to sgd, not to {}", options.optimizer);
+  reconcile_gpu(options, given);
   if (given.contains("trace-steps") && !options.trace) reject("--trace-steps needs --trace");
   if (is_sgd != (defaults.optimizer == "sgd") && !given.contains("lr")) options.lr = Options().lr;
   if ((!is_sgd || options.momentum == 0) && !given.contains("nesterov")) options.nesterov = false;

@@ -63,7 +63,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"sync", &O::sync, "How gradients are averaged; all give the same bits", one_of({"naive", "bucketed", "overlap"}), changeable},
       {"bucket-mb", &O::bucket_mb, "MiB of gradients per all-reduce", from_zero, changeable}}},
     {"Device", {
-      {"device", &O::device, "Where to compute; auto takes a GPU if it can, and cuda:N is cuda with --gpu N", one_of({"auto", "cpu", "cuda", numbered_gpu}), per_machine},
+      {"device", &O::device, "Where to compute; auto takes a GPU if it can, and cuda:N takes GPU N", one_of({"auto", "cpu", "cuda", numbered_gpu}), per_machine},
       {"gpu", &O::gpu, "Which GPU; by default the local rank", {0, last_gpu}, local},
       {"threads", &O::threads, "Threads per rank; by default its share of the cores", {1, 1024}, local},
       {"precision", &O::precision, "Arithmetic; auto is tf32 on GPUs that have it, else fp32", one_of({"auto", "fp32", "tf32", "bf16", "fp16"})},

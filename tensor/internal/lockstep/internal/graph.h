@@ -32,7 +32,6 @@ class Graph {
   /// memory of their own. Returns false if one of them outlives the call: a replay would then
   /// overwrite it.
   [[nodiscard]] virtual bool lend_memory_to(const std::function<void()>& work) = 0;
-  virtual size_t pool_bytes() const = 0;
 
   /// All that a replay changes outside the pool, as bytes.
   virtual std::vector<Tensor> outputs() const = 0;
