@@ -214,7 +214,10 @@ TEST_F(GpuCheck, FailsIfAGraphIsGivenUpOrChangesTheBits) {
   for (const auto& [script, cause] : std::map<std::string, std::string>{
            {"echo 'warning: no CUDA graph, as its capture failed' >&2", "its capture failed"},
            {"echo 'note: steps run eagerly, not as a CUDA graph'", "steps run eagerly"},
-           {"hash=$#", "the weights differ from those of --no-cuda-graph"}}) {
+           {"echo 'note: step 6 runs eagerly, unlike the CUDA graph'", "step 6 runs eagerly"},
+           {"", "it tried no CUDA graph"},
+           {"echo 'note: steps are replayed as a CUDA graph'; hash=$#",
+            "the weights differ from those of --no-cuda-graph"}}) {
     EXPECT_EQ(check(build_with_trainer(script), {}, {"--only", "graphs"}).status, 1) << script;
     EXPECT_THAT(report(), ContainsRegex("CUDA graphs in bf16 \\| FAILED[^\n]*" + cause));
   }
