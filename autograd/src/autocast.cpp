@@ -15,7 +15,7 @@ namespace autograd::internal {
 /// Parameters that were converted together, for as long as this is the thread's innermost set.
 class Casts {
  public:
-  Casts(DType dtype, const std::vector<Variable>& parameters) : outer_(innermost) {
+  Casts(DType dtype, const std::vector<Variable>& parameters) {
     std::vector<lockstep::internal::Conversion> conversions;
     for (const Variable& parameter : parameters) {
       const Tensor value = parameter.value();
@@ -58,7 +58,7 @@ class Casts {
 
   static inline thread_local const Casts* innermost = nullptr;
 
-  const Casts* outer_;
+  const Casts* outer_ = innermost;
   std::unordered_map<const VariableState*, Cast> casts_;
 };
 

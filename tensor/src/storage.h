@@ -16,16 +16,16 @@ struct Storage {
       : device(where),
         bytes(size),
         pool(MemoryPool::current(where)),
-        address(allocator().allocate(size)) {}
+        allocator(pool ? *pool : backend_for(where).allocator()),
+        address(allocator.allocate(size)) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage() { allocator().free(address); }
-
-  CachingAllocator& allocator() const { return pool ? *pool : backend_for(device).allocator(); }
+  ~Storage() { allocator.free(address); }
 
   const Device device;
   const size_t bytes;
   const std::shared_ptr<CachingAllocator> pool;
+  CachingAllocator& allocator;
   std::byte* const address;
   std::atomic<uint64_t> version = 0;
 };

@@ -84,7 +84,9 @@ TEST(GraphStep, FollowsAHostNumberThatChangesBetweenEpochsAndIsCheckedOnce) {
   const auto annealed = [&](train::Task& task, int, std::atomic<int>&) {
     const auto weight = std::make_shared<double>();
     calls = 0;
-    before_each_step(task, [=](train::Context& run) { *weight = 1.0 / (1 + run.epochs_done()); });
+    before_each_step(task, [=](train::Context& run) {
+      *weight = 1 / static_cast<double>(1 + run.epochs_done());
+    });
     change_loss(task, [weight, &calls](const Variable& losses, Rng&) {
       ++calls;
       return losses * *weight;

@@ -9,6 +9,21 @@
 #include "text/format.h"
 
 namespace lockstep::train {
+namespace {
+
+/// The values that a command need not state. Where a default follows from another flag, an
+/// impossible one makes the command state the value.
+Options unstated_options(const Task& task, const Options& options) {
+  Options usual = task.defaults;
+  if (std::getenv("HOME") != nullptr) expand_home(usual.data);
+  if (usual.global_batch_size) usual.batch_size = 0;
+  if (options.device == "cpu" && usual.precision == "auto") usual.precision = "fp32";
+  const bool has_other_optimizer = (options.optimizer == "sgd") != (usual.optimizer == "sgd");
+  if (has_other_optimizer) usual.lr = -1;
+  return usual;
+}
+
+}  // namespace
 
 std::string command_to_repeat(Context& run, const std::optional<Resume>& resume) {
   const Task& task = run.task();
@@ -27,14 +42,7 @@ std::string command_to_repeat(Context& run, const std::optional<Resume>& resume)
   if (options.no_deterministic || (options.virtual_ranks == ranks && !task.defaults.virtual_ranks))
     options.virtual_ranks.reset();
 
-  // Where a default follows from another flag, an impossible one makes the command state the value.
-  Options usual = task.defaults;
-  if (std::getenv("HOME") != nullptr) expand_home(usual.data);
-  if (usual.global_batch_size) usual.batch_size = 0;
-  if (options.device == "cpu" && usual.precision == "auto") usual.precision = "fp32";
-  const bool has_other_optimizer = (options.optimizer == "sgd") != (usual.optimizer == "sgd");
-  if (has_other_optimizer) usual.lr = -1;
-
+  const Options usual = unstated_options(task, options);
   std::string command =
       ranks == 1 ? task.name : fmt::format("lockstep launch -n {} -- {}", ranks, task.name);
   for (const Flag& flag : flags) {

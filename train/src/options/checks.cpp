@@ -104,7 +104,7 @@ void expand_home(std::string& path) {
 void split_device(Options& options) {
   if (!is_numbered_gpu(options.device)) return;
   const int64_t gpu = number_of_gpu(options.device);
-  if (options.gpu.value_or(gpu) != gpu)
+  if (options.gpu && *options.gpu != gpu)
     reject("--device {} contradicts --gpu {}", options.device, *options.gpu);
   options.device = "cuda";
   options.gpu = gpu;

@@ -85,8 +85,9 @@ class Optimizer {
   const Tensor& lr_on_device(size_t group);
 
  private:
-  friend void lockstep::internal::set_lr_for_step(Optimizer&, const std::function<double(int64_t)>&,
-                                                  int64_t);
+  friend void lockstep::internal::set_lr_for_step(Optimizer& optimizer,
+                                                  const std::function<double(int64_t)>& schedule,
+                                                  int64_t step);
 
   struct State {
     std::string name;

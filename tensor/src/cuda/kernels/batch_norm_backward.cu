@@ -162,14 +162,14 @@ void launch_input_grad(const Stream& stream, BatchNormGrads& out, const BatchNor
 
 }  // namespace
 
-void CudaBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& given) {
-  BatchNormBackward pass = given;
-  for (Tensor* tensor : {&pass.grad, &pass.addend, &pass.input}) *tensor = aligned(*tensor);
-  with_type_and_width(pass.input.dtype(), pass.input.size(1),
+void CudaBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) {
+  BatchNormBackward ready = pass;
+  for (Tensor* tensor : {&ready.grad, &ready.addend, &ready.input}) *tensor = aligned(*tensor);
+  with_type_and_width(ready.input.dtype(), ready.input.size(1),
                       [&]<typename T, int Width>(T, WidthOf<Width>) {
-                        pass.normalization = aligned_for(Width, pass.normalization);
-                        launch_sums<T, Width>(stream_, out, pass);
-                        launch_input_grad<T, Width>(stream_, out, pass);
+                        ready.normalization = aligned_for(Width, ready.normalization);
+                        launch_sums<T, Width>(stream_, out, ready);
+                        launch_input_grad<T, Width>(stream_, out, ready);
                       });
 }
 
