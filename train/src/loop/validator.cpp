@@ -36,6 +36,7 @@ Validator::Validator(const Task& task, const Options& options, const Data& data,
     : task_(task),
       options_(options),
       model_(model),
+      parameters_(model.parameters()),
       group_(group),
       evaluation_mode_(model, group),
       sampler_(data.validation->size(), {options.val_batch_size, group.rank(), group.size()}),
@@ -51,7 +52,7 @@ std::vector<data::SkippedSample> Validator::score_round() {
   const data::Batch batch = batches_.next().value_or(data::Batch());
   if (batch.indices.empty()) return batch.skipped;
 
-  const Autocast autocast(compute_type(options_), model_.parameters());
+  const Autocast autocast(compute_type(options_), parameters_);
   const NoGrad no_grad;
   // The same in each epoch, so that noise does not decide which weights are best.
   const Rng of_batch = rng_for(options_, Randomness::validation).fork(batch.indices.front());

@@ -25,6 +25,7 @@ class Validator {
   const Task& task_;
   const Options& options_;
   nn::Module& model_;
+  std::vector<Variable> parameters_;
   dist::ProcessGroup& group_;
   dist::Validation evaluation_mode_;
   data::ValidationSampler sampler_;
