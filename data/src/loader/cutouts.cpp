@@ -6,6 +6,8 @@
 #include "lockstep/data/picture_file.h"
 #include "lockstep/internal/gpu_input.h"
 
+#include "loader/sample_reader.h"
+
 namespace lockstep::data {
 namespace {
 
@@ -96,7 +98,6 @@ std::optional<CutoutPlanner::Plan> CutoutPlanner::plan(const ResidentPictures& p
   constexpr int64_t words = sizeof(Cutout) / sizeof(int64_t);
   const Tensor& set = pictures.on_gpu();
   const CroppedPicture whole{set.size(1), CroppedAxis(set.size(2)), CroppedAxis(set.size(3))};
-  const Rng epoch_rng = Rng(seed_).fork(epoch);
 
   Tensor cutouts = Tensor::empty({std::ssize(indices), words}, {.dtype = DType::int64});
   auto* next = cutouts.mutable_data<int64_t>();
@@ -111,7 +112,7 @@ std::optional<CutoutPlanner::Plan> CutoutPlanner::plan(const ResidentPictures& p
     const std::optional<int64_t> picture = pictures.find(sample);
     if (!picture) return std::nullopt;
 
-    Rng rng = epoch_rng.fork(index);
+    Rng rng = sample_rng(seed_, epoch, index);
     cropped = whole;
     for (const Step& step : steps_)
       std::visit([&](const auto& one) { cropped.apply(one, rng); }, step);

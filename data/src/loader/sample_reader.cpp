@@ -25,11 +25,10 @@ SampleReader::SampleReader(const Dataset& dataset, const LoaderOptions& options)
 
 std::optional<IndexedSample> SampleReader::read(int64_t epoch, int64_t index,
                                                 std::vector<SkippedSample>& skipped) const {
-  const Rng epoch_rng = Rng(seed_).fork(epoch);
   int64_t candidate = index;
   do {
     try {
-      Rng rng = epoch_rng.fork(candidate);
+      Rng rng = sample_rng(seed_, epoch, candidate);
       return IndexedSample{candidate, transformed(candidate, rng)};
     } catch (const BadPicture& error) {
       if (on_bad_picture_ == OnBadPicture::stop) throw;

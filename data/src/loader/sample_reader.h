@@ -16,6 +16,11 @@ struct IndexedSample {
   Sample sample;
 };
 
+/// What a sample's transform draws from, on any device.
+inline Rng sample_rng(uint64_t seed, int64_t epoch, int64_t index) {
+  return Rng(seed).fork(epoch).fork(index);
+}
+
 /// Gets a sample from a data set, transforms it, and deals with a bad picture as the options ask.
 class SampleReader {
  public:
