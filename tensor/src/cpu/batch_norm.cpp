@@ -13,9 +13,12 @@
 namespace lockstep::cpu {
 namespace {
 
+int64_t row_count(const Tensor& batch) {
+  return batch.numel() / batch.size(1);
+}
+
 Pieces row_pieces(const Tensor& batch) {
-  const int64_t channels = batch.size(1);
-  return {batch.numel() / channels, std::clamp<int64_t>(elements_per_task / channels, 64, 512)};
+  return {row_count(batch), std::clamp<int64_t>(elements_per_task / batch.size(1), 64, 512)};
 }
 
 /// Has sum(two rows of results, rows) fill a [pieces, 2, C] tensor.
@@ -82,10 +85,6 @@ class WideBackward {
   Affine affine_;
 };
 
-Tensor values_per_channel(const Tensor& batch) {
-  return Tensor::full({}, batch.numel() / batch.size(1));
-}
-
 void move_towards(Tensor& running, const Tensor& current, float unbias, double momentum) {
   if (!running.defined()) return;
   const auto kept = static_cast<float>(1 - momentum);
@@ -99,7 +98,7 @@ void move_towards(Tensor& running, const Tensor& current, float unbias, double m
 
 void update_running(RunningUpdate& running, const BatchNormForward& pass) {
   const ChannelMoments& batch = pass.normalization.moments;
-  const int64_t rows = pass.input.numel() / pass.input.size(1);
+  const int64_t rows = row_count(pass.input);
   const float count = running.count.defined() ? running.count.item() : static_cast<float>(rows);
   move_towards(running.moments.mean, batch.mean, 1, running.momentum);
   move_towards(running.moments.variance, batch.variance, count / std::max(count - 1, 1.0F),
@@ -161,8 +160,8 @@ void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackwar
   std::copy_n(sums.data<float>(), channels, out.bias.mutable_data<float>());
   std::copy_n(sums.data<float>() + channels, channels, out.weight.mutable_data<float>());
 
-  const Tensor grad_means =
-      pass.means_of ? pass.means_of(out.bias, out.weight) : sums / values_per_channel(pass.input);
+  const Tensor grad_means = pass.means_of ? pass.means_of(out.bias, out.weight)
+                                          : sums / Tensor::full({}, row_count(pass.input));
   // An undefined tensor counts as float32, so an unwanted residual gradient passes through as is.
   compute_as(DType::float32, out.residual, [&](Tensor& residual) {
     compute_as(DType::float32, out.input, [&](Tensor& input) {
