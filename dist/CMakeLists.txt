@@ -7,7 +7,8 @@ lockstep_add_module(
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
           transport/all_reduce_plan.cpp
           gpu/placement.cpp gpu/staged_group.cpp
-          rendezvous/file_store.cpp rendezvous/join.cpp rendezvous/settings.cpp
+          rendezvous/file_store.cpp rendezvous/join.cpp rendezvous/launcher.cpp
+          rendezvous/settings.cpp
           rendezvous/socket.cpp rendezvous/store_protocol.cpp rendezvous/store_server.cpp
           rendezvous/tcp_store.cpp rendezvous/token.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp

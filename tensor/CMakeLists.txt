@@ -3,11 +3,11 @@ find_package(nlohmann_json 3.9 REQUIRED)
 lockstep_add_module(
   tensor
   SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp conv_transpose.cpp
-          device.cpp digest.cpp dtype.cpp elementwise.cpp files.cpp half.cpp layout.cpp matmul.cpp
-          memory_pool.cpp pool.cpp print.cpp random.cpp reductions.cpp safetensors.cpp shape.cpp
-          tensor.cpp training_ops.cpp upsample.cpp version.cpp views.cpp
+          device.cpp digest.cpp dtype.cpp elementwise.cpp file_call.cpp files.cpp half.cpp layout.cpp
+          matmul.cpp memory_pool.cpp pool.cpp print.cpp random.cpp reductions.cpp safetensors.cpp
+          shape.cpp stall.cpp tensor.cpp training_ops.cpp upsample.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_grouped.cpp
-          cpu/slabs.cpp cpu/stencil.cpp
+          cpu/cores.cpp cpu/slabs.cpp cpu/stencil.cpp
           cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/packed_weight.cpp cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp

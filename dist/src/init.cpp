@@ -1,10 +1,14 @@
 #include "lockstep/dist/init.h"
 
 #include <algorithm>
-#include <cstdio>
+#include <iostream>
+#include <sstream>
 
+#include "lockstep/dist/launcher.h"
 #include "lockstep/internal/check.h"
-#include "lockstep/tensor/cpu.h"
+#include "lockstep/internal/cores.h"
+#include "lockstep/internal/environment.h"
+#include "lockstep/internal/files.h"
 
 #include "gpu/placement.h"
 #include "gpu/staged_group.h"
@@ -47,7 +51,7 @@ class GroupOfOne final : public ProcessGroup {
 };
 
 void print_line(const std::string& line) {
-  std::fputs((line + "\n").c_str(), stderr);
+  std::cerr << line + "\n";
 }
 
 /// Speaks up after two seconds, and then every ten.
@@ -72,14 +76,46 @@ Membership membership_of(const Identity& identity, const std::vector<HostInfo>& 
           .local_size = count_local(identity.world_size)};
 }
 
-std::optional<internal::GlooEndpoint> named_endpoint() {
-  const std::string interface = internal::environment_variable("GLOO_SOCKET_IFNAME");
-  if (interface.empty()) return std::nullopt;
-  const std::string address = internal::address_of_interface(interface);
-  if (address.empty()) {
-    reject("GLOO_SOCKET_IFNAME: there is no interface \"{}\" with an address", interface);
+void take_share_of_cores(const std::vector<HostInfo>& ranks, int rank) {
+  std::vector<lockstep::internal::CoreLimits> neighbours;
+  for (const HostInfo& other : ranks) {
+    if (other.machine == ranks[rank].machine) neighbours.push_back(other.cores);
   }
-  return internal::GlooEndpoint{address, interface};
+  lockstep::internal::set_own_cores(share_of_cores(ranks[rank].cores, neighbours));
+}
+
+/// Gloo takes up to two for each peer. Rank 0 takes two more, for the store and the heartbeats.
+void make_room_for_sockets(const Identity& identity) {
+  const int64_t peers = identity.world_size - 1;
+  const int64_t limit = lockstep::internal::allow_open_files(4 * peers);
+  const int64_t fewest = (identity.rank == 0 ? 3 : 1) * peers;
+  if (limit <= fewest) {
+    reject("{} ranks need more than {} open files, but the hard limit is {}; see ulimit -Hn",
+           identity.world_size, fewest, limit);
+  }
+}
+
+void warn_of_missing_srun(const HeartbeatMonitor::Listener& say) {
+  if (!internal::is_outside_srun()) return;
+  const int tasks = internal::number_in_variable(internal::find_launcher().world_size).value_or(1);
+  if (tasks == 1) return;
+  say(fmt::format(
+      "warning: Slurm has {} tasks for this job, but this process runs alone; to start a rank for "
+      "each, put srun in front of the command",
+      tasks));
+}
+
+/// The first in the list that this machine has.
+std::optional<internal::GlooEndpoint> named_endpoint() {
+  const std::string list = lockstep::internal::environment_variable("GLOO_SOCKET_IFNAME");
+  if (list.empty()) return std::nullopt;
+  std::istringstream names(list);
+  for (std::string interface; std::getline(names >> std::ws, interface, ',');) {
+    interface.erase(interface.find_last_not_of(' ') + 1);
+    const std::string address = internal::address_of_interface(interface);
+    if (!address.empty()) return internal::GlooEndpoint{address, interface};
+  }
+  reject("GLOO_SOCKET_IFNAME: there is no interface \"{}\" with an address", list);
 }
 
 auto first_on_another_network(const std::vector<HostInfo>& ranks) {
@@ -108,7 +144,7 @@ std::unique_ptr<internal::Transport> connect(const Membership& membership,
                                              bool tries_shared_memory, Store& store,
                                              const Deadline& deadline, HeartbeatMonitor& monitor) {
   try {
-    auto network = internal::connect_gloo(membership, endpoint, store, deadline, monitor.failure());
+    auto network = internal::connect_gloo(membership, endpoint, store, deadline, monitor);
     if (membership.local_size < membership.size) return network;
     return internal::try_shared_memory(std::move(network), membership, tries_shared_memory,
                                        deadline, monitor.failure());
@@ -126,7 +162,11 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
     reject("the timeout must be more than 0 seconds, but is {}", options.timeout.count());
   }
   internal::check_device_options(options);
+  lockstep::internal::occupy_standard_descriptors();
+  make_room_for_sockets(identity);
+  const HeartbeatMonitor::Listener say = options.on_waiting ? options.on_waiting : print_line;
   if (identity.world_size == 1) {
+    if (!options.world_size) warn_of_missing_srun(say);
     Membership alone{.local_rank = identity.local_rank.value_or(0)};
     internal::choose_device(alone, options);
     return std::make_unique<GroupOfOne>(alone);
@@ -135,7 +175,6 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   const Deadline deadline(std::min(options.timeout, longest_timeout));
   const std::optional<internal::GlooEndpoint> named = named_endpoint();
   const bool may_share_memory = internal::is_shared_memory_allowed();
-  const HeartbeatMonitor::Listener say = options.on_waiting ? options.on_waiting : print_line;
   const auto notice = occasional_notice(say, identity.rank, deadline);
   const auto* address = std::get_if<internal::HostAndPort>(&place);
   const std::unique_ptr<Store> store =
@@ -145,7 +184,7 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
 
   const std::vector<HostInfo> ranks = internal::join_rendezvous(*store, identity, deadline, notice);
   Membership membership = membership_of(identity, ranks);
-  cpu::share_cores_with(membership.local_size);
+  take_share_of_cores(ranks, identity.rank);
 
   const internal::GlooEndpoint endpoint = named ? *named : choose_endpoint(*store, ranks);
   const auto monitor = std::make_shared<HeartbeatMonitor>(

@@ -1,5 +1,6 @@
 #include "lockstep/internal/files.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -8,9 +9,11 @@
 #include <system_error>
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/stall.h"
 
 namespace lockstep::internal {
 
@@ -44,41 +47,65 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+void occupy_standard_descriptors() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+      fail("cannot open /dev/null: {}", last_system_error());
+  }
+}
+
+int64_t allow_open_files(int64_t count) {
+  constexpr int64_t usual = 1024;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit wanted{std::clamp<rlim_t>(usual + count, limit.rlim_cur, limit.rlim_max),
+                      limit.rlim_max};
+  return static_cast<int64_t>((setrlimit(RLIMIT_NOFILE, &wanted) == 0 ? wanted : limit).rlim_cur);
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path, const OpenFolder* folder)
+    : folder_(folder ? folder->descriptor.get() : AT_FDCWD),
+      path_(std::move(path)),
+      shown_path_(folder ? folder->path / path_ : path_) {
   static std::atomic<int> serial = 0;
   temporary_path_ = path_.parent_path() /
                     fmt::format(".{}.{}-{}.tmp", path_.filename().string(), getpid(), serial++);
-  file_ =
-      FileDescriptor(open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  const FileWait wait("writing", shown_path_);
+  file_ = FileDescriptor(
+      openat(folder_, temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file_.is_open()) fail_to_write();
 }
 
 AtomicFile::~AtomicFile() {
-  if (file_.is_open()) unlink(temporary_path_.c_str());
+  if (file_.is_open()) unlinkat(folder_, temporary_path_.c_str(), 0);
 }
 
 void AtomicFile::write(std::string_view bytes) {
+  const FileWait wait("writing", shown_path_);
   if (!write_all(file_.get(), bytes)) fail_to_write();
 }
 
 void AtomicFile::commit() {
-  if (fsync(file_.get()) != 0 || rename(temporary_path_.c_str(), path_.c_str()) != 0) {
+  const FileWait wait("writing", shown_path_);
+  if (fsync(file_.get()) != 0 ||
+      renameat(folder_, temporary_path_.c_str(), folder_, path_.c_str()) != 0) {
     fail_to_write();
   }
   file_.close();
   // The new name survives a power cut only once its folder is synced too.
-  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
-  const FileDescriptor directory(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const FileDescriptor directory(
+      openat(folder_, (path_.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (directory.is_open()) fsync(directory.get());
 }
 
 void AtomicFile::fail_to_write() const {
   const std::string cause = last_system_error();
-  fail("cannot write {}: {}", path_.string(), cause);
+  fail("cannot write {}: {}", shown_path_.string(), cause);
 }
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
-  AtomicFile file(path);
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
+                           const OpenFolder* folder) {
+  AtomicFile file(path, folder);
   file.write(bytes);
   file.commit();
 }
@@ -93,6 +120,7 @@ void remove_unfinished_versions(const std::filesystem::path& path) {
 }
 
 std::string read_whole_file(const std::filesystem::path& path) {
+  const FileWait wait("reading", path);
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
   if (error) reject("cannot read {}: {}", path.string(), error.message());

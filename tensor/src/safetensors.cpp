@@ -14,7 +14,10 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/json_limits.h"
 #include "lockstep/internal/layout.h"
+#include "lockstep/internal/safetensors_header.h"
+#include "lockstep/internal/stall.h"
 
 // The format: a 64-bit length, a JSON header of that length, then the tensors' bytes back to back.
 namespace lockstep {
@@ -78,7 +81,7 @@ Entry parse_entry(const std::string& name, const json& description) {
   return entry;
 }
 
-json read_header(std::istream& file, uint64_t file_bytes) {
+json parse_header(std::istream& file, uint64_t file_bytes) {
   std::array<char, 9> start{};
   if (!file.read(start.data(), start.size())) {
     reject("it has only {} bytes, too few for a safetensors file", file_bytes);
@@ -100,6 +103,8 @@ json read_header(std::istream& file, uint64_t file_bytes) {
 
   std::string text(length, '\0');
   file.seekg(sizeof(length)).read(text.data(), static_cast<std::streamsize>(length));
+  if (const auto cause = internal::json_over_limits(text))
+    reject("its header is damaged: {}", *cause);
   return json::parse(text);
 }
 
@@ -127,21 +132,34 @@ std::string header_text(const json& header) {
   }
 }
 
-Safetensors read_contents(std::istream& file, uint64_t file_bytes) {
-  const json header = read_header(file, file_bytes);
-  Safetensors contents;
-  std::vector<Entry> entries;
-  for (const auto& [name, description] : header.get_ref<const json::object_t&>()) {
-    if (name != metadata_key) {
-      entries.push_back(parse_entry(name, description));
-    } else if (!description.is_null()) {
-      description.get_to(contents.metadata);
-    }
-  }
-  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
-  check_coverage(entries, file_bytes - static_cast<uint64_t>(file.tellg()));
+struct Header {
+  std::vector<Entry> entries;  ///< In file order.
+  std::map<std::string, std::string> metadata;
+};
 
-  for (const Entry& entry : entries) {
+Header read_header(std::istream& file, uint64_t file_bytes) {
+  Header header;
+  try {
+    const json members = parse_header(file, file_bytes);
+    for (const auto& [name, description] : members.get_ref<const json::object_t&>()) {
+      if (name != metadata_key) {
+        header.entries.push_back(parse_entry(name, description));
+      } else if (!description.is_null()) {
+        description.get_to(header.metadata);
+      }
+    }
+  } catch (const json::exception& cause) {
+    reject("its header is damaged ({})", cause.what());
+  }
+  std::ranges::sort(header.entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
+  check_coverage(header.entries, file_bytes - static_cast<uint64_t>(file.tellg()));
+  return header;
+}
+
+Safetensors read_contents(std::istream& file, uint64_t file_bytes) {
+  Header header = read_header(file, file_bytes);
+  Safetensors contents{.metadata = std::move(header.metadata)};
+  for (const Entry& entry : header.entries) {
     Tensor tensor = Tensor::empty(entry.shape, {.dtype = entry.dtype});
     file.read(reinterpret_cast<char*>(TensorAccess::mutable_bytes(tensor)),
               static_cast<std::streamsize>(tensor.nbytes()));
@@ -151,14 +169,26 @@ Safetensors read_contents(std::istream& file, uint64_t file_bytes) {
   return contents;
 }
 
-Safetensors read_or_reject(std::istream& file, uint64_t file_bytes, const std::string& prefix) {
+/// Returns read(stream, its size). Any Error is the file's fault, and gets `prefix` in front.
+template <typename Read>
+auto read_or_reject(const Read& read, std::istream& file, uint64_t file_bytes,
+                    const std::string& prefix) {
   try {
-    return read_contents(file, file_bytes);
-  } catch (const json::exception& cause) {
-    reject("{}its header is damaged ({})", prefix, cause.what());
+    return read(file, file_bytes);
   } catch (const Error& cause) {
     reject("{}{}", prefix, cause.what());
   }
+}
+
+template <typename Read>
+auto read_file(const Read& read, const std::filesystem::path& path, const std::string& prefix) {
+  const internal::FileWait wait("reading", path);
+  std::error_code error;
+  const uint64_t file_bytes = std::filesystem::file_size(path, error);
+  if (error) reject("cannot read {}: {}", path.string(), error.message());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) reject("cannot read {}: {}", path.string(), internal::last_system_error());
+  return read_or_reject(read, file, file_bytes, prefix);
 }
 
 }  // namespace
@@ -199,7 +229,7 @@ std::string encode_safetensors(const Safetensors& contents) {
 
 Safetensors decode_safetensors(std::string_view bytes) {
   std::istringstream stream{std::string(bytes)};
-  return read_or_reject(stream, bytes.size(), "");
+  return read_or_reject(read_contents, stream, bytes.size(), "");
 }
 
 void save_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
@@ -207,12 +237,12 @@ void save_safetensors(const std::filesystem::path& path, const Safetensors& cont
 }
 
 Safetensors load_safetensors(const std::filesystem::path& path) {
-  std::error_code error;
-  const uint64_t file_bytes = std::filesystem::file_size(path, error);
-  if (error) reject("cannot read {}: {}", path.string(), error.message());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) reject("cannot read {}: {}", path.string(), internal::last_system_error());
-  return read_or_reject(file, file_bytes, fmt::format("cannot load {}: ", path.string()));
+  return read_file(read_contents, path, fmt::format("cannot load {}: ", path.string()));
+}
+
+std::map<std::string, std::string> internal::safetensors_metadata(const std::filesystem::path& path,
+                                                                  const std::string& prefix) {
+  return read_file(read_header, path, prefix).metadata;
 }
 
 }  // namespace lockstep

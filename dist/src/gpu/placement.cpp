@@ -4,10 +4,10 @@
 #include <map>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/environment.h"
 #include "lockstep/tensor/cuda.h"
 
 #include "nccl/nccl_group.h"
-#include "rendezvous/settings.h"
 
 namespace lockstep::dist::internal {
 
@@ -44,7 +44,7 @@ void require_one_kind_of_device(const Membership& membership, ProcessGroup& host
 std::string obstacle_to_nccl(Device gpu, ProcessGroup& host) {
   // NCCL takes processes with different NCCL_HOSTIDs to be on different machines.
   const std::string identity =
-      cuda::device_info(gpu.index).uuid + environment_variable("NCCL_HOSTID");
+      cuda::device_info(gpu.index).uuid + lockstep::internal::environment_variable("NCCL_HOSTID");
   std::map<std::string, int> first_users;
   for (int rank = 0; const std::string& used : all_gather_strings(host, identity)) {
     if (const auto [first, is_new] = first_users.emplace(used, rank); !is_new) {

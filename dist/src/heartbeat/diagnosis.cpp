@@ -1,6 +1,7 @@
 #include "heartbeat/diagnosis.h"
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "name_ranks.h"
@@ -19,6 +20,10 @@ const RankStatus* first(Ranks ranks, const Condition& condition) {
 
 bool is_running(const RankStatus& rank) {
   return rank.heartbeat.phase == Phase::running;
+}
+
+bool is_silent(const RankStatus& rank) {
+  return is_running(rank) && rank.silent_beats > beats_per_second;
 }
 
 /// A rank that leaves in any orderly way says so first, so whoever merely noticed is never named.
@@ -70,6 +75,17 @@ std::optional<Fault> find_local_error(Ranks ranks) {
                beats_per_second};
 }
 
+/// Other ranks may be waiting for these two, but only they wait for each other.
+std::string find_blocked_connection(Ranks ranks) {
+  std::set<std::string_view> connections;
+  for (const RankStatus& rank : ranks) {
+    const std::string& connection = rank.heartbeat.connection;
+    if (!connection.empty() && !connections.insert(connection).second)
+      return fmt::format("the connection {} ({})", connection, advice_on_connections);
+  }
+  return {};
+}
+
 /// The first of the running ranks that have come furthest.
 const RankStatus& furthest_of(Ranks ranks) {
   return *std::ranges::max_element(ranks, {}, [](const RankStatus& rank) {
@@ -88,20 +104,35 @@ std::optional<Fault> find_fault(Ranks ranks) {
   return find_local_error(ranks);
 }
 
+bool awaits_download(Ranks ranks) {
+  const auto is_downloading = [](const RankStatus& rank) {
+    return is_running(rank) && rank.heartbeat.is_downloading;
+  };
+  const auto is_stuck = [](const RankStatus& rank) {
+    return is_silent(rank) || !rank.heartbeat.stall.empty();
+  };
+  return std::ranges::any_of(ranks, is_downloading) && std::ranges::none_of(ranks, is_stuck);
+}
+
 std::string find_stragglers(Ranks ranks) {
   const int64_t latest = furthest_of(ranks).heartbeat.started;
   std::vector<int> silent;
   std::vector<int> late;
   for (const RankStatus& rank : ranks) {
     if (!is_running(rank)) continue;
-    if (rank.silent_beats > beats_per_second) silent.push_back(rank.rank);
+    if (is_silent(rank)) silent.push_back(rank.rank);
     // A rank that is still in an earlier collective is itself waiting for somebody.
     const Heartbeat& heartbeat = rank.heartbeat;
     if (heartbeat.started < latest && heartbeat.finished == heartbeat.started)
       late.push_back(rank.rank);
   }
   if (!silent.empty()) return name_ranks(silent) + " (silent: frozen or cut off)";
+  if (std::string blocked = find_blocked_connection(ranks); !blocked.empty()) return blocked;
   if (late.empty()) return {};
+  for (const RankStatus& rank : ranks) {
+    if (!rank.heartbeat.stall.empty())
+      return fmt::format("rank {} (stuck {})", rank.rank, rank.heartbeat.stall);
+  }
   return fmt::format("{} (yet to call collective {})", name_ranks(late), latest);
 }
 

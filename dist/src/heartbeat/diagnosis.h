@@ -15,6 +15,9 @@ namespace lockstep::dist::internal {
 constexpr Seconds beat{0.2};
 constexpr int beats_per_second = 5;
 
+constexpr const char* advice_on_connections =
+    "ranks must reach each other on any TCP port, so check firewalls and GLOO_SOCKET_IFNAME";
+
 /// What is known of a rank.
 struct RankStatus {
   int rank = 0;
@@ -30,6 +33,9 @@ struct Fault {
 
 /// What keeps the group from ever going on, if anything. `ranks` are in order.
 std::optional<Fault> find_fault(std::span<const RankStatus> ranks);
+
+/// Whether a rank is downloading, and nothing else holds the group up.
+bool awaits_download(std::span<const RankStatus> ranks);
 
 /// Whom the others would have to wait for, such as "rank 2 (silent: frozen or cut off)". Mostly
 /// that passes, so it means something only when it lasts. Empty if there is nobody.

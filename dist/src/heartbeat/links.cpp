@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "heartbeat/diagnosis.h"
 #include "name_ranks.h"
 #include "rendezvous/frames.h"
 #include "rendezvous/server.h"
@@ -73,10 +74,8 @@ Socket connect_to_rank_zero(const Identity& identity, Store& store, const Deadli
   std::string cause = "it hung up";
   Socket socket = try_to_connect(address, deadline, cause);
   if (!socket.is_open() || !send_all(socket, make_frame(hello), deadline)) {
-    fail(
-        "rank {} could not connect to rank 0 at {} ({}); ranks must reach each other on any TCP "
-        "port, so check firewalls and GLOO_SOCKET_IFNAME",
-        identity.rank, to_string(address), cause);
+    fail("rank {} could not connect to rank 0 at {} ({}); {}", identity.rank, to_string(address),
+         cause, advice_on_connections);
   }
   return socket;
 }

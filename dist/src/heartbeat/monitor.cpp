@@ -8,6 +8,8 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "lockstep/internal/downloading.h"
+
 #include "rendezvous/frames.h"
 
 namespace lockstep::dist::internal {
@@ -44,6 +46,16 @@ int64_t HeartbeatMonitor::begin_collective(const std::string& operation) {
 void HeartbeatMonitor::end_collective() {
   const std::scoped_lock lock(mutex_);
   own().finished = own().started;
+}
+
+void HeartbeatMonitor::set_connection(const std::string& connection) {
+  const std::scoped_lock lock(mutex_);
+  own().connection = connection;
+}
+
+void HeartbeatMonitor::on_renewal(std::function<void()> listener) {
+  const std::scoped_lock lock(mutex_);
+  on_renewal_ = std::move(listener);
 }
 
 void HeartbeatMonitor::leave() {
@@ -86,11 +98,13 @@ void HeartbeatMonitor::run(const std::stop_token& stop) {
     poll_links(next_beat);
     const bool is_beat = next_beat.has_passed();
     if (is_beat) next_beat = Deadline(beat);
+    const auto stall = is_beat ? stalls_.poll() : std::nullopt;
 
     std::unique_lock lock(mutex_);
     is_last = stop.stop_requested();
     read_heartbeats();
     diagnose(is_beat);
+    if (is_beat) note_activity(stall);
     const std::string warning = is_beat ? warning_on_beat() : "";
     const Heartbeat heartbeat = own();
     is_last = is_last || !heartbeat.group_error.empty();
@@ -140,6 +154,17 @@ void HeartbeatMonitor::diagnose(bool is_beat) {
   const std::optional<Fault> fault = find_fault(ranks_);
   if (is_beat) fault_beats_ = fault ? fault_beats_ + 1 : 0;
   if (fault && fault_beats_ >= fault->beats_to_wait) own().group_error = fault->cause;
+}
+
+void HeartbeatMonitor::note_activity(const std::optional<lockstep::internal::Stall>& stall) {
+  own().stall = stall && stall->polls >= 2 ? stall->activity : "";
+  own().is_downloading = lockstep::internal::Downloading::is_under_way();
+  const bool renews = awaits_download(ranks_);
+  if (own_index_ == 0) own().is_downloading = renews;
+  if (!renews) return;
+  *renewal_ = Deadline::Clock::now();
+  straggler_beats_ = -1;
+  if (on_renewal_) on_renewal_();
 }
 
 std::string HeartbeatMonitor::warning_on_beat() {

@@ -2,10 +2,13 @@
 
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "lockstep/internal/stall.h"
 
 #include "heartbeat/diagnosis.h"
 #include "heartbeat/links.h"
@@ -37,6 +40,14 @@ class HeartbeatMonitor {
   int64_t begin_collective(const std::string& operation);
   void end_collective();
 
+  /// At the start: which connection this rank is making, or none.
+  void set_connection(const std::string& connection);
+
+  /// The timeout from now on. It starts anew at each beat while any rank is downloading.
+  Deadline deadline() const { return Deadline(options_.timeout, renewal_); }
+  /// The listener hears of each such renewal, on the monitor's thread, until it is replaced.
+  void on_renewal(std::function<void()> listener);
+
   /// Tells the others that this rank calls no more collectives, and whether an exception is why.
   void leave();
 
@@ -60,6 +71,7 @@ class HeartbeatMonitor {
   // These need the mutex.
   void read_heartbeats();
   void diagnose(bool is_beat);
+  void note_activity(const std::optional<lockstep::internal::Stall>& stall);
   std::string warning_on_beat();
   void send_heartbeat(bool is_final);
   Heartbeat& own() { return ranks_[own_index_].heartbeat; }
@@ -69,11 +81,14 @@ class HeartbeatMonitor {
   std::vector<Link> links_;  ///< For the monitor's thread alone.
   lockstep::internal::FileDescriptor doorbell_;
   std::stop_source failure_;
+  std::shared_ptr<Deadline::Renewal> renewal_ = std::make_shared<Deadline::Renewal>();
+  lockstep::internal::StallDetector stalls_;
 
   mutable std::mutex mutex_;
   std::condition_variable has_group_error_;
   std::vector<RankStatus> ranks_;  ///< On rank 0 all, and elsewhere rank 0 and then this one.
   size_t own_index_;
+  std::function<void()> on_renewal_;
   int fault_beats_ = 0;
   int straggler_beats_ = 0;
 

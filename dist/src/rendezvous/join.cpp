@@ -3,6 +3,7 @@
 #include <array>
 #include <fstream>
 #include <numeric>
+#include <sstream>
 
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 namespace lockstep::dist::internal {
 
+using lockstep::internal::CoreLimits;
 using lockstep::internal::reject;
 
 namespace {
@@ -33,12 +35,23 @@ std::string own_host_info(const Store& store) {
   const std::string machine = this_machine();
   std::error_code unknown;
   const std::string network = std::filesystem::read_symlink("/proc/self/ns/net", unknown);
-  return pack({machine, machine + network, store.server_address()});
+  const CoreLimits cores = lockstep::internal::own_core_limits();
+  std::string quotas;
+  for (const auto& [group, quota] : cores.quotas) quotas += fmt::format("{} {} ", group, quota);
+  return pack({machine, machine + network, store.server_address(),
+               fmt::format("{}", fmt::join(cores.affinity, " ")), quotas});
 }
 
 HostInfo parse_host_info(std::string_view bytes) {
-  const auto [machine, network, server_address] = unpack<3>(bytes);
-  return {machine, network, server_address};
+  const auto [machine, network, server_address, affinity, quotas] = unpack<5>(bytes);
+  CoreLimits cores;
+  std::istringstream numbers(affinity);
+  for (int core = 0; numbers >> core;) cores.affinity.push_back(core);
+  std::istringstream pairs(quotas);
+  pairs.imbue(std::locale::classic());
+  for (CoreLimits::Quota quota{}; pairs >> quota.group >> quota.cores;)
+    cores.quotas.push_back(quota);
+  return {machine, network, server_address, cores};
 }
 
 std::string name_job(const std::string& job) {

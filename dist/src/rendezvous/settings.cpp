@@ -1,70 +1,35 @@
 #include "rendezvous/settings.h"
 
-#include <algorithm>
-#include <array>
 #include <charconv>
-#include <cstdlib>
 #include <string_view>
 
+#include "lockstep/dist/launcher.h"
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/environment.h"
 
 namespace lockstep::dist::internal {
 
+using lockstep::internal::environment_variable;
 using lockstep::internal::reject;
 
 namespace {
 
 constexpr int max_world_size = 4096;
 
-struct LauncherVariables {
-  const char* rank;
-  const char* world_size;
-  const char* local_rank;
-  std::array<const char*, 2> job;  ///< Together they tell its jobs apart.
-};
-
-/// In order of precedence: torchrun and mpirun may themselves run under Slurm.
-constexpr std::array<LauncherVariables, 3> launchers = {{
-    {"RANK", "WORLD_SIZE", "LOCAL_RANK", {"TORCHELASTIC_RUN_ID"}},
-    {"OMPI_COMM_WORLD_RANK",
-     "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_RANK",
-     {"PMIX_NAMESPACE"}},
-    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
-}};
-
-const LauncherVariables& find_launcher() {
-  const auto* found = std::ranges::find_if(launchers, [](const LauncherVariables& launcher) {
-    return !(environment_variable(launcher.rank) + environment_variable(launcher.world_size))
-                .empty();
-  });
-  return found == launchers.end() ? launchers.front() : *found;
-}
-
 /// A launcher's name for the job counts only if the launcher numbered the ranks. Ranks that the
 /// user numbers may well come from several of its jobs.
-std::string job_name(const InitOptions& options, const LauncherVariables& launcher) {
+std::string job_name(const InitOptions& options, const Launcher& launcher) {
   std::string job = environment_variable("LOCKSTEP_JOB");
   if (!job.empty() || options.rank) return job;
-  for (const char* name : launcher.job) {
-    const std::string part = name == nullptr ? "" : environment_variable(name);
+  for (const char* name : {launcher.job, launcher.step}) {
+    const std::string part = environment_variable(name);
     job += job.empty() || part.empty() ? part : "." + part;
   }
   return job;
 }
 
-std::optional<int> parse_integer(std::string_view text) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
-}
-
 std::optional<int> given_or_from_environment(std::optional<int> given, const char* name) {
-  const std::string text = environment_variable(name);
-  if (given || text.empty()) return given;
-  const auto value = parse_integer(text);
-  if (!value) reject("the variable {} must be a whole number, but is \"{}\"", name, text);
-  return value;
+  return given ? given : number_in_variable(name);
 }
 
 int parse_port(std::string_view text, std::string_view source) {
@@ -78,15 +43,6 @@ int parse_port(std::string_view text, std::string_view source) {
 std::string without_brackets(std::string_view host) {
   const bool has_brackets = host.starts_with('[') && host.ends_with(']');
   return std::string(has_brackets ? host.substr(1, host.size() - 2) : host);
-}
-
-/// Whether mpirun or srun says that it has spread the ranks over several machines.
-bool spans_machines(int world_size) {
-  const auto number = [](const char* name) { return parse_integer(environment_variable(name)); };
-  const std::string_view launcher = find_launcher().rank;
-  if (launcher == "SLURM_PROCID") return world_size > 1 && number("SLURM_STEP_NUM_NODES") > 1;
-  return launcher == "OMPI_COMM_WORLD_RANK" &&
-         number("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(world_size) < world_size;
 }
 
 HostAndPort address_from_environment(int world_size) {
@@ -113,13 +69,19 @@ HostAndPort address_from_environment(int world_size) {
 
 }  // namespace
 
-std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+std::optional<int> parse_integer(std::string_view text) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
 Identity resolve_identity(const InitOptions& options) {
-  const LauncherVariables& names = find_launcher();
+  Launcher names = find_launcher();
+  if (is_outside_srun()) {
+    // The script may itself start and number a process for each task.
+    names.local_rank = "";
+    if (!options.rank && !options.world_size) names.rank = names.world_size = "";
+  }
   const auto rank = given_or_from_environment(options.rank, names.rank);
   const int size = given_or_from_environment(options.world_size, names.world_size).value_or(1);
   const auto local_rank = given_or_from_environment(options.local_rank, names.local_rank);

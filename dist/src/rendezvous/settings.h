@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include "lockstep/dist/init.h"
@@ -26,7 +27,6 @@ using RendezvousAddress = std::variant<HostAndPort, std::filesystem::path>;
 
 RendezvousAddress parse_url(const std::string& url, int world_size);
 
-/// Empty if the variable is not set.
-std::string environment_variable(const char* name);
+std::optional<int> parse_integer(std::string_view text);
 
 }  // namespace lockstep::dist::internal

@@ -1,6 +1,7 @@
 #include "transport/gloo_transport.h"
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <map>
 #include <mutex>
@@ -16,6 +17,8 @@
 
 #include "lockstep/internal/check.h"
 
+#include "rendezvous/frames.h"
+
 namespace lockstep::dist::internal {
 
 using gloo::transport::UnboundBuffer;
@@ -30,10 +33,19 @@ using Contexts = std::map<int, std::shared_ptr<gloo::transport::Context>>;
 
 /// Gloo's connections, and the buffers that abort() has to wake. Transfers keep it alive.
 struct Mesh {
+  /// Their waits return early, and may be taken up again.
+  void wake_transfers() {
+    const std::scoped_lock lock(mutex);
+    for (UnboundBuffer* buffer : buffers) {
+      buffer->abortWaitSend();
+      buffer->abortWaitRecv();
+    }
+  }
+
   Contexts contexts;
   std::mutex mutex;
   std::set<UnboundBuffer*> buffers;
-  bool aborted = false;
+  std::atomic<bool> aborted = false;
 };
 
 enum class Direction { send, receive };
@@ -66,10 +78,11 @@ class GlooTransfer final : public Transfer {
 
   void wait(const Deadline& deadline) override {
     try {
-      const bool completed = direction_ == Direction::send
-                                 ? buffer_->waitSend(deadline.remaining())
-                                 : buffer_->waitRecv(deadline.remaining());
-      if (!completed) fail("the process group was closed");
+      // Once Gloo's own timeout has passed, the connection is lost for good.
+      while (!(direction_ == Direction::send ? buffer_->waitSend(deadline.remaining())
+                                             : buffer_->waitRecv(deadline.remaining()))) {
+        if (mesh_->aborted) fail("the process group was closed");
+      }
     } catch (const gloo::Exception&) {
       if (!deadline.has_passed()) fail("lost the connection to rank {}", peer_);
       fail("timed out after {:g} s waiting for rank {}", deadline.limit().count(), peer_);
@@ -95,13 +108,11 @@ class GlooTransport final : public Transport {
     return std::make_unique<GlooTransfer>(mesh_, Direction::receive, channel, message);
   }
 
+  void refresh_deadlines() override { mesh_->wake_transfers(); }
+
   void abort() override {
-    const std::scoped_lock lock(mesh_->mutex);
     mesh_->aborted = true;
-    for (UnboundBuffer* buffer : mesh_->buffers) {
-      buffer->abortWaitSend();
-      buffer->abortWaitRecv();
-    }
+    mesh_->wake_transfers();
   }
 
  private:
@@ -151,17 +162,22 @@ std::string wait_for_addresses(Store& store, int peer, const Deadline& deadline,
   }
 }
 
+/// In the same words at both ends.
+std::string name_connection(std::pair<int, std::string> one, std::pair<int, std::string> other) {
+  const auto [first, second] = std::minmax(one, other);
+  return fmt::format("between rank {} at {} and rank {} at {}", first.first, first.second,
+                     second.first, second.second);
+}
+
 /// `addresses` are all those of the peer's ends.
-void connect_pair(gloo::transport::Context& context, int peer, const std::string& addresses) {
+void connect_pair(gloo::transport::Context& context, int peer, const std::string& addresses,
+                  const std::string& connection) {
   const int64_t size = std::ssize(addresses) / (context.size - 1);
   const auto ours = addresses.begin() + size * (context.rank - (peer < context.rank ? 1 : 0));
   try {
     context.getPair(peer)->connect({ours, ours + size});
   } catch (const gloo::Exception& cause) {
-    fail(
-        "rank {} could not connect to rank {}; ranks must reach each other on any TCP port, so "
-        "check firewalls and GLOO_SOCKET_IFNAME ({})",
-        context.rank, peer, cause.what());
+    fail("there is no connection {}; {} ({})", connection, advice_on_connections, cause.what());
   }
 }
 
@@ -170,7 +186,7 @@ void connect_pair(gloo::transport::Context& context, int peer, const std::string
 // Gloo's own rendezvous differs between its versions, and does not say which peer it failed at.
 std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
                                         Store& store, const Deadline& deadline,
-                                        const std::stop_token& failure) {
+                                        HeartbeatMonitor& monitor) {
   ignore_sigpipe();
   auto mesh = std::make_shared<Mesh>();
   const auto device = open_device(endpoint);
@@ -182,17 +198,22 @@ std::unique_ptr<Transport> connect_gloo(const Membership& membership, const Gloo
     mesh->contexts[peer] = context;
   }
   const std::string own = create_pairs(mesh->contexts);
-  store.insert(addresses_key(membership.rank), own);
+  store.insert(addresses_key(membership.rank), pack({endpoint.address, own}));
   for (const auto& [peer, context] : mesh->contexts) {
-    const std::string theirs = wait_for_addresses(store, peer, deadline, failure);
+    const auto [host, theirs] =
+        unpack<2>(wait_for_addresses(store, peer, deadline, monitor.failure()));
     if (theirs.size() != own.size()) {
       lockstep::internal::reject(
           "ranks {} and {} have versions of Gloo that cannot talk to each other; build both with "
           "one",
           membership.rank, peer);
     }
-    connect_pair(*context, peer, theirs);
+    const std::string connection =
+        name_connection({membership.rank, endpoint.address}, {peer, host});
+    monitor.set_connection(connection);
+    connect_pair(*context, peer, theirs, connection);
   }
+  monitor.set_connection("");
   return std::make_unique<GlooTransport>(std::move(mesh));
 }
 

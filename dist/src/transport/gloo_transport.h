@@ -1,11 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <stop_token>
 #include <string>
 
 #include "lockstep/dist/process_group.h"
 
+#include "heartbeat/monitor.h"
 #include "rendezvous/store.h"
 #include "transport/transport.h"
 
@@ -18,9 +18,9 @@ struct GlooEndpoint {
 };
 
 /// Connects this rank to every other over TCP. They learn each other's ports from `store`.
-/// It stops waiting for that on `failure`.
+/// It stops waiting for that when the group fails.
 std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
                                         Store& store, const Deadline& deadline,
-                                        const std::stop_token& failure);
+                                        HeartbeatMonitor& monitor);
 
 }  // namespace lockstep::dist::internal

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/environment.h"
 
-#include "rendezvous/settings.h"
 #include "transport/collectives.h"
 #include "transport/shared_queue.h"
 #include "transport/shared_region.h"
@@ -99,6 +99,8 @@ class SharedTransport final : public Transport {
 
   bool shares_memory() const override { return true; }
 
+  void refresh_deadlines() override { network_->refresh_deadlines(); }
+
   void abort() override {
     is_aborted_ = true;
     doorbell(rank_).ring();
@@ -161,7 +163,7 @@ class SharedTransport final : public Transport {
 }  // namespace
 
 bool is_shared_memory_allowed() {
-  const std::string setting = environment_variable("LOCKSTEP_SHARED_MEMORY");
+  const std::string setting = lockstep::internal::environment_variable("LOCKSTEP_SHARED_MEMORY");
   if (!setting.empty() && setting != "0" && setting != "1") {
     lockstep::internal::reject("LOCKSTEP_SHARED_MEMORY must be 0 or 1, but is \"{}\"", setting);
   }

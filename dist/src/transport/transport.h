@@ -37,6 +37,9 @@ class Transport {
 
   virtual bool shares_memory() const { return false; }
 
+  /// From any thread: makes every wait look at its deadline again, which has moved.
+  virtual void refresh_deadlines() {}
+
   /// From any thread: makes every wait, now or later, throw.
   virtual void abort() = 0;
 };

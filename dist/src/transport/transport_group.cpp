@@ -58,11 +58,14 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
         monitor_(std::move(monitor)),
         abort_on_failure_(monitor_->failure(), [this] { transport_->abort(); }),
         timeout_(timeout),
-        worker_([this](const std::stop_token& stop) { run_queue(stop); }) {}
+        worker_([this](const std::stop_token& stop) { run_queue(stop); }) {
+    monitor_->on_renewal([this] { transport_->refresh_deadlines(); });
+  }
   TransportGroup(const TransportGroup&) = delete;
   TransportGroup& operator=(const TransportGroup&) = delete;
 
   ~TransportGroup() override {
+    monitor_->on_renewal(nullptr);
     monitor_->leave();
     if (unfinished_ == 0 && !broken_) linger();
     transport_->abort();
@@ -99,12 +102,13 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
       return operation.kind == Kind::send ? transport_->send(Channel::point_to_point, message)
                                           : transport_->receive(Channel::point_to_point, message);
     });
-    return work_of(std::async(
-        std::launch::deferred, [held = operation.tensor, call, transfer = std::move(transfer),
-                                monitor = std::weak_ptr(monitor_), timeout = timeout_] {
-          const Deadline deadline(timeout);
-          explaining_failure(monitor, call, deadline, [&] { transfer->wait(deadline); });
-        }));
+    return work_of(
+        std::async(std::launch::deferred,
+                   [held = operation.tensor, call, transfer = std::move(transfer),
+                    monitor = std::weak_ptr(monitor_), unstarted = monitor_->deadline()] {
+                     const Deadline deadline = unstarted.from_now();
+                     explaining_failure(monitor, call, deadline, [&] { transfer->wait(deadline); });
+                   }));
   }
 
   Work enqueue(std::function<void()> collective) {
@@ -135,7 +139,7 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
     if (!broken_) {
       try {
         if (operation.on_begin) operation.on_begin(moment_on_host());
-        const Deadline deadline(timeout_);
+        const Deadline deadline = monitor_->deadline();
         CallTransport transport(*transport_, monitor_->begin_collective(call), call);
         explaining_failure(monitor_, call, deadline, [&] {
           run_collective(operation, membership(), transport, deadline);

@@ -1,11 +1,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
-
-#include <sched.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/cores.h"
 #include "lockstep/tensor/cpu.h"
 
 namespace lockstep::cpu {
@@ -14,18 +12,7 @@ namespace {
 constexpr int max_threads = 1024;
 
 std::atomic<int> chosen_threads = 0;
-std::atomic<int> processes_on_machine = 1;
-
-/// The cores' worth of time that the control group may use, or 0 if it has no limit.
-int64_t container_quota() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
-}
+std::atomic<int> chosen_cores = 0;
 
 int threads_from_environment() {
   const char* text = std::getenv("OMP_NUM_THREADS");
@@ -37,11 +24,8 @@ int threads_from_environment() {
 
 int available_cores() {
   static const int cores = [] {
-    cpu_set_t allowed;
-    const int count =
-        sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    const int64_t quota = container_quota();
-    return quota > 0 && quota < count ? static_cast<int>(quota) : count;
+    const internal::CoreLimits limits = internal::own_core_limits();
+    return internal::share_of_cores(limits, {limits});
   }();
   return cores;
 }
@@ -50,7 +34,7 @@ int threads() {
   static const int from_environment = threads_from_environment();
   if (const int count = chosen_threads; count > 0) return count;
   if (from_environment > 0) return from_environment;
-  return std::max(1, available_cores() / processes_on_machine);
+  return internal::own_cores();
 }
 
 void set_threads(int count) {
@@ -62,7 +46,16 @@ void set_threads(int count) {
 void share_cores_with(int processes) {
   internal::require(processes >= 1, "share_cores_with: expected at least 1 process, but got {}",
                     processes);
-  processes_on_machine = processes;
+  internal::set_own_cores(std::max(1, available_cores() / processes));
 }
 
 }  // namespace lockstep::cpu
+
+int lockstep::internal::own_cores() {
+  const int count = cpu::chosen_cores;
+  return count > 0 ? count : cpu::available_cores();
+}
+
+void lockstep::internal::set_own_cores(int count) {
+  cpu::chosen_cores = count;
+}

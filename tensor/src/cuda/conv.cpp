@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <iostream>
 #include <limits>
 #include <map>
 #include <optional>
@@ -100,10 +101,10 @@ class Convolutions {
 
   void warn_of_other_bits() {
     if (std::exchange(has_warned_, true)) return;
-    fmt::print(stderr,
-               "warning: {} has no memory for cuDNN's first choice of engine, so the bits may "
-               "differ from those of a run with more\n",
-               stream_.device());
+    std::cerr << fmt::format(
+        "warning: {} has no memory for cuDNN's first choice of engine, so the bits may "
+        "differ from those of a run with more\n",
+        stream_.device());
   }
 
   float time_of(const ConvPlan& plan, const ConvTensors& tensors, const Tensor& workspace) {

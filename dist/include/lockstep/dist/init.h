@@ -18,7 +18,7 @@ enum class DeviceChoice {
 
 struct InitOptions {
   /// By default these come from the variables of `lockstep launch` or torchrun (RANK, WORLD_SIZE,
-  /// LOCAL_RANK), of Open MPI, or of Slurm. With none of them, the process is a group of one.
+  /// LOCAL_RANK), of mpirun, or of srun. With none of them, the process is a group of one.
   std::optional<int> rank{};
   std::optional<int> world_size{};
   /// If nothing gives it, it is the rank's position among those on its machine.
@@ -26,7 +26,7 @@ struct InitOptions {
   /// Where the ranks meet: tcp://HOST:PORT, where rank 0 listens; file://PATH, which all can
   /// reach; or env://, for MASTER_ADDR and MASTER_PORT, by default 127.0.0.1 and 29500.
   std::string url = "env://";
-  /// Bounds the rendezvous, and then each operation.
+  /// Bounds the rendezvous, and then each operation. It does not run while a rank is downloading.
   std::chrono::duration<double> timeout = std::chrono::minutes(10);
   /// Told now and then whom the rendezvous waits for, and later, on a thread of the group's, who
   /// holds the group up. By default, standard error is. It must not throw.
@@ -47,6 +47,7 @@ struct InitOptions {
 
 /// Waits for all ranks, which may start in any order, and connects them. A group of one
 /// opens no socket. A larger one makes the process ignore SIGPIPE, so that a lost peer is an error.
+/// It raises a low limit on open files, and opens /dev/null in place of a closed standard stream.
 std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options = {});
 
 }  // namespace lockstep::dist

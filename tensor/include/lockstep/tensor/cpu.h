@@ -6,7 +6,7 @@
 /// Settings of the CPU backend. They hold for the whole process.
 namespace lockstep::cpu {
 
-/// The cores that this process may use, after its affinity mask and its container's CPU quota.
+/// The cores that this process may use, after its affinity mask and its control groups' quotas.
 int available_cores();
 
 /// Threads per operation: the last set_threads(), else OMP_NUM_THREADS, else this process's share
@@ -14,8 +14,8 @@ int available_cores();
 int threads();
 void set_threads(int count);
 
-/// Says that `processes` processes compute on this machine, so that each takes only its share.
-/// dist::init_process_group() calls it.
+/// Says that `processes` processes compute on the available cores, so that each takes only its
+/// share. dist::init_process_group() works out the share by itself.
 void share_cores_with(int processes);
 
 /// The instruction sets that this machine runs, best first, among "avx512", "avx2" and "portable".

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -49,11 +50,25 @@ std::string last_system_error();
 /// Returns false, with errno set, if not everything could be written.
 bool write_all(int descriptor, std::string_view bytes);
 
+/// Opens /dev/null in place of a closed standard stream, so that no other file gets its number.
+void occupy_standard_descriptors();
+
+/// Raises the soft limit on open files to make room for so many more than usual, as far as the hard
+/// limit allows. Returns the limit.
+int64_t allow_open_files(int64_t count);
+
+/// A folder that is held open, and so stays the same one when another takes its name.
+struct OpenFolder {
+  std::filesystem::path path{};  ///< For messages.
+  FileDescriptor descriptor{};
+};
+
 /// A file that appears whole or not at all: it is written under a temporary name, and commit()
 /// syncs and renames it. Without a commit, whatever was at the path stays.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path);
+  /// A relative path starts from `folder`, if there is one.
+  explicit AtomicFile(std::filesystem::path path, const OpenFolder* folder = nullptr);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -64,12 +79,15 @@ class AtomicFile {
  private:
   [[noreturn]] void fail_to_write() const;
 
+  int folder_;
   std::filesystem::path path_;
+  std::filesystem::path shown_path_;
   std::filesystem::path temporary_path_;
   FileDescriptor file_;
 };
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
+                           const OpenFolder* folder = nullptr);
 
 /// Removes what killed writers of an AtomicFile at `path` left behind. None may be at work.
 void remove_unfinished_versions(const std::filesystem::path& path);
