@@ -8,6 +8,8 @@ lockstep_add_module(
           download/fetch.cpp
           download/file_lock.cpp
           download/hub.cpp
+          download/partial_file.cpp
+          download/transfer.cpp
           formats/archive.cpp
           formats/cifar_batch.cpp
           formats/idx.cpp

@@ -5,6 +5,7 @@
 #include "lockstep/data/picture_file.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
+#include "lockstep/internal/stall.h"
 
 #include "loader/resident_pictures.h"
 #include "named_tensors.h"
@@ -44,7 +45,7 @@ std::string Dataset::content_fingerprint() const {
   for (int64_t index = 0; index < count; index += stride) {
     Sample sample;
     try {
-      sample = get(index);
+      sample = internal::read_sample(*this, index);
     } catch (const BadPicture&) {
       continue;
     }
@@ -126,3 +127,12 @@ std::string TensorDictDataset::content_fingerprint() const {
 }
 
 }  // namespace lockstep::data
+
+lockstep::data::Sample lockstep::internal::read_sample(const data::Dataset& dataset,
+                                                       int64_t index) {
+  const FileWait wait("reading", [&] {
+    const std::string path = dataset.sample_path(index);
+    return path.empty() ? dataset.sample_name(index) : path;
+  });
+  return dataset.get(index);
+}

@@ -1,9 +1,13 @@
 #include "lockstep/data/download.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <fstream>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
+#include "lockstep/internal/downloading.h"
+#include "lockstep/internal/environment.h"
+#include "lockstep/internal/stall.h"
 
 #include "download/download_entry.h"
 #include "download/fetch.h"
@@ -27,53 +31,56 @@ bool is_usable(DatasetName name, const fs::path& root) {
   }
 }
 
-std::string chosen_mirror(const DownloadOptions& options) {
-  const char* from_environment = std::getenv("LOCKSTEP_DATA_MIRROR");
-  std::string mirror =
-      options.mirror.empty() && from_environment ? from_environment : options.mirror;
+std::string md5_of(const fs::path& path) {
+  const internal::FileWait wait("reading", path);
+  std::ifstream file(path, std::ios::binary);
+  internal::Digest sum(internal::Digest::Kind::md5);
+  std::vector<char> block(size_t{1} << 20);
+  while (file) {
+    file.read(block.data(), std::ssize(block));
+    sum.add({block.data(), static_cast<size_t>(file.gcount())});
+  }
+  return sum.finish();
+}
+
+std::vector<Server> servers_of(const CatalogEntry& entry, const std::string& file,
+                               const DownloadOptions& options) {
+  std::string mirror = options.mirror;
+  if (mirror.empty()) mirror = internal::environment_variable("LOCKSTEP_DATA_MIRROR");
   while (mirror.size() > 1 && mirror.ends_with('/')) mirror.pop_back();
-  return mirror;
+  // A mirror of one data set can hold the files directly. One of several needs a folder for each.
+  if (!mirror.empty())
+    return {{.urls = {mirror + "/" + file, fmt::format("{}/{}/{}", mirror, entry.folder, file)}}};
+
+  std::vector<Server> servers = {{.urls = {entry.address + "/" + file}}};
+  for (const std::string& address : entry.mirrors)
+    servers.push_back({.urls = {fmt::format("{}/{}", address, file)}});
+  return servers;
 }
 
 void fetch_file(const CatalogEntry& entry, const PublishedFile& file, const fs::path& folder,
                 const DownloadOptions& options) {
-  const auto fetch_from = [&](const std::string& address) {
-    fetch(address + "/" + file.name, file.md5, folder / file.name, options);
+  const auto check = [&](const fs::path& path) {
+    const std::string md5 = md5_of(path);
+    return md5 == file.md5 ? ""
+                           : fmt::format("its MD5 checksum is {}, but should be {}", md5, file.md5);
   };
-  const std::string mirror = chosen_mirror(options);
-  if (mirror.empty()) {
-    fetch_from(entry.address);
-    return;
-  }
-  // A mirror of one data set can hold the files directly. One of several needs a folder for each.
-  try {
-    fetch_from(mirror);
-  } catch (const InputError& first) {
-    try {
-      fetch_from(mirror + "/" + entry.folder);
-    } catch (const InputError& second) {
-      internal::reject("{}; {}", first.what(), second.what());
-    }
-  }
+  fetch(servers_of(entry, file.name, options), folder / file.name, check, options);
 }
 
 }  // namespace
 
 void download_entry(DatasetName name, const CatalogEntry& entry, const fs::path& root,
                     const DownloadOptions& options) {
+  const internal::Downloading downloading;
   const fs::path folder = root / entry.folder;
   const auto is_fetched = [&](const PublishedFile& file) {
-    return has_md5(folder / file.name, file.md5);
+    return md5_of(folder / file.name) == file.md5;
   };
   // Checksums are quicker than parsing. Neither needs the lock, so the root may be read-only.
   if (std::ranges::all_of(entry.files, is_fetched) || is_usable(name, root)) return;
 
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) internal::reject("cannot create {}: {}", folder.string(), error.message());
-  const FileLock lock(folder / ".lock", options.lock_timeout, [&] {
-    report(options, fmt::format("waiting for another process to download {}", entry.title));
-  });
+  const FileLock lock = lock_download_folder(folder, entry.title, options);
   for (const PublishedFile& file : entry.files) {
     if (!is_fetched(file)) fetch_file(entry, file, folder, options);
   }

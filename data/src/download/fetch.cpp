@@ -1,157 +1,147 @@
 #include "download/fetch.h"
 
-#include <array>
+#include <algorithm>
 #include <chrono>
-#include <exception>
-#include <fstream>
-#include <memory>
-#include <mutex>
-#include <string_view>
-
-#include <curl/curl.h>
+#include <thread>
+#include <tuple>
+#include <utility>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/digest.h"
-#include "lockstep/internal/files.h"
+
+#include "download/partial_file.h"
+#include "download/transfer.h"
 
 namespace lockstep::data {
 namespace {
 
-using internal::reject;
-using Clock = std::chrono::steady_clock;
+namespace fs = std::filesystem;
 
-/// Several times the largest data set, so that a server that never stops cannot fill the disk.
-constexpr size_t max_bytes = size_t{1} << 30;
-constexpr auto report_interval = std::chrono::seconds(5);
-
-class Transfer {
+class Fetch {
  public:
-  Transfer(const std::string& url, const Receiver& receiver, const DownloadOptions& options)
-      : url_(url), receiver_(receiver), options_(options) {}
+  Fetch(const std::vector<Server>& servers, const fs::path& path, const FileCheck& check,
+        const DownloadOptions& options)
+      : path_(path), check_(check), options_(options), file_(path), most_bytes_(file_.size()) {
+    for (const Server& server : servers) candidates_.push_back({server});
+  }
 
   void run() {
-    static std::once_flag initialised;
-    std::call_once(initialised, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });
-    const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
-    CURL* curl = handle.get();
-    internal::require(curl != nullptr, "cannot download {}: libcurl did not start", url_);
+    std::vector<std::string> errors;
+    while (!candidates_.empty()) {
+      Candidate& best = *std::ranges::min_element(candidates_, {}, &Candidate::preference);
+      std::optional<TransferFailure> failure = try_once(best);
+      if (!failure) return keep_file();
+      const bool asks_too_much = failure->retry_after > longest_retry_after;
+      if (asks_too_much)
+        failure->cause += fmt::format(", and it asks to wait {} s", failure->retry_after.count());
 
-    std::array<char, CURL_ERROR_SIZE> cause{};
-    curl_easy_setopt(curl, CURLOPT_URL, url_.c_str());
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "lockstep");
-    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause.data());
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, this);
-
-    const CURLcode status = curl_easy_perform(curl);
-    if (error_) std::rethrow_exception(error_);
-    if (status != CURLE_OK) {
-      reject("cannot download {}: {}", url_,
-             cause[0] != '\0' ? cause.data() : curl_easy_strerror(status));
+      std::vector<std::string>& urls = best.server.urls;
+      const std::string error = fmt::format("cannot download {}: {}", urls[0], failure->cause);
+      if (failure->kind != Kind::permanent && !asks_too_much && plan_retry(best, *failure)) {
+        report(options_, error);
+        continue;
+      }
+      errors.push_back(error);
+      urls.erase(urls.begin(), failure->kind == Kind::permanent ? urls.begin() + 1 : urls.end());
+      std::erase_if(candidates_, [](const Candidate& one) { return one.server.urls.empty(); });
     }
+    if (file_.size() > 0) errors.emplace_back("the next try will go on from what has arrived");
+    internal::reject("{}", fmt::join(errors, "; "));
   }
 
  private:
-  static size_t on_data(char* bytes, size_t /*one*/, size_t count, void* self) {
-    auto& transfer = *static_cast<Transfer*>(self);
-    return transfer.attempt([&] { transfer.receive({bytes, count}); }) ? count : 0;
-  }
+  using Clock = std::chrono::steady_clock;
+  using Kind = TransferFailure::Kind;
 
-  /// libcurl calls this at least once a second, from before it connects.
-  static int on_tick(void* self, curl_off_t total, curl_off_t /*received*/,
-                     curl_off_t /*upload_total*/, curl_off_t /*uploaded*/) {
-    auto& transfer = *static_cast<Transfer*>(self);
-    return transfer.attempt([&] { transfer.watch(total); }) ? 0 : 1;
-  }
+  static constexpr int fewest_tries = 3;
+  static constexpr auto longest_retry_after = std::chrono::minutes(15);
 
-  /// Exceptions must not pass through libcurl, so the first is kept until it has returned.
-  template <typename Action>
-  bool attempt(const Action& action) {
-    try {
-      if (!error_) action();
-    } catch (...) {
-      error_ = std::current_exception();
+  struct Candidate {
+    std::tuple<int, bool, Clock::time_point> preference() const {
+      return {failures, is_slow, ready_at};
     }
-    return !error_;
-  }
 
-  void receive(std::string_view bytes) {
-    received_ += bytes.size();
-    if (received_ > max_bytes) reject("cannot download {}: it is far too large", url_);
-    receiver_(bytes);
-    last_data_ = Clock::now();
-  }
+    Server server;
+    int failures = 0;  ///< Since it last brought new bytes.
+    Clock::time_point failing_since{};
+    Clock::time_point ready_at{};
+    bool has_answered = false;
+    bool is_slow = false;
+    bool can_resume = true;
+    bool has_ended_wrong_file = false;
+  };
 
-  void watch(curl_off_t total) {
-    const Clock::time_point now = Clock::now();
-    const std::chrono::duration<double> silence = now - last_data_;
-    if (silence > options_.stall_timeout) {
-      reject("cannot download {}: the server sent nothing for {:.0f} s", url_, silence.count());
+  std::optional<TransferFailure> try_once(Candidate& candidate) {
+    if (const std::chrono::duration<double> wait = candidate.ready_at - Clock::now();
+        wait.count() > 0) {
+      report(options_, fmt::format("trying again in {:.0f} s", wait.count()));
+      std::this_thread::sleep_for(wait);
     }
-    if (now - last_report_ < report_interval) return;
-    last_report_ = now;
-    const std::string of_total =
-        total > 0 ? fmt::format(" of {:.1f}", static_cast<double>(total) / 1e6) : "";
+    if (!candidate.can_resume) file_.discard();
+    const auto may_be_faster = [&](const Candidate& other) {
+      return &other != &candidate && other.failures == 0 && !other.is_slow;
+    };
+    const TransferRequest request{candidate.server.urls[0], candidate.server.token, file_.size(),
+                                  std::ranges::any_of(candidates_, may_be_faster)};
     report(options_,
-           fmt::format("received {:.1f}{} MB", static_cast<double>(received_) / 1e6, of_total));
+           fmt::format("downloading {}{}", request.url,
+                       request.offset > 0 ? fmt::format(" from byte {}", request.offset) : ""));
+    const auto receive = [this](std::string_view bytes) { file_.append(bytes); };
+    if (auto failure = transfer(request, receive, options_)) return failure;
+
+    const std::string fault = check_(file_.path());
+    // On a file system without locks, another process may have been first.
+    if (fault.empty() || check_(path_).empty()) return std::nullopt;
+    file_.discard();
+    most_bytes_ = 0;
+    // The fault may lie in the bytes from before, so the server gets one more chance.
+    const bool is_to_blame =
+        request.offset == 0 || std::exchange(candidate.has_ended_wrong_file, true);
+    return TransferFailure{is_to_blame ? Kind::permanent : Kind::transient, fault};
   }
 
-  const std::string& url_;
-  const Receiver& receiver_;
+  /// Returns false if the server is not worth another try.
+  bool plan_retry(Candidate& candidate, const TransferFailure& failure) {
+    const Clock::time_point now = Clock::now();
+    if (file_.size() > most_bytes_) {
+      most_bytes_ = file_.size();
+      candidate.failures = 0;
+    } else if (++candidate.failures == 1) {
+      candidate.failing_since = now;
+    }
+    candidate.has_answered |= failure.kind != Kind::unreachable;
+    candidate.is_slow |= failure.kind == Kind::slow;
+    candidate.can_resume &= failure.kind != Kind::cannot_resume;
+
+    // By default 1 s, and then twice as long each time, up to 32 s.
+    const auto back_off = options_.stall_timeout / 60 * (1 << std::min(candidate.failures, 5));
+    candidate.ready_at = now + std::max<Clock::duration>(back_off, failure.retry_after);
+    const bool has_time_left = now - candidate.failing_since < options_.stall_timeout;
+    return candidate.failures < fewest_tries || (candidate.has_answered && has_time_left);
+  }
+
+  void keep_file() {
+    if (check_(path_).empty()) return;
+    const std::string aside = path_.string() + ".replaced";
+    std::error_code nothing_there;
+    fs::rename(path_, aside, nothing_there);
+    file_.rename_to(path_);
+    if (!nothing_there) report(options_, fmt::format("kept the earlier file as {}", aside));
+    report(options_, fmt::format("saved {}", path_.string()));
+  }
+
+  const fs::path& path_;
+  const FileCheck& check_;
   const DownloadOptions& options_;
-  size_t received_ = 0;
-  Clock::time_point last_data_ = Clock::now();
-  Clock::time_point last_report_ = Clock::now();
-  std::exception_ptr error_;
+  PartialFile file_;
+  int64_t most_bytes_;  ///< That the file has had. Fetching them again is no progress.
+  std::vector<Candidate> candidates_;
 };
 
 }  // namespace
 
-void transfer(const std::string& url, const Receiver& receiver, const DownloadOptions& options) {
-  report(options, fmt::format("downloading {}", url));
-  Transfer(url, receiver, options).run();
-}
-
-void fetch(const std::string& url, const std::string& md5, const std::filesystem::path& path,
+void fetch(const std::vector<Server>& servers, const fs::path& path, const FileCheck& check,
            const DownloadOptions& options) {
-  internal::AtomicFile file(path);
-  internal::Digest digest(internal::Digest::Kind::md5);
-  const auto receive = [&](std::string_view bytes) {
-    file.write(bytes);
-    digest.add(bytes);
-  };
-  transfer(url, receive, options);
-  const std::string actual = digest.finish();
-  if (actual != md5) {
-    reject("cannot download {}: its MD5 checksum is {}, but should be {}", url, actual, md5);
-  }
-  if (has_md5(path, md5)) return;  // On a file system without locks, another process was first.
-
-  const std::string aside = path.string() + ".replaced";
-  std::error_code nothing_there;
-  std::filesystem::rename(path, aside, nothing_there);
-  file.commit();
-  if (!nothing_there) report(options, fmt::format("kept the earlier file as {}", aside));
-  report(options, fmt::format("saved {}", path.string()));
-}
-
-bool has_md5(const std::filesystem::path& path, std::string_view md5) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return false;
-  internal::Digest sum(internal::Digest::Kind::md5);
-  std::vector<char> block(size_t{1} << 20);
-  while (file) {
-    file.read(block.data(), std::ssize(block));
-    sum.add({block.data(), static_cast<size_t>(file.gcount())});
-  }
-  return sum.finish() == md5;
+  Fetch(servers, path, check, options).run();
 }
 
 }  // namespace lockstep::data

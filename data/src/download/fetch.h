@@ -1,27 +1,26 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "lockstep/data/download.h"
 
 namespace lockstep::data {
 
-using Receiver = std::function<void(std::string_view)>;
+struct Server {
+  std::vector<std::string> urls;  ///< Where it may keep the file.
+  std::string token{};
+};
 
-/// Hands over what is at `url` piece by piece, or throws InputError.
-void transfer(const std::string& url, const Receiver& receiver, const DownloadOptions& options);
+/// Says what is wrong with a file. Empty if it is the right one.
+using FileCheck = std::function<std::string(const std::filesystem::path&)>;
 
-/// Saves what is at `url` as `path` if it has the right MD5, or throws InputError and changes
-/// nothing. A file that was at `path` is kept beside it, with ".replaced" added to its name.
-void fetch(const std::string& url, const std::string& md5, const std::filesystem::path& path,
-           const DownloadOptions& options);
-
-inline void report(const DownloadOptions& options, const std::string& message) {
-  if (options.on_progress) options.on_progress(message);
-}
-
-/// False also if the file cannot be read.
-bool has_md5(const std::filesystem::path& path, std::string_view md5);
+/// Saves a file that all the servers have as `path`, or throws InputError. It goes on from the
+/// PartialFile, retries, and changes servers. A file that was at `path` is kept beside it, with
+/// ".replaced" added to its name.
+void fetch(const std::vector<Server>& servers, const std::filesystem::path& path,
+           const FileCheck& check, const DownloadOptions& options);
 
 }  // namespace lockstep::data

@@ -2,11 +2,14 @@
 
 #include <cerrno>
 #include <thread>
+#include <utility>
 
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include "lockstep/internal/check.h"
+
+#include "download/transfer.h"
 
 namespace lockstep::data {
 namespace {
@@ -15,6 +18,18 @@ namespace {
 /// for files that appear whole or not at all.
 bool try_to_enter(int descriptor) {
   return flock(descriptor, LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && errno != EINTR);
+}
+
+uintmax_t bytes_in(const std::filesystem::path& folder) {
+  uintmax_t bytes = 0;
+  std::error_code changing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, changing)) {
+    // A network file system brings the size up to date when the file is opened.
+    const internal::FileDescriptor file(
+        open(entry.path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    bytes += entry.file_size(changing);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -28,13 +43,25 @@ FileLock::FileLock(const std::filesystem::path& path, std::chrono::milliseconds 
   if (try_to_enter(file_.get())) return;
 
   on_wait();
-  const auto start = std::chrono::steady_clock::now();
-  while (!try_to_enter(file_.get())) {
+  auto start = std::chrono::steady_clock::now();
+  for (uintmax_t bytes = 0; !try_to_enter(file_.get());) {
+    if (const uintmax_t now = bytes_in(path.parent_path()); std::exchange(bytes, now) != now)
+      start = std::chrono::steady_clock::now();
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-    internal::require(waited < timeout, "gave up after {:.0f} s: another process still holds {}",
+    internal::require(waited < timeout,
+                      "gave up after {:.0f} s without progress: another process still holds {}",
                       waited.count(), path.string());
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+}
+
+FileLock lock_download_folder(const std::filesystem::path& folder, const std::string& title,
+                              const DownloadOptions& options) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) internal::reject("cannot create {}: {}", folder.string(), error.message());
+  return {folder / ".lock", options.lock_timeout,
+          [&] { report(options, "waiting for another process to download " + title); }};
 }
 
 }  // namespace lockstep::data

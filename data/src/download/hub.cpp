@@ -1,32 +1,31 @@
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <fstream>
+#include <sstream>
 
 #include "lockstep/data/download.h"
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/files.h"
-#include "lockstep/tensor/safetensors.h"
+#include "lockstep/internal/downloading.h"
+#include "lockstep/internal/environment.h"
+#include "lockstep/internal/safetensors_header.h"
 
 #include "download/fetch.h"
+#include "download/file_lock.h"
+#include "download/partial_file.h"
 
 namespace lockstep::data {
 namespace {
 
 namespace fs = std::filesystem;
+using internal::environment_variable;
 using internal::reject;
 
 constexpr const char* file_name = "model.safetensors";
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 /// Empty if the variable is not set.
 fs::path folder_in(const char* name) {
-  const std::string value = variable(name);
-  return value.starts_with("~/") ? variable("HOME") + value.substr(1) : value;
+  const std::string value = environment_variable(name);
+  return value.starts_with("~/") ? environment_variable("HOME") + value.substr(1) : value;
 }
 
 fs::path user_cache() {
@@ -54,17 +53,34 @@ fs::path find_in_hub_cache(std::string repository) {
 }
 
 bool is_offline() {
-  std::string value = variable("HF_HUB_OFFLINE");
+  std::string value = environment_variable("HF_HUB_OFFLINE");
   for (char& letter : value)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
 std::string url_of(const std::string& repository, const DownloadOptions& options) {
-  std::string endpoint = options.mirror.empty() ? variable("HF_ENDPOINT") : options.mirror;
+  std::string endpoint =
+      options.mirror.empty() ? environment_variable("HF_ENDPOINT") : options.mirror;
   if (endpoint.empty()) endpoint = "https://huggingface.co";
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return fmt::format("{}/{}/resolve/main/{}", endpoint, repository, file_name);
+}
+
+/// One that is pasted or read from a file often has white space around it.
+std::string hub_token() {
+  std::string token;
+  std::istringstream(environment_variable("HF_TOKEN")) >> token;
+  return token;
+}
+
+std::string fault_in_weights(const fs::path& path) {
+  try {
+    internal::safetensors_metadata(path, "");
+    return {};
+  } catch (const InputError& error) {
+    return error.what();
+  }
 }
 
 void check_name(const std::string& repository) {
@@ -90,18 +106,14 @@ fs::path download_weights(const std::string& repository, const DownloadOptions& 
     reject("{} is not in {}, and HF_HUB_OFFLINE forbids fetching it", repository,
            hub_cache().string());
 
-  fs::create_directories(path.parent_path(), error);
-  if (error) reject("cannot create {}: {}", path.parent_path().string(), error.message());
-  const std::string url = url_of(repository, options);
-  std::string bytes;
-  transfer(url, [&](std::string_view piece) { bytes += piece; }, options);
-  try {
-    decode_safetensors(bytes);
-  } catch (const InputError& cause) {
-    reject("cannot download {}: {}", url, cause.what());
-  }
-  internal::write_file_atomically(path, bytes);
-  report(options, "saved " + path.string());
+  const internal::Downloading downloading;
+  const FileLock lock = lock_download_folder(path.parent_path(), repository, options);
+  if (fs::exists(path, error)) return path;
+  // The file may have changed since an earlier run got a part, and no checksum would tell.
+  PartialFile(path).discard();
+  // A mirror is somebody else's.
+  const Server hub{{url_of(repository, options)}, options.mirror.empty() ? hub_token() : ""};
+  fetch({hub}, path, fault_in_weights, options);
   return path;
 }
 

@@ -11,6 +11,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/stall.h"
 
 namespace lockstep::data {
 namespace {
@@ -20,6 +21,7 @@ using internal::reject;
 constexpr size_t block_size = size_t{128} << 10;
 
 size_t read_block(gzFile file, const std::string& name, std::span<char> buffer) {
+  const internal::FileWait wait("reading", [&] { return name; });
   const int count =
       gzread(file, buffer.data(), static_cast<unsigned>(std::min(buffer.size(), 8 * block_size)));
   int status = Z_OK;
@@ -38,6 +40,7 @@ bool is_text(unsigned char byte) {
 }  // namespace
 
 Source open_file(const std::filesystem::path& path) {
+  const internal::FileWait wait("reading", path);
   Source source{.name = path.string()};
   gzFile opened = gzopen(path.c_str(), "rbe");
   if (opened == nullptr) {

@@ -105,7 +105,7 @@ std::optional<CutoutPlanner::Plan> CutoutPlanner::plan(const ResidentPictures& p
   for (const int64_t index : indices) {
     Sample sample;
     try {
-      sample = dataset_->get(index);
+      sample = internal::read_sample(*dataset_, index);
     } catch (const BadPicture&) {
       return std::nullopt;
     }

@@ -43,6 +43,17 @@ struct Loader::State {
 
   using Resident = std::shared_ptr<const ResidentPictures>;
 
+  void start(int64_t epoch, int64_t batches,
+             const std::function<std::span<const int64_t>(int64_t)>& indices_of) {
+    Resident resident;
+    if (planner && batches > 0)
+      resident = ResidentPictures::of(dataset, indices_of(0).front(), options.device);
+    prefetcher.start(batches, [=, this](int64_t batch) {
+      return make_batch(resident, epoch, indices_of(batch));
+    });
+    ++pass;
+  }
+
   Prefetcher::Finish make_batch(const Resident& resident, int64_t epoch,
                                 std::span<const int64_t> indices) const {
     if (resident && planner) {
@@ -170,18 +181,12 @@ Loader::Epoch Loader::epoch(int64_t number, int64_t first_batch) & {
             index, size);
   }
 
-  State::Resident resident;
-  if (state.planner && first_batch < batches()) {
-    const int64_t first_sample = (*order)[first_batch * state.options.batch_size];
-    resident = ResidentPictures::of(state.dataset, first_sample, state.options.device);
-  }
-
-  state.prefetcher.start(batches() - first_batch, [=, &state](int64_t batch) {
+  state.start(number, batches() - first_batch, [=, &state](int64_t batch) {
     const auto batch_size = static_cast<size_t>(state.options.batch_size);
     const auto rest = std::span(*order).subspan((first_batch + batch) * batch_size);
-    return state.make_batch(resident, number, rest.first(std::min(rest.size(), batch_size)));
+    return rest.first(std::min(rest.size(), batch_size));
   });
-  return {state, ++state.pass};
+  return {state, state.pass};
 }
 
 std::optional<Batch> Loader::Epoch::next() {
@@ -197,6 +202,14 @@ Loader::Epoch::Iterator& Loader::Epoch::Iterator::operator++() {
 }
 
 }  // namespace lockstep::data
+
+lockstep::data::Loader::Epoch lockstep::internal::LoaderAccess::epoch_of(
+    data::Loader& loader, int64_t number, std::vector<std::vector<int64_t>> batches) {
+  const auto all = std::make_shared<const decltype(batches)>(std::move(batches));
+  data::Loader::State& state = *loader.state_;
+  state.start(number, std::ssize(*all), [all](int64_t batch) { return std::span((*all)[batch]); });
+  return {state, state.pass};
+}
 
 std::optional<lockstep::internal::RawBatch> lockstep::internal::next_raw(
     data::Loader::Epoch& epoch) {

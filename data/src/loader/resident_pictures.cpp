@@ -40,7 +40,7 @@ std::optional<int64_t> viewed_picture(const Sample& sample, const Tensor& pictur
 
 bool gives_view(const TensorDataset& dataset, int64_t index) {
   try {
-    return viewed_picture(dataset.get(index), dataset.images()).has_value();
+    return viewed_picture(internal::read_sample(dataset, index), dataset.images()).has_value();
   } catch (...) {
     return false;  // It will be thrown again in place of its batch.
   }

@@ -42,7 +42,7 @@ std::optional<IndexedSample> SampleReader::read(int64_t epoch, int64_t index,
 }
 
 Sample SampleReader::transformed(int64_t index, Rng& rng) const {
-  Sample sample = files_ ? scaled_from_file(index, rng) : dataset_.get(index);
+  Sample sample = files_ ? scaled_from_file(index, rng) : internal::read_sample(dataset_, index);
   if (!sample.image.defined() && !sample.tensors.empty()) return sample;
   sample.image = other_steps_(sample.image, rng);
   return sample;

@@ -10,6 +10,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/stall.h"
 
 #include "pictures/decoders.h"
 
@@ -78,6 +79,7 @@ void read_on(int file, const fs::path& path, std::string& bytes, size_t size) {
 }
 
 Pixels decode_file(const fs::path& path, const DecodeOptions& options) {
+  const internal::FileWait wait("reading", path);
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const internal::FileDescriptor file(
       open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));

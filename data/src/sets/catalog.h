@@ -19,6 +19,8 @@ struct CatalogEntry {
   std::vector<std::string> class_names{};
   /// Where the publisher keeps the files.
   std::string address{};
+  /// Where others keep the same bytes.
+  std::vector<std::string> mirrors{};
   std::vector<PublishedFile> files{};
   /// Where download() puts them, below the root.
   std::string folder{};

@@ -12,6 +12,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/stall.h"
 
 namespace lockstep::data {
 namespace {
@@ -51,12 +52,14 @@ EntryKind kind_of(DIR* folder, const dirent& entry) {
 }
 
 void list(const fs::path& path, const std::function<void(std::string_view, EntryKind)>& on_entry) {
+  const internal::FileWait wait("reading", path);
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
   if (!folder) reject_folder(path);
   while (true) {
     errno = 0;
     const dirent* entry = readdir(folder.get());
     if (entry == nullptr) break;
+    const internal::FileWait next("reading", path);  // So that each entry counts as progress.
     if (!is_litter(entry->d_name)) on_entry(entry->d_name, kind_of(folder.get(), *entry));
   }
   if (errno != 0) reject_folder(path);
@@ -77,6 +80,7 @@ FolderWalk::FolderWalk(fs::path root)
 }
 
 FolderWalk::Identity FolderWalk::identity_of(const fs::path& folder) {
+  const internal::FileWait wait("looking for", folder);
   struct stat status{};
   if (stat(folder.c_str(), &status) != 0) reject_folder(folder);
   return {status.st_dev, status.st_ino};

@@ -9,6 +9,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/internal/stall.h"
 
 #include "sets/folder_walk.h"
 
@@ -184,9 +185,12 @@ std::string ImageFolder::content_fingerprint() const {
   for (int64_t index = 0; index < count; ++index) {
     const std::string path = relative_path(index);
     digest.add(path + '\0');
+    if (index % stride != 0) continue;
+    const fs::path whole_path = folder() / path;
+    const internal::FileWait wait("reading", whole_path);
     std::error_code left_to_the_loader;
-    if (index % stride != 0 || !fs::is_regular_file(folder() / path, left_to_the_loader)) continue;
-    std::ifstream file(folder() / path, std::ios::binary);
+    if (!fs::is_regular_file(whole_path, left_to_the_loader)) continue;
+    std::ifstream file(whole_path, std::ios::binary);
     file.read(start.data(), std::ssize(start));
     digest.add({start.data(), static_cast<size_t>(file.gcount())});
   }

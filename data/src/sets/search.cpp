@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/stall.h"
 
 #include "sets/catalog.h"
 
@@ -104,16 +105,19 @@ void Search::reject_as_missing(std::string_view wanted) const {
 }
 
 bool is_file(const fs::path& path) {
+  const internal::FileWait wait("looking for", path);
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
 }
 
 std::vector<fs::path> list_folder(const fs::path& folder,
                                   const std::function<bool(const fs::directory_entry&)>& keep) {
+  const internal::FileWait wait("reading", folder);
   std::vector<fs::path> paths;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
+    const internal::FileWait next("looking for", entry->path());
     if (keep(*entry)) paths.push_back(entry->path());
   }
   std::ranges::sort(paths);

@@ -114,6 +114,13 @@ class TensorDictDataset : public Dataset {
 
 }  // namespace lockstep::data
 
+namespace lockstep::internal {
+
+/// Dataset::get(), in such a way that a call which never returns can be named.
+data::Sample read_sample(const data::Dataset& dataset, int64_t index);
+
+}  // namespace lockstep::internal
+
 template <>
 struct std::tuple_size<lockstep::data::Sample> : std::integral_constant<size_t, 2> {};
 template <size_t Index>

@@ -51,6 +51,14 @@ struct LoaderOptions {
   OnBadPicture on_bad_picture = OnBadPicture::stop;
 };
 
+}  // namespace lockstep::data
+
+namespace lockstep::internal {
+struct LoaderAccess;
+}  // namespace lockstep::internal
+
+namespace lockstep::data {
+
 /// Reads the samples that a sampler chooses, and makes batches of them ahead of time.
 /// One thread at a time may use a loader. The data set and the sampler must outlive it.
 class Loader {
@@ -74,6 +82,7 @@ class Loader {
   int64_t samples() const;
 
  private:
+  friend struct internal::LoaderAccess;
   struct State;
 
   std::unique_ptr<State> state_;
@@ -95,6 +104,12 @@ struct RawBatch {
   /// Takes `inputs` or copies of them, which it does not change but may return. It only launches
   /// kernels, and may be called several times while the Loader lives.
   std::function<data::Batch(const std::vector<Tensor>& inputs)> finish{};
+};
+
+struct LoaderAccess {
+  /// Loader::epoch() with these batches, which may differ in size, in place of the sampler's.
+  static data::Loader::Epoch epoch_of(data::Loader& loader, int64_t number,
+                                      std::vector<std::vector<int64_t>> batches);
 };
 
 /// Epoch::next() without its kernels, so that a CUDA graph can hold those.
@@ -135,6 +150,7 @@ class Loader::Epoch {
 
  private:
   friend class Loader;
+  friend struct internal::LoaderAccess;
   friend std::optional<internal::RawBatch> internal::next_raw(Epoch& epoch);
   Epoch(State& state, uint64_t pass) : state_(&state), pass_(pass) {}
 
