@@ -24,16 +24,10 @@ using train::bind_flag;
 
 constexpr const char* exif_help = "Turn photos the way that their EXIF tag says";
 
-void refuse_unknown_flag(const CLI::App& parser) {
-  const Arguments unparsed = parser.remaining();
-  if (!unparsed.empty() && unparsed.front().starts_with('-'))
-    internal::reject("unknown flag {}", unparsed.front());
-}
-
 /// PROGRAM and its arguments, as typed. They follow "--", or start at the first word that is no
 /// flag.
 Arguments trailing_command(const CLI::App& parser, const Arguments& all) {
-  refuse_unknown_flag(parser);
+  train::refuse_unknown_flag(parser);
   auto start = std::ranges::find(all, "--");
   if (const Arguments unparsed = parser.remaining(); !unparsed.empty()) {
     start -= std::ssize(unparsed);
@@ -42,6 +36,18 @@ Arguments trailing_command(const CLI::App& parser, const Arguments& all) {
   }
   if (start == all.end()) internal::reject("no program to start: lockstep launch -n N -- PROGRAM");
   return {start, all.end()};
+}
+
+void add_device(Arguments& command, const std::string& device) {
+  const auto is_device = [](const std::string& word) {
+    return word == "--device" || word.starts_with("--device=");
+  };
+  const auto own = std::ranges::find_if(command, is_device);
+  if (own == command.end()) {
+    command.insert(command.end(), {"--device", device});
+  } else if (*own != "--device=" + device && (own + 1 == command.end() || own[1] != device)) {
+    internal::reject("--device {} contradicts the program's own --device", device);
+  }
 }
 
 void add_launch(CLI::App& app, const Arguments& arguments, train::Outcome& outcome) {
@@ -70,8 +76,17 @@ void add_launch(CLI::App& app, const Arguments& arguments, train::Outcome& outco
       ->needs("--max-restarts");
   bind_flag(*parser, options->stop_timeout_seconds, "stop-timeout",
             "How long ranks may take to stop on a signal", seconds);
-  parser->callback([&arguments, &outcome, parser, options] {
+  const auto device = std::make_shared<std::string>();
+  bind_flag(*parser, *device, "device", "Add --device NAME to the program's arguments",
+            {.placeholder = "NAME"});
+  const auto is_standalone = std::make_shared<bool>();
+  bind_flag(*parser, *is_standalone, "standalone", "As in torchrun: insist on this machine alone");
+  parser->callback([&arguments, &outcome, parser, options, device, is_standalone] {
+    if (*is_standalone && options->nodes > 1)
+      internal::reject("--standalone is for one machine, so it cannot go with --nnodes {}",
+                       options->nodes);
     options->command = trailing_command(*parser, arguments);
+    if (parser->count("--device") > 0) add_device(options->command, *device);
     outcome = train::launch(*options);
   });
 }
@@ -141,14 +156,9 @@ train::Outcome run(const Arguments& arguments) {
   add_report(app);
   bench::add_subcommands(app, outcome);
 
-  try {
-    // What follows "--" is for trailing_command() alone.
-    if (!train::parse_arguments(app, {arguments.begin(), std::ranges::find(arguments, "--")}))
-      return {};
-  } catch (const InputError&) {
-    refuse_unknown_flag(*app.get_subcommand("launch"));  // It may have hidden the flags after it.
-    throw;
-  }
+  // What follows "--" is for trailing_command() alone.
+  if (!train::parse_arguments(app, {arguments.begin(), std::ranges::find(arguments, "--")}))
+    return {};
   // A launcher's result is its job's, whoever reads the output.
   if (!app.got_subcommand("launch") && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
     internal::fail("cannot write to standard output");

@@ -14,21 +14,28 @@ using Fit = const NetworkShape&;
 // clang-format off
 constexpr auto architectures = std::to_array<Architecture>({
   {"alexnet", [](Fit s, Rng& rng) { return nn::alexnet({s.classes}, rng); },
-   "features.0", "classifier.6", "features.10.weight", false, 63},
+   "features.0", "classifier.6", 4096, "features.10.weight", false, 63},
   {"lenet", [](Fit s, Rng& rng) { return nn::lenet({s.classes, s.channels == 1 ? nn::LenetInput::mnist : nn::LenetInput::cifar}, rng); },
-   "conv1", "fc3", "fc3.weight", true},
+   "conv1", "fc3", 84, "fc3.weight", true},
   {"resnet50", [](Fit s, Rng& rng) { return nn::resnet50({s.classes, s.stem, s.channels}, rng); },
-   "conv1", "fc", "layer1.0.conv3.weight", true, 8, 32, "timm/resnet50.a1_in1k"},
+   "conv1", "fc", 2048, "layer1.0.conv3.weight", true, 8, 32, "timm/resnet50.a1_in1k"},
   {"resnet34", [](Fit s, Rng& rng) { return nn::resnet34({s.classes, s.stem, s.channels}, rng); },
-   "conv1", "fc", "layer3.5.conv1.weight", true, 8, 32, "timm/resnet34.a1_in1k"},
+   "conv1", "fc", 512, "layer3.5.conv1.weight", true, 8, 32, "timm/resnet34.a1_in1k"},
   {"resnet18", [](Fit s, Rng& rng) { return nn::resnet18({s.classes, s.stem, s.channels}, rng); },
-   "conv1", "fc", "layer4.0.conv1.weight", true, 8, 32, "timm/resnet18.a1_in1k"},
+   "conv1", "fc", 512, "layer4.0.conv1.weight", true, 8, 32, "timm/resnet18.a1_in1k"},
   {"resnet20", [](Fit s, Rng& rng) { return nn::resnet20({s.classes, s.channels}, rng); },
-   "conv1", "fc", "layer3.2.conv1.weight", true},
+   "conv1", "fc", 64, "layer3.2.conv1.weight", true},
 });
 // clang-format on
 
 }  // namespace
+
+Tensor Architecture::head_in(const StateDict& weights) const {
+  const auto found = weights.find(std::string(head) + ".weight");
+  if (found == weights.end() || found->second.ndim() != 2) return {};
+  return found->second.size(0) > 0 && found->second.size(1) == head_inputs ? found->second
+                                                                           : Tensor();
+}
 
 const Architecture& architecture(const std::string& name) {
   return internal::row_named(architectures, name);
@@ -44,14 +51,15 @@ std::vector<std::string> architecture_names(std::optional<nn::Stem> stem) {
 std::pair<const Architecture&, NetworkShape> recognize(const StateDict& weights) {
   for (const Architecture& row : architectures) {
     const auto first = weights.find(std::string(row.first_layer) + ".weight");
-    const auto head = weights.find(std::string(row.head) + ".weight");
-    if (!weights.contains(row.telltale) || first == weights.end() || head == weights.end())
+    if (!weights.contains(row.telltale) || first == weights.end() ||
+        !weights.contains(std::string(row.head) + ".weight"))
       continue;
     const Tensor& filters = first->second;
-    if (filters.ndim() != 4 || head->second.ndim() != 2) break;
-    if (filters.numel() == 0 || head->second.numel() == 0) break;
+    const Tensor head = row.head_in(weights);
+    if (!head.defined() || filters.ndim() != 4 || filters.numel() == 0) break;
+    if (filters.size(1) != 1 && filters.size(1) != 3) break;
     return {row,
-            {head->second.size(0), filters.size(1),
+            {head.size(0), filters.size(1),
              filters.size(2) >= 7 ? nn::Stem::imagenet : nn::Stem::cifar}};
   }
   std::vector<std::string> names = architecture_names();

@@ -24,10 +24,15 @@ struct Architecture {
     return stem == nn::Stem::cifar ? takes_small_pictures : smallest_photo > 0;
   }
 
+  /// Undefined unless the weights have a head that fits. Only then does the file's size bound the
+  /// number of its classes.
+  Tensor head_in(const StateDict& weights) const;
+
   const char* name;
   nn::Sequential (*build)(const NetworkShape&, Rng&);
   const char* first_layer;
   const char* head;
+  int64_t head_inputs;
   const char* telltale;  ///< A tensor that the rows below lack, to recognise its weights by.
   bool takes_small_pictures;
   int64_t smallest_photo = 0;        ///< Zero if it takes none.

@@ -22,20 +22,13 @@ const Architecture& architecture_of(const Options& options) {
   return architecture(options.get<std::string>("arch"));
 }
 
-/// Undefined if the weights have no such matrix.
-Tensor head_in(const std::optional<train::Weights>& weights, const Architecture& arch) {
-  const Tensor head =
-      weights ? StateDict(weights->tensors)[std::string(arch.head) + ".weight"] : Tensor();
-  return head.defined() && head.ndim() == 2 ? head : Tensor();
-}
-
 /// Training fits the head to the data. An evaluation keeps it: a fresh one would score by chance.
 int64_t choose_outputs(train::Setup& setup, const Pictures& pictures) {
   const std::vector<std::string>& names = pictures.card().classes;
   const int64_t classes = std::ssize(names);
   if (!setup.weights) return classes;
   const std::optional<ModelCard> card = card_of(*setup.weights);
-  const Tensor head = head_in(setup.weights, architecture_of(setup));
+  const Tensor head = architecture_of(setup).head_in(setup.weights->tensors);
   const int64_t stored = head.defined() ? head.size(0) : 0;
   if (stored == classes && card && card->classes != names)
     setup.notes.emplace_back(
@@ -66,8 +59,8 @@ nn::Sequential make_network(Rng& rng, train::Setup& setup, const Pictures& pictu
   const StateDict fresh = model.state_dict();
   const std::string name = arch.head;
   const Tensor& own = fresh.at(name + ".weight");
-  const Tensor stored = head_in(setup.weights, arch);
-  if (stored.defined() && stored.size(0) != own.size(0) && stored.size(1) == own.size(1)) {
+  const Tensor stored = arch.head_in(setup.weights->tensors);
+  if (stored.defined() && stored.size(0) != own.size(0)) {
     setup.notes.push_back(
         fmt::format("the weights are for {} classes and the data has {}, so {} is a fresh head",
                     stored.size(0), own.size(0), name));

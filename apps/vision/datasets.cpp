@@ -1,5 +1,7 @@
 #include "vision/datasets.h"
 
+#include <iostream>
+
 #include "lockstep/data/cifar.h"
 #include "lockstep/data/mnist.h"
 #include "lockstep/internal/table.h"
@@ -85,7 +87,7 @@ std::vector<std::string> dataset_names(const std::string& family) {
 }
 
 void print_progress(const std::string& line) {
-  fmt::print(stderr, "{}\n", line);
+  std::cerr << line + "\n";
 }
 
 std::unique_ptr<data::Dataset> dummy_dataset(const DatasetInfo& info, data::Split split) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/json_limits.h"
 
 namespace lockstep::vision {
 namespace {
@@ -61,6 +62,8 @@ std::string classes_as_json(const ModelCard& card) {
 
 std::optional<ModelCard> card_of(const train::Weights& weights) {
   if (weights.model_card.empty()) return std::nullopt;
+  if (const auto cause = internal::json_over_limits(weights.model_card))
+    internal::reject("cannot load {}: its model card is damaged: {}", weights.source, *cause);
   try {
     const Json json = Json::parse(weights.model_card);
     ModelCard card{.resize = json.at("resize"),

@@ -4,16 +4,17 @@
 #include <array>
 #include <chrono>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
+#include <iostream>
 #include <system_error>
 #include <thread>
 #include <utility>
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <unistd.h>
 
-#include "lockstep/tensor/cpu.h"
+#include "lockstep/internal/cores.h"
 #include "lockstep/tensor/cuda.h"
 #include "lockstep/train/trainer.h"
 
@@ -21,6 +22,9 @@
 #include "launch/signals.h"
 #include "loop/workers.h"
 #include "options/task_options.h"
+#include "process/affinity.h"
+#include "process/background_output.h"
+#include "process/watchdog.h"
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -29,10 +33,11 @@ namespace {
 std::atomic<int> caught = 0;
 std::atomic<int64_t> caught_at_ms = 0;
 
-constexpr std::array stop_signals = {SIGINT, SIGTERM, SIGHUP};
+constexpr std::array stop_signals = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
-/// The only kind of printing that a signal handler may do.
+/// The only kind of printing that a signal handler may do. It does not wait for a paused reader.
 void print_from_handler(std::initializer_list<std::string_view> parts) {
+  if (pollfd output{STDERR_FILENO, POLLOUT, 0}; poll(&output, 1, 0) != 1) return;
   std::array<char, 128> line{};
   char* end = line.data();
   for (const std::string_view part : parts) end = std::ranges::copy(part, end).out;
@@ -69,13 +74,19 @@ void catch_signal(int number) {
   if (number == SIGINT && now_ms - caught_at_ms > 1000) exit_at_once(number);
 }
 
+/// For when the main thread cannot be counted on to return.
+[[noreturn]] void exit_with_error(const std::string& cause) {
+  std::cerr << "error: " + cause + "\n";
+  BackgroundOutput::flush(std::chrono::seconds(1));
+  std::_Exit(status_failed);
+}
+
 /// The main thread gets the same error from its next collective, and then ends the run in good
 /// order. But it may be in the middle of a long step.
 void exit_after_grace(const std::string& cause) {
-  const auto leave = [line = "error: " + cause + "\n"](std::chrono::seconds grace) {
+  const auto leave = [cause](std::chrono::seconds grace) {
     std::this_thread::sleep_for(grace);
-    std::fputs(line.c_str(), stderr);
-    std::_Exit(1);
+    exit_with_error(cause);
   };
   try {
     std::thread(leave, std::chrono::seconds(2)).detach();
@@ -85,10 +96,11 @@ void exit_after_grace(const std::string& cause) {
 }
 
 Outcome run_rank(Task task, const Options& options, bool has_chosen_workers) {
+  const std::jthread watchdog = start_watchdog(options.dist_timeout, exit_with_error);
   const auto group = init_process_group(options, exit_after_grace);
   if (const Device device = group->device(); device != Device::cpu() && !has_chosen_workers) {
     task = with_workers_for_gpu(std::move(task),
-                                {.cores = cpu::available_cores() / group->membership().local_size,
+                                {.cores = internal::own_cores(),
                                  .gpu_bytes = cuda::device_info(device.index).memory_bytes});
   }
   Trainer trainer(std::move(task), options, *group);
@@ -102,7 +114,10 @@ Outcome run_rank(Task task, const Options& options, bool has_chosen_workers) {
               result.steps, signal_name(signal), rank, shell_word(trainer.options().save_dir))};
 }
 
-Outcome run_program(const Task& task, int argc, char** argv) {
+Outcome run_program(const Task& task, int argc, char** argv,
+                    std::optional<BackgroundOutput>& output) {
+  internal::occupy_standard_descriptors();
+  undo_openmp_binding();
   std::set<std::string> given;
   std::optional<Options> options = parse_options(task, {argv + 1, argv + argc}, given);
   if (!options) return {};
@@ -112,7 +127,16 @@ Outcome run_program(const Task& task, int argc, char** argv) {
   if (options->multiprocessing_distributed && options->device != "cpu") {
     if (const std::optional<Outcome> outcome = launch_per_gpu(*options, argv)) return *outcome;
   }
+  output.emplace();
   return run_rank(task, *options, has_chosen_workers);
+}
+
+/// Like any program, the trainer ends when its output has been read, unless it is asked to stop.
+void wait_for_reader(int status) {
+  handle_stop_signals([](int number) { caught = number; });
+  while (!BackgroundOutput::flush(std::chrono::milliseconds(500))) {
+    if (caught != 0 || asks_to_stop(signal_of_status(status))) std::_Exit(status);
+  }
 }
 
 }  // namespace
@@ -121,9 +145,10 @@ int run(const Task& task, int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // A reader that has gone away is no reason to lose the run.
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then gets a message, like a full disk.
   handle_stop_signals(exit_at_once);
+  std::optional<BackgroundOutput> output;
   Outcome outcome;
   try {
-    outcome = run_program(task, argc, argv);
+    outcome = run_program(task, argc, argv, output);
   } catch (const InputError& error) {
     outcome = {status_bad_input, fmt::format("error: {}", error.what())};
   } catch (const std::system_error& error) {
@@ -133,7 +158,8 @@ int run(const Task& task, int argc, char** argv) {
   } catch (const std::exception& error) {
     outcome = {status_failed, fmt::format("error: {}", error.what())};
   }
-  if (!outcome.cause.empty()) std::fputs((outcome.cause + "\n").c_str(), stderr);
+  if (!outcome.cause.empty()) std::cerr << outcome.cause + "\n";
+  if (output) wait_for_reader(outcome.status);
   return outcome.status;
 }
 

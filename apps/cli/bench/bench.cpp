@@ -94,7 +94,7 @@ train::Outcome collect_with_peak(const Request& request, Peaks& peaks, Results& 
 }  // namespace
 
 train::Outcome run(std::vector<Request> requests, const std::optional<std::string>& output) {
-  train::occupy_standard_descriptors();
+  internal::occupy_standard_descriptors();
   for (Request& request : requests) request = settle(request);
   const bool on_cpu = requests.front().device == "cpu";
   const Values environment = environment_of(first_device(requests.front()));

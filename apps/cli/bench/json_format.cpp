@@ -4,6 +4,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/json_limits.h"
 
 #include "bench/bench.h"
 #include "checkpoint/provenance.h"
@@ -97,11 +98,8 @@ Result result_of(const Json& json) {
 }
 
 Report decode_report(const std::string& text) {
-  const auto is_shallow = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > 32) reject("it is nested too deeply");  // Copying it would overflow the stack.
-    return true;
-  };
-  const Json json = Json::parse(text, is_shallow, false);
+  if (const auto cause = internal::json_over_limits(text)) reject("{}", *cause);
+  const Json json = Json::parse(text, nullptr, false);
   if (json.is_discarded()) reject("it is not JSON");
   if (const double found = number_at(json, "format"); found != format_version)
     reject("it has format {}, and this version reads format {}", found, format_version);
@@ -138,6 +136,10 @@ std::string encode_report(const Report& report) {
 }
 
 Report read_report(const std::filesystem::path& path) {
+  constexpr uintmax_t most_mib = 64;
+  std::error_code error_of_size;
+  if (std::filesystem::file_size(path, error_of_size) > most_mib << 20 && !error_of_size)
+    reject("cannot use {} as a benchmark's results: it has over {} MiB", path.string(), most_mib);
   const std::string text = internal::read_whole_file(path);
   try {
     return decode_report(text);

@@ -6,6 +6,9 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
+#include "lockstep/internal/files.h"
+#include "lockstep/internal/json_limits.h"
+#include "lockstep/internal/safetensors_header.h"
 
 #include "logging/json.h"
 
@@ -85,6 +88,48 @@ Value decode_value(const Json& value) {
   return value.get<std::string>();
 }
 
+using Metadata = std::map<std::string, std::string>;
+
+void require_readable_checkpoint(const Metadata& metadata) {
+  const auto version = metadata.find(version_key);
+  if (version == metadata.end()) {
+    reject(
+        "it is not a Lockstep checkpoint; to start a new run from plain weights, use --init-from");
+  }
+  if (version->second != format_version) {
+    reject("it has format version {:.20}, and this Lockstep reads only up to {}", version->second,
+           format_version);
+  }
+}
+
+/// Returns read(the description of the run).
+template <typename Read>
+auto with_description(Metadata& metadata, const Read& read) {
+  // The names of skipped samples may be any number.
+  if (const auto cause = internal::json_over_limits(metadata["run"], INT64_MAX))
+    reject("its description of the run is damaged: {}", *cause);
+  try {
+    return read(Json::parse(metadata["run"]));
+  } catch (const Json::exception& cause) {
+    reject("its description of the run is damaged ({})", cause.what());
+  }
+}
+
+/// Returns read(metadata). Only the header has been read by then, so any other file is refused
+/// quickly, whatever its size.
+template <typename Read>
+auto with_header(const std::filesystem::path& path, const Read& read) {
+  const std::string prefix = fmt::format("cannot resume from {}: ", path.string());
+  refuse_pytorch_format(path);
+  Metadata metadata = internal::safetensors_metadata(path, prefix);
+  try {
+    require_readable_checkpoint(metadata);
+    return read(metadata);
+  } catch (const InputError& error) {
+    reject("{}{}", prefix, error.what());
+  }
+}
+
 Checkpoint read_description(const Json& run) {
   Checkpoint checkpoint{.task = run.at("app"),
                         .job = run.at("job"),
@@ -136,27 +181,27 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
 
 Checkpoint decode_checkpoint(const std::string& bytes) {
   Safetensors file = decode_safetensors(bytes);
-  if (!is_checkpoint(file)) {
-    reject(
-        "it is not a Lockstep checkpoint; to start a new run from plain weights, use --init-from");
-  }
-  if (file.metadata[version_key] != format_version) {
-    reject("it has format version {:.20}, and this Lockstep reads only up to {}",
-           file.metadata[version_key], format_version);
-  }
+  require_readable_checkpoint(file.metadata);
   if (file.metadata["sha256"] != checksum_of(bytes))
     reject("it is damaged: its checksum does not match");
-  try {
-    Checkpoint checkpoint = read_description(Json::parse(file.metadata["run"]));
-    for_each_part(checkpoint, [&](const std::string& prefix, StateDict& part) {
-      for (const auto& [name, tensor] : file.tensors) {
-        if (name.starts_with(prefix)) part[name.substr(prefix.size())] = tensor;
-      }
-    });
-    return checkpoint;
-  } catch (const Json::exception& cause) {
-    reject("its description of the run is damaged ({})", cause.what());
-  }
+  Checkpoint checkpoint = with_description(file.metadata, read_description);
+  for_each_part(checkpoint, [&](const std::string& prefix, StateDict& part) {
+    for (const auto& [name, tensor] : file.tensors) {
+      if (name.starts_with(prefix)) part[name.substr(prefix.size())] = tensor;
+    }
+  });
+  return checkpoint;
+}
+
+std::string read_checkpoint_file(const std::filesystem::path& path) {
+  return with_header(path, [&](const Metadata&) { return internal::read_whole_file(path); });
+}
+
+std::string job_names_in(const std::filesystem::path& path) {
+  return with_header(path, [](Metadata& metadata) {
+    return with_description(metadata,
+                            [](const Json& run) { return run.at("job").get<std::string>(); });
+  });
 }
 
 bool is_checkpoint(const Safetensors& file) {

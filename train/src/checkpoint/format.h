@@ -31,6 +31,10 @@ std::string encode_checkpoint(const Checkpoint& checkpoint);
 /// Throws an InputError that says how the bytes are damaged, or what else they are.
 Checkpoint decode_checkpoint(const std::string& bytes);
 
+// Both refuse a file that is no checkpoint from its header. The second reads no more than that.
+std::string read_checkpoint_file(const std::filesystem::path& path);
+std::string job_names_in(const std::filesystem::path& path);
+
 bool is_checkpoint(const Safetensors& file);
 
 /// The bytes of a model.safetensors.

@@ -1,12 +1,11 @@
 #include "checkpoint/resume.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/files.h"
 
+#include "checkpoint/restart.h"
 #include "logging/run_folder.h"
 #include "loop/agreement.h"
 #include "loop/optimizers.h"
@@ -32,20 +31,13 @@ Checkpoint decode_or_refuse(const fs::path& path, const std::string& bytes) {
 
 /// Empty for a new run.
 fs::path choose_path(const Options& options) {
-  fs::path latest = fs::path(options.save_dir) / checkpoint_name;
-  // A file that cannot even be looked for must not count as absent.
-  std::error_code ignored;
-  if (fs::symlink_status(latest, ignored).type() != fs::file_type::not_found) {
-    if (options.resume == "auto") return latest;
-    // If the job failed before its first save, the checkpoint is an earlier run's.
-    if (is_restart(options) &&
-        decode_or_refuse(latest, internal::read_whole_file(latest)).job == job_name())
-      return latest;
-  }
   if (options.resume == "auto") {
+    fs::path latest = path_in_run(options, checkpoint_name);
+    if (!is_absent(latest)) return latest;
     if (options.evaluate) reject("there is no {} to evaluate", latest.string());
     return {};
   }
+  std::error_code ignored;
   return fs::is_directory(options.resume, ignored) ? fs::path(options.resume) / checkpoint_name
                                                    : fs::path(options.resume);
 }
@@ -64,25 +56,14 @@ int64_t recorded_number(const Resume& resume, const std::string& flag) {
 
 }  // namespace
 
-std::string job_name() {
-  const char* name = std::getenv("LOCKSTEP_RUN_NAME");
-  return name == nullptr ? "" : name;
-}
-
-bool is_restart(const Options& options) {
-  const char* restart = std::getenv("LOCKSTEP_RESTART");
-  return !job_name().empty() && restart != nullptr && std::string_view(restart) != "0" &&
-         !options.evaluate;
-}
-
-std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup& group) {
-  std::string path;
+std::optional<Resume> find_checkpoint(const Task& task, Options& options,
+                                      dist::ProcessGroup& group) {
+  std::string path = checkpoint_of_earlier_attempt(task.name, options, group);
+  if (!path.empty() && options.save_dir.empty()) options.save_dir = fs::path(path).parent_path();
   std::string bytes;
   succeed_together(group, [&] {
-    if (group.rank() == 0) path = choose_path(options);
-    if (path.empty()) return;
-    refuse_pytorch_format(path);
-    bytes = internal::read_whole_file(path);
+    if (group.rank() == 0 && path.empty()) path = choose_path(options);
+    if (!path.empty()) bytes = read_checkpoint_file(path);
   });
   path = from_rank_zero(group, path);
   if (path.empty()) return std::nullopt;

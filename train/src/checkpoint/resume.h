@@ -17,12 +17,10 @@ struct Resume {
   Checkpoint checkpoint;
 };
 
-/// The name that `lockstep launch --max-restarts` gives all attempts of a job. Empty without it.
-std::string job_name();
-bool is_restart(const Options& options);
-
 /// A collective: rank 0 reads the checkpoint, if there is to be one, and gives it to the others.
-std::optional<Resume> find_checkpoint(const Options& options, dist::ProcessGroup& group);
+/// A restart without --save-dir takes the folder of its earlier attempt.
+std::optional<Resume> find_checkpoint(const Task& task, Options& options,
+                                      dist::ProcessGroup& group);
 
 /// Takes the virtual ranks from the checkpoint, unless they were given.
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size);

@@ -4,6 +4,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/stall.h"
 
 #include "checkpoint/format.h"
 #include "logging/run_folder.h"
@@ -54,6 +55,7 @@ Weights read_weights(const fs::path& file_or_run) {
 }
 
 void refuse_pytorch_format(const fs::path& path) {
+  const internal::FileWait wait("reading", path);
   std::error_code left_to_the_reader;
   if (!fs::is_regular_file(path, left_to_the_reader)) return;
   std::string start(9, '\0');

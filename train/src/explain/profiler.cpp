@@ -13,10 +13,11 @@ namespace {
 
 class Profiler final : public Callback {
  public:
-  Profiler(Console& console, dist::Tracer& tracer, dist::ProcessGroup& real_group,
-           const dist::DistributedDataParallel& ddp, std::chrono::steady_clock::time_point started,
-           std::vector<TimeSplit>& time_by_rank)
+  Profiler(Console& console, const RunFolder& folder, dist::Tracer& tracer,
+           dist::ProcessGroup& real_group, const dist::DistributedDataParallel& ddp,
+           std::chrono::steady_clock::time_point started, std::vector<TimeSplit>& time_by_rank)
       : console_(console),
+        folder_(folder),
         tracer_(tracer),
         real_group_(real_group),
         ddp_(ddp),
@@ -117,13 +118,13 @@ class Profiler final : public Callback {
     is_tracing_ = false;
     dist::Trace trace = dist::gather_trace(real_group_, std::exchange(trace_, {}));
     trace.remark = describe_link(run.options(), tracer_.size());
-    run.on_rank_zero(
-        [&] { write_to_run(run.options(), trace_name, dist::to_chrome_trace(trace)); });
+    run.on_rank_zero([&] { folder_.write(trace_name, dist::to_chrome_trace(trace)); });
     run.print(fmt::format("the timeline of {} is in {}/{}; open it at https://ui.perfetto.dev",
                           counted(in_run_.steps, "step"), run.options().save_dir, trace_name));
   }
 
   Console& console_;
+  const RunFolder& folder_;
   dist::Tracer& tracer_;
   dist::ProcessGroup& real_group_;
   const dist::DistributedDataParallel& ddp_;
@@ -139,12 +140,13 @@ class Profiler final : public Callback {
 
 }  // namespace
 
-std::shared_ptr<Callback> profiler(Console& console, dist::Tracer& tracer,
+std::shared_ptr<Callback> profiler(Console& console, const RunFolder& folder, dist::Tracer& tracer,
                                    dist::ProcessGroup& real_group,
                                    const dist::DistributedDataParallel& ddp,
                                    std::chrono::steady_clock::time_point started,
                                    std::vector<TimeSplit>& time_by_rank) {
-  return std::make_shared<Profiler>(console, tracer, real_group, ddp, started, time_by_rank);
+  return std::make_shared<Profiler>(console, folder, tracer, real_group, ddp, started,
+                                    time_by_rank);
 }
 
 }  // namespace lockstep::train

@@ -50,7 +50,13 @@ void Job::start_rank(int number, const std::vector<std::string>& command,
   ranks_.emplace_back(number, label, command, variables, output_);
 }
 
-Outcome Job::run(Timeout time_limit) {
+void Job::forget_ranks() {
+  ranks_.clear();
+  failures_.clear();
+  must_kill_ = has_failed_ = false;
+}
+
+Outcome Job::run_attempt(bool may_restart, Timeout time_limit) {
   Outcome outcome = await_outcome(time_limit);
   if (leader_has_ended()) {
     const Rank& leader = ranks_.front();
@@ -59,7 +65,8 @@ Outcome Job::run(Timeout time_limit) {
       outcome.cause = leader.err.last_line();
   }
   terminate_ranks();
-  flush_output();
+  close_relays();
+  if (!may_restart || !deserves_restart()) flush_output();
   return outcome.status == 0 ? interruption().value_or(outcome) : outcome;
 }
 
@@ -129,13 +136,16 @@ void Job::terminate_ranks() {
   poll_until([&] { return all_silent(); }, settling_time);
 }
 
-/// Waits for a slow reader as long as it takes, unless we are asked to stop.
-void Job::flush_output() {
+void Job::close_relays() {
   for (Relay* relay : relays()) {
     relay->drain();
     relay->close();
   }
   output_.clear_status();
+}
+
+/// Waits for a slow reader as long as it takes, unless we are asked to stop.
+void Job::flush_output() {
   const auto is_flushed = [&] { return output_.waiting_for() < 0; };
   poll_until([&] { return is_flushed() || stop_signal_; });
   poll_until(is_flushed, settling_time);
@@ -151,9 +161,9 @@ void Job::poll_until(const std::function<bool()>& done, Timeout timeout) {
 }
 
 void Job::poll_once(int timeout_ms) {
-  // While our reader is behind, the ranks' output stays in their pipes, which holds them back.
+  // Once our reader is far behind, the ranks' output stays in their pipes, which holds them back.
   // A pipe that has lost its writers is reported all the same, and read to its end.
-  const int16_t events = output_.waiting_for() < 0 ? POLLIN : 0;
+  const int16_t events = output_.is_full() ? 0 : POLLIN;
   const std::vector<Relay*> sources = relays();
   std::vector<pollfd> watched;
   watched.reserve(sources.size() + 2);

@@ -16,6 +16,9 @@
 
 namespace lockstep::train {
 
+/// Its two streams, and the pipe that ends it when the launcher dies.
+constexpr int64_t descriptors_per_rank = 3;
+
 /// Ranks that live and die together. One thread watches their output, their exits and our signals.
 class Job {
  public:
@@ -35,7 +38,11 @@ class Job {
 
   /// Waits until all ranks succeed, one fails, a signal comes or the time is up, and then takes
   /// down what is left.
-  Outcome run(Timeout time_limit = std::nullopt);
+  Outcome run(Timeout time_limit = std::nullopt) { return run_attempt(false, time_limit); }
+  /// The same, but before a restart it does not wait until the output has been read.
+  Outcome run_attempt(bool may_restart, Timeout time_limit = std::nullopt);
+  /// Makes room for the ranks of the next attempt.
+  void forget_ranks();
   /// After run(): whether the job failed in a way that another attempt might not.
   bool deserves_restart() const;
   /// The first signal that asked us to stop.
@@ -58,6 +65,7 @@ class Job {
   Outcome await_outcome(Timeout time_limit);
   Outcome await_stop(const Outcome& request);
   void terminate_ranks();
+  void close_relays();
   void flush_output();
 
   /// Handles events until `done` holds or the time is up.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <ctime>
 
 #include <fmt/chrono.h>
@@ -11,19 +10,17 @@
 #include <unistd.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/environment.h"
 #include "lockstep/tensor/cpu.h"
 
 #include "launch/job.h"
+#include "process/affinity.h"
 
 namespace lockstep::train {
 namespace {
 
+using internal::environment_variable;
 using internal::reject;
-
-std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 /// Returns a free loopback port. While `holder` is bound the kernel hands the port to nobody else,
 /// and since it never listens, rank 0 can bind the port too with SO_REUSEADDR.
@@ -115,7 +112,9 @@ std::string with_node_hint(const std::string& cause, const LaunchOptions& option
 }  // namespace
 
 Outcome launch(const LaunchOptions& options) {
-  occupy_standard_descriptors();
+  internal::occupy_standard_descriptors();
+  internal::allow_open_files(descriptors_per_rank * options.ranks);
+  undo_openmp_binding();
   const int first_rank = checked_node_rank(options) * options.ranks;
   FileDescriptor port_reservation;
   Variables variables = shared_variables(options, port_reservation);
@@ -124,10 +123,11 @@ Outcome launch(const LaunchOptions& options) {
   const std::chrono::seconds delay(
       options.restart_delay_seconds.value_or(options.nodes > 1 ? 5 : 0));
   const SignalQueue signals;  // One for all attempts, so that no signal falls between two.
+  Job job(signals, std::chrono::seconds(options.stop_timeout_seconds));
   Outcome outcome;
   for (int restart = 0; restart <= options.max_restarts; ++restart) {
-    Job job(signals, std::chrono::seconds(options.stop_timeout_seconds));
     if (restart > 0) {
+      job.forget_ranks();
       job.say(fmt::format("restart {} of {}: {}", restart, options.max_restarts, outcome.cause));
       if (const auto interruption = job.pause(delay)) return *interruption;
     }
@@ -137,7 +137,7 @@ Outcome launch(const LaunchOptions& options) {
       variables["LOCAL_RANK"] = std::to_string(rank);
       job.start_rank(first_rank + rank, options.command, variables);
     }
-    outcome = job.run();
+    outcome = job.run_attempt(restart < options.max_restarts);
     outcome.cause = with_node_hint(outcome.cause, options);
     if (options.max_restarts == 0 || !job.deserves_restart()) return outcome;
   }

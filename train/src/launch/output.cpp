@@ -35,21 +35,29 @@ void Output::write_some() {
   const auto part = std::string_view(text.bytes).substr(text.written, PIPE_BUF);
   if (const ssize_t count = write(text.fd, part.data(), part.size()); count >= 0) {
     text.written += static_cast<size_t>(count);
-    if (text.written == text.bytes.size()) queue_.pop_front();
+    if (text.written == text.bytes.size()) drop_oldest();
   } else if (errno != EAGAIN && errno != EINTR) {
     if (!failure_ && mode_ != LaunchMode::transparent) {
       const char* stream = text.fd == STDOUT_FILENO ? "output" : "error";
       failure_ = {errno == EPIPE ? status_of_signal(SIGPIPE) : status_failed,
                   fmt::format("cannot write to standard {}: {}", stream, std::strerror(errno))};
     }
-    queue_.pop_front();
+    drop_oldest();
   }
 }
 
 void Output::enqueue(int fd, std::string_view bytes) {
   if (mode_ == LaunchMode::silent) return;
-  if (queue_.empty() || queue_.back().fd != fd) queue_.emplace_back().fd = fd;
+  if (queue_.empty() || queue_.back().fd != fd ||
+      queue_.back().bytes.size() + bytes.size() > PIPE_BUF)
+    queue_.emplace_back().fd = fd;
   queue_.back().bytes += bytes;
+  queued_bytes_ += bytes.size();
+}
+
+void Output::drop_oldest() {
+  queued_bytes_ -= queue_.front().bytes.size();
+  queue_.pop_front();
 }
 
 }  // namespace lockstep::train

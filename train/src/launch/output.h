@@ -37,6 +37,8 @@ class Output {
 
   /// The descriptor that the oldest text waits for, or -1 if all is written.
   int waiting_for() const { return queue_.empty() ? -1 : queue_.front().fd; }
+  /// Whether so much is waiting that no more should be taken.
+  bool is_full() const { return queued_bytes_ >= size_t{16} << 20; }
   /// Writes no more than that descriptor takes at once. Call it when poll() says that it is ready.
   void write_some();
   /// Set by the first write that fails.
@@ -50,9 +52,11 @@ class Output {
   };
 
   void enqueue(int fd, std::string_view bytes);
+  void drop_oldest();
 
   LaunchMode mode_;
   std::deque<Text> queue_;
+  size_t queued_bytes_ = 0;
   std::optional<int> status_fd_;
   std::optional<Outcome> failure_;
 };

@@ -65,12 +65,6 @@ Channel open_pipe() {
   return {.reader = FileDescriptor(ends[0]), .writer = FileDescriptor(ends[1])};
 }
 
-void occupy_standard_descriptors() {
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(fd, F_GETFD) < 0) checked(open("/dev/null", O_RDWR), "open /dev/null");
-  }
-}
-
 std::string own_program() {
   return std::filesystem::read_symlink("/proc/self/exe");
 }

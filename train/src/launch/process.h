@@ -26,9 +26,6 @@ struct Channel {
 
 Channel open_pipe();
 
-/// Opens /dev/null in place of a closed standard stream, so that no pipe gets its number.
-void occupy_standard_descriptors();
-
 /// The file that this process runs.
 std::string own_program();
 

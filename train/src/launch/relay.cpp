@@ -12,6 +12,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "lockstep/dist/launcher.h"
+
 namespace lockstep::train {
 namespace {
 
@@ -43,7 +45,8 @@ Channel open_terminal() {
 Relay::Relay(std::string label, int target, Output& output)
     : label_(std::move(label)),
       target_(target),
-      to_terminal_(isatty(target) != 0),
+      to_terminal_(target == STDOUT_FILENO ? dist::internal::has_own_terminal()
+                                           : isatty(target) != 0),
       output_(output),
       channel_(to_terminal_ && target == STDOUT_FILENO ? open_terminal() : open_pipe()) {
   checked(fcntl(descriptor(), F_SETFL, O_NONBLOCK), "set up a pipe");

@@ -24,7 +24,8 @@ constexpr auto signal_names = std::to_array<std::pair<int, std::string_view>>({
     {SIGPOLL, "SIGPOLL"}, {SIGPWR, "SIGPWR"},       {SIGSYS, "SIGSYS"},
 });
 
-constexpr std::array always_queued = {SIGINT, SIGTERM, SIGQUIT, SIGTSTP, SIGCHLD, SIGWINCH};
+constexpr std::array always_queued = {SIGINT,  SIGTERM, SIGQUIT, SIGUSR1,
+                                      SIGUSR2, SIGTSTP, SIGCHLD, SIGWINCH};
 
 std::atomic<int> queue_writer = -1;
 

@@ -33,7 +33,8 @@ void restore_default_signals();
 
 /// Whether it is one of those with which a person or a scheduler ends a job.
 constexpr bool asks_to_stop(int signal) {
-  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT ||
+         signal == SIGUSR1 || signal == SIGUSR2;
 }
 
 /// Whether the program was started with SIGHUP ignored, as by nohup. If so, it is ignored again:

@@ -1,13 +1,15 @@
 #include "logging/console.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
+#include <iostream>
 #include <string_view>
 
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "lockstep/dist/launcher.h"
+#include "lockstep/internal/environment.h"
 
 namespace lockstep::train {
 namespace {
@@ -16,8 +18,7 @@ constexpr auto redraw_interval = std::chrono::milliseconds(100);
 constexpr std::string_view erase_rest_of_line = "\x1b[K";
 
 bool output_is_terminal() {
-  const char* kind = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+  return dist::internal::has_own_terminal() && internal::environment_variable("TERM") != "dumb";
 }
 
 int64_t terminal_width() {
@@ -27,8 +28,7 @@ int64_t terminal_width() {
 
 /// Errors are ignored: the results go to files.
 void write_now(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+  std::cout.write(text.data(), std::ssize(text)).flush();
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ void Console::print(const std::string& line) {
 
 void Console::warn(const std::string& line) {
   clear_bar();
-  if (is_enabled_) std::fputs(("warning: " + line + "\n").c_str(), stderr);
+  if (is_enabled_) std::cerr << "warning: " + line + "\n";
 }
 
 void Console::print_apart(const std::string& lines) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "checkpoint/restart.h"
 #include "loop/device.h"
 #include "loop/own_callbacks.h"
 #include "loop/validator.h"

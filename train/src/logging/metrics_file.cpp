@@ -8,11 +8,11 @@ namespace {
 
 class MetricsFile final : public Callback {
  public:
-  explicit MetricsFile(const std::vector<TimeSplit>& time_by_rank) : time_by_rank_(time_by_rank) {}
+  MetricsFile(const RunFolder& folder, const std::vector<TimeSplit>& time_by_rank)
+      : folder_(folder), time_by_rank_(time_by_rank) {}
 
   void on_start(Context& run) override {
-    run.on_rank_zero(
-        [&] { file_ = std::make_unique<LogFile>(path_in_run(run.options(), metrics_name)); });
+    run.on_rank_zero([&] { file_ = std::make_unique<LogFile>(folder_, metrics_name); });
   }
 
   void on_log(Context& run, const Log& log) override {
@@ -48,14 +48,16 @@ class MetricsFile final : public Callback {
     run.on_rank_zero([&] { file_->append(as_text(line) + "\n"); });
   }
 
+  const RunFolder& folder_;
   const std::vector<TimeSplit>& time_by_rank_;
   std::unique_ptr<LogFile> file_;
 };
 
 }  // namespace
 
-std::shared_ptr<Callback> metrics_file(const std::vector<TimeSplit>& time_by_rank) {
-  return std::make_shared<MetricsFile>(time_by_rank);
+std::shared_ptr<Callback> metrics_file(const RunFolder& folder,
+                                       const std::vector<TimeSplit>& time_by_rank) {
+  return std::make_shared<MetricsFile>(folder, time_by_rank);
 }
 
 }  // namespace lockstep::train

@@ -83,15 +83,19 @@ std::string predictions_of(Context& run, const Scores& scores) {
 
 class ResultFiles final : public Callback {
  public:
-  ResultFiles(const Prepared& prepared, const Progress& progress,
+  ResultFiles(const RunFolder& folder, const Prepared& prepared, const Progress& progress,
               const dist::DistributedDataParallel& ddp,
               const std::map<std::string, std::string>& more_details)
-      : prepared_(prepared), progress_(progress), ddp_(ddp), more_details_(more_details) {}
+      : folder_(folder),
+        prepared_(prepared),
+        progress_(progress),
+        ddp_(ddp),
+        more_details_(more_details) {}
 
   void on_start(Context& run) override {
     run.on_rank_zero([&] {
       details_ = as_text(details_of(run));
-      if (!run.options().evaluate) write_details(run.options());
+      if (!run.options().evaluate) write_details();
     });
   }
 
@@ -103,12 +107,12 @@ class ResultFiles final : public Callback {
       if (options.evaluate && result.validation) {
         sha256 =
             internal::Digest().add(encode_weights(run.model(), run.data().model_card)).finish();
-        write_to_run(options, predictions_name, predictions_of(run, *result.validation));
+        folder_.write(predictions_name, predictions_of(run, *result.validation));
       } else {
-        remove(path_in_run(options, predictions_name));  // Of the weights that were just replaced.
+        folder_.remove(predictions_name);  // Of the weights that were just replaced.
       }
-      write_details(options);
-      write_to_run(options, summary_name, as_text(summary_of(run, result, sha256), 2) + "\n");
+      write_details();
+      folder_.write(summary_name, as_text(summary_of(run, result, sha256), 2) + "\n");
     });
   }
 
@@ -131,10 +135,10 @@ class ResultFiles final : public Callback {
     return details;
   }
 
-  void write_details(const Options& options) const {
+  void write_details() const {
     Json details = Json::parse(details_);
     for (const auto& [key, json] : more_details_) details[key] = Json::parse(json);
-    write_to_run(options, details_name, as_text(details) + "\n");
+    folder_.write(details_name, as_text(details) + "\n");
   }
 
   Json summary_of(Context& run, const Result& result, const std::string& weights_sha256) const {
@@ -158,6 +162,7 @@ class ResultFiles final : public Callback {
     return summary;
   }
 
+  const RunFolder& folder_;
   const Prepared& prepared_;
   const Progress& progress_;
   const dist::DistributedDataParallel& ddp_;
@@ -167,6 +172,8 @@ class ResultFiles final : public Callback {
 
 class HtmlReport final : public Callback {
  public:
+  explicit HtmlReport(const RunFolder& folder) : folder_(folder) {}
+
   void on_end(Context& run, const Result& result) override {
     if (result.interrupt && run.options().evaluate) return;
     write(run);
@@ -179,27 +186,30 @@ class HtmlReport final : public Callback {
 
  private:
   /// The results are safe by now, and a report can be made again, so its failure is not the run's.
-  static void write(Context& run) {
+  void write(Context& run) const {
     if (run.group().rank() != 0) return;
     try {
-      write_to_run(run.options(), report_name, report::html_for({run.options().save_dir}));
+      folder_.write(report_name, report::html_for({run.options().save_dir}));
       run.print("the report is " + path_in_run(run.options(), report_name).string());
     } catch (const std::exception& error) {
       run.print(fmt::format("note: there is no report: {}", error.what()));
     }
   }
+
+  const RunFolder& folder_;
 };
 
 }  // namespace
 
-std::shared_ptr<Callback> result_files(const Prepared& prepared, const Progress& progress,
+std::shared_ptr<Callback> result_files(const RunFolder& folder, const Prepared& prepared,
+                                       const Progress& progress,
                                        const dist::DistributedDataParallel& ddp,
                                        const std::map<std::string, std::string>& more_details) {
-  return std::make_shared<ResultFiles>(prepared, progress, ddp, more_details);
+  return std::make_shared<ResultFiles>(folder, prepared, progress, ddp, more_details);
 }
 
-std::shared_ptr<Callback> html_report() {
-  return std::make_shared<HtmlReport>();
+std::shared_ptr<Callback> html_report(const RunFolder& folder) {
+  return std::make_shared<HtmlReport>(folder);
 }
 
 }  // namespace lockstep::train

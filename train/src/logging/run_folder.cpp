@@ -13,6 +13,8 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
+#include "lockstep/internal/json_limits.h"
+#include "lockstep/internal/stall.h"
 
 #include "logging/json.h"
 
@@ -21,7 +23,6 @@ namespace lockstep::train {
 namespace fs = std::filesystem;
 using internal::read_whole_file;
 using internal::reject;
-using internal::write_file_atomically;
 
 namespace {
 
@@ -44,7 +45,8 @@ fs::path create_default_folder(const std::string& task_name) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
-  const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", task_name, local);
+  const std::string name =
+      fmt::format("{}/{}-{:%Y%m%d-%H%M%S}", default_parent_folder, task_name, local);
   fs::path path = name;
   for (int copy = 2; !create_folder(path); ++copy) path = fmt::format("{}-{}", name, copy);
   return path;
@@ -55,7 +57,7 @@ std::string metrics_up_to(const Progress& progress, const std::string& metrics) 
   std::string kept;
   std::istringstream lines(metrics);
   for (std::string line; std::getline(lines, line);) {
-    Json record = Json::parse(line, nullptr, false);
+    Json record = internal::json_over_limits(line) ? Json() : Json::parse(line, nullptr, false);
     if (!record.is_object()) continue;  // A crash cut it short.
     const bool is_past = record["kind"] == "epoch" ? record["epoch"] <= progress.epochs_done
                                                    : record["step"] <= progress.step;
@@ -86,7 +88,8 @@ History history_of(const Resume& resume, const fs::path& own_folder, bool goes_o
 bool holds(const fs::path& folder, const Resume& resume) {
   const fs::path own = folder / checkpoint_name;
   return is_same_file(own, resume.path) ||
-         (fs::exists(own) && read_whole_file(own) == read_whole_file(resume.path));
+         (fs::exists(own) && fs::file_size(own) == fs::file_size(resume.path) &&
+          read_whole_file(own) == read_whole_file(resume.path));
 }
 
 void make_room(const fs::path& folder, const Options& options) {
@@ -118,27 +121,39 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, either_is_missing);
 }
 
-LogFile::LogFile(fs::path path)
-    : path_(std::move(path)),
-      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+bool is_absent(const fs::path& path) {
+  const internal::FileWait wait("looking for", path);
+  std::error_code ignored;
+  return fs::symlink_status(path, ignored).type() == fs::file_type::not_found;
+}
+
+LogFile::LogFile(const RunFolder& folder, const std::string& name)
+    : path_(folder.folder_.path / name),
+      file_(openat(folder.folder_.descriptor.get(), name.c_str(),
+                   O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   if (!file_.is_open())
     reject("cannot write {}: {}", path_.string(), internal::last_system_error());
 }
 
 void LogFile::append(std::string_view record) {
+  const internal::FileWait wait("writing", path_);
   if (internal::write_all(file_.get(), record)) return;
   const std::string cause = internal::last_system_error();
   internal::fail("cannot write {}: {}", path_.string(), cause);
 }
 
-internal::FileDescriptor open_run_folder(const std::string& task_name, Options& options,
-                                         const std::optional<Resume>& resume) {
+void RunFolder::open(const std::string& task_name, Options& options,
+                     const std::optional<Resume>& resume) {
   if (options.save_dir.empty()) options.save_dir = create_default_folder(task_name);
   const fs::path folder = options.save_dir;
+  const internal::FileWait wait("opening", folder);
   create_folder(folder);
-  internal::FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  folder_ = {folder,
+             internal::FileDescriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))};
+  if (!is_open())
+    reject("cannot open the folder {}: {}", folder.string(), internal::last_system_error());
   // Some file systems have no locks, and any other error only means that.
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (flock(folder_.descriptor.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     reject("another run is writing to {}; choose another --save-dir", folder.string());
   }
   const bool goes_on_here = resume && !options.evaluate && holds(folder, *resume);
@@ -146,15 +161,37 @@ internal::FileDescriptor open_run_folder(const std::string& task_name, Options& 
       resume && !options.evaluate ? history_of(*resume, folder, goes_on_here) : History();
   if (!goes_on_here) make_room(folder, options);
   for (const char* name : all_names) internal::remove_unfinished_versions(folder / name);
-  if (options.evaluate) return lock;
+  if (options.evaluate) return;
 
   if (resume && !goes_on_here) {
-    if (!history.best.empty()) write_file_atomically(folder / best_name, history.best);
+    if (!history.best.empty()) write(best_name, history.best);
     // From now on the folder can be resumed by itself.
-    write_file_atomically(folder / checkpoint_name, read_whole_file(resume->path));
+    write(checkpoint_name, read_whole_file(resume->path));
   }
-  write_file_atomically(folder / metrics_name, history.metrics);
-  return lock;
+  write(metrics_name, history.metrics);
+}
+
+const fs::path& RunFolder::locate() {
+  const fs::path held = fmt::format("/proc/self/fd/{}", folder_.descriptor.get());
+  const fs::path earlier = folder_.path;
+  const internal::FileWait wait("looking for", earlier);
+  if (is_same_file(held, earlier)) return folder_.path;
+  std::error_code is_gone;
+  const fs::path moved = fs::read_symlink(held, is_gone);
+  internal::require(is_same_file(held, moved),
+                    "the run's folder {} has been deleted, so it has nowhere to save",
+                    earlier.string());
+  return folder_.path = moved;
+}
+
+void RunFolder::write(std::string_view name, std::string_view bytes) const {
+  internal::write_file_atomically(name, bytes, &folder_);
+}
+
+void RunFolder::remove(const char* name) const {
+  if (unlinkat(folder_.descriptor.get(), name, 0) == 0 || errno == ENOENT) return;
+  const std::string cause = internal::last_system_error();
+  internal::fail("cannot remove {}: {}", (folder_.path / name).string(), cause);
 }
 
 }  // namespace lockstep::train

@@ -11,6 +11,8 @@
 
 namespace lockstep::train {
 
+constexpr const char* default_parent_folder = "runs";
+
 constexpr const char* checkpoint_name = "checkpoint.safetensors";
 constexpr const char* weights_name = "model.safetensors";
 constexpr const char* best_name = "best.safetensors";
@@ -31,29 +33,43 @@ inline std::filesystem::path path_in_run(const Options& options, std::string_vie
   return std::filesystem::path(options.save_dir) / name;
 }
 
-/// The file appears whole or not at all.
-inline void write_to_run(const Options& options, std::string_view name, std::string_view bytes) {
-  internal::write_file_atomically(path_in_run(options, name), bytes);
-}
-
 /// False if either is missing.
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
+/// False also for a file that cannot even be looked for.
+bool is_absent(const std::filesystem::path& path);
+
+/// A run's folder, which is held open and locked. So the run never writes into another folder that
+/// has taken the name.
+class RunFolder {
+ public:
+  /// Settles --save-dir, then creates and locks the folder, so that a run which could not save its
+  /// results does not start. A resumed run takes over the metrics and the best weights from beside
+  /// its checkpoint.
+  void open(const std::string& task_name, Options& options, const std::optional<Resume>& resume);
+  bool is_open() const { return folder_.descriptor.is_open(); }
+
+  /// Where the folder is now, as it may have been moved. Throws if it has been deleted.
+  const std::filesystem::path& locate();
+
+  /// The file appears whole or not at all.
+  void write(std::string_view name, std::string_view bytes) const;
+  void remove(const char* name) const;
+
+ private:
+  friend class LogFile;
+
+  internal::OpenFolder folder_;
+};
 
 /// A file that grows a record at a time.
 class LogFile {
  public:
-  explicit LogFile(std::filesystem::path path);
+  LogFile(const RunFolder& folder, const std::string& name);
   void append(std::string_view record);
 
  private:
   std::filesystem::path path_;
   internal::FileDescriptor file_;
 };
-
-/// Settles --save-dir, then creates and locks the folder, so that a run which could not save its
-/// results does not start. A resumed run takes over the metrics and the best weights from beside
-/// its checkpoint. Returns the lock.
-internal::FileDescriptor open_run_folder(const std::string& task_name, Options& options,
-                                         const std::optional<Resume>& resume);
 
 }  // namespace lockstep::train

@@ -78,14 +78,14 @@ double seconds_since_1970() {
 
 class TensorBoardLog final : public Callback {
  public:
-  explicit TensorBoardLog(bool is_resumed) : is_resumed_(is_resumed) {}
+  TensorBoardLog(const RunFolder& folder, bool is_resumed)
+      : folder_(folder), is_resumed_(is_resumed) {}
 
   void on_start(Context& run) override {
     run.on_rank_zero([&] {
       // TensorBoard reads a run's files in the order of their names.
-      file_ = std::make_unique<LogFile>(path_in_run(
-          run.options(),
-          fmt::format("{}{:.6f}{}", events_prefix, seconds_since_1970(), events_suffix)));
+      file_ = std::make_unique<LogFile>(
+          folder_, fmt::format("{}{:.6f}{}", events_prefix, seconds_since_1970(), events_suffix));
       add_event(0, encode(Field::event_file_version, "brain.Event:2"));
       if (run.options().evaluate) return;
       // This makes it forget what earlier files have from this step on. A new run needs the mark
@@ -145,14 +145,15 @@ class TensorBoardLog final : public Callback {
     file_->append(with_checksum(little_endian<uint64_t>(event.size())) + with_checksum(event));
   }
 
+  const RunFolder& folder_;
   bool is_resumed_;
   std::unique_ptr<LogFile> file_;
 };
 
 }  // namespace
 
-std::shared_ptr<Callback> tensorboard_log(bool is_resumed) {
-  return std::make_shared<TensorBoardLog>(is_resumed);
+std::shared_ptr<Callback> tensorboard_log(const RunFolder& folder, bool is_resumed) {
+  return std::make_shared<TensorBoardLog>(folder, is_resumed);
 }
 
 }  // namespace lockstep::train

@@ -6,6 +6,7 @@
 
 #include "explain/time_splitter.h"
 #include "logging/console.h"
+#include "logging/run_folder.h"
 #include "loop/loss_meter.h"
 #include "loop/setup.h"
 
@@ -16,9 +17,10 @@ namespace lockstep::train {
 std::shared_ptr<Callback> console_log(Console& console, const Prepared& prepared,
                                       const LossMeter& meter);
 /// A new file of scalars. TensorBoard shows all those of a folder as one run.
-std::shared_ptr<Callback> tensorboard_log(bool is_resumed);
+std::shared_ptr<Callback> tensorboard_log(const RunFolder& folder, bool is_resumed);
 /// metrics.jsonl. `time_by_rank` is that of the latest epoch, or empty.
-std::shared_ptr<Callback> metrics_file(const std::vector<TimeSplit>& time_by_rank);
+std::shared_ptr<Callback> metrics_file(const RunFolder& folder,
+                                       const std::vector<TimeSplit>& time_by_rank);
 
 /// best.safetensors, whenever the monitored metric is better than before.
 std::shared_ptr<Callback> best_weights(const Task& task);
@@ -27,17 +29,18 @@ std::shared_ptr<Callback> early_stopping(const Task& task, const Options& option
 std::shared_ptr<Callback> checkpoints();
 
 /// --explain and --trace. `real_group` is the one behind the tracer and any simulated link.
-std::shared_ptr<Callback> profiler(Console& console, dist::Tracer& tracer,
+std::shared_ptr<Callback> profiler(Console& console, const RunFolder& folder, dist::Tracer& tracer,
                                    dist::ProcessGroup& real_group,
                                    const dist::DistributedDataParallel& ddp,
                                    std::chrono::steady_clock::time_point started,
                                    std::vector<TimeSplit>& time_by_rank);
 /// details.json at the start. At the end the model, or for an evaluation the predictions, and last
 /// the summary. `more_details` holds JSON by key.
-std::shared_ptr<Callback> result_files(const Prepared& prepared, const Progress& progress,
+std::shared_ptr<Callback> result_files(const RunFolder& folder, const Prepared& prepared,
+                                       const Progress& progress,
                                        const dist::DistributedDataParallel& ddp,
                                        const std::map<std::string, std::string>& more_details);
 /// report.html, from those files. A run that diverges or is stopped gets it too.
-std::shared_ptr<Callback> html_report();
+std::shared_ptr<Callback> html_report(const RunFolder& folder);
 
 }  // namespace lockstep::train

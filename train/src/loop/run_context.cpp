@@ -8,6 +8,7 @@
 #include "lockstep/internal/digest.h"
 #include "lockstep/tensor/ops.h"
 
+#include "checkpoint/restart.h"
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
@@ -65,17 +66,19 @@ RunContext::RunContext(Task task, Options given, dist::ProcessGroup& real_group)
 void RunContext::add_own_callbacks() {
   const Options& settled = prepared_.setup.options;
   callbacks_.push_back(console_log(console_, prepared_, meter_));
-  if (settled.tensorboard) callbacks_.push_back(tensorboard_log(prepared_.resume.has_value()));
+  if (settled.tensorboard)
+    callbacks_.push_back(tensorboard_log(folder_, prepared_.resume.has_value()));
   if (!settled.evaluate) {
-    callbacks_.push_back(metrics_file(time_by_rank_));
+    callbacks_.push_back(metrics_file(folder_, time_by_rank_));
     callbacks_.push_back(best_weights(task_));
     callbacks_.push_back(early_stopping(task_, settled));
     callbacks_.push_back(checkpoints());
   }
   if (settled.explain || settled.trace)
-    callbacks_.push_back(profiler(console_, tracer_, real_group_, ddp_, started_, time_by_rank_));
-  callbacks_.push_back(result_files(prepared_, progress_, ddp_, details_));
-  callbacks_.push_back(html_report());
+    callbacks_.push_back(
+        profiler(console_, folder_, tracer_, real_group_, ddp_, started_, time_by_rank_));
+  callbacks_.push_back(result_files(folder_, prepared_, progress_, ddp_, details_));
+  callbacks_.push_back(html_report(folder_));
 }
 
 void RunContext::restore(Resume& resume) {
@@ -110,27 +113,30 @@ void RunContext::add_detail(const std::string& key, const std::string& json) {
 
 void RunContext::on_rank_zero(const std::function<void()>& action) {
   succeed_together(tracer_, [&] {
-    if (tracer_.rank() == 0) action();
+    if (tracer_.rank() != 0) return;
+    // A task's callbacks write by way of this name.
+    if (folder_.is_open()) prepared_.setup.options.save_dir = folder_.locate();
+    action();
   });
 }
 
 void RunContext::open_folder() {
   Options& settled = prepared_.setup.options;
-  on_rank_zero([&] { folder_lock_ = open_run_folder(task_.name, settled, prepared_.resume); });
+  on_rank_zero([&] { folder_.open(task_.name, settled, prepared_.resume); });
   settled.save_dir = from_rank_zero(tracer_, settled.save_dir);
 }
 
 void RunContext::write_from_weights(const std::string& file_name,
                                     const std::function<std::string()>& encode) {
   on_rank_zero([&] {
-    internal::require(folder_lock_.is_open(), "{} cannot be saved before on_start()", file_name);
+    internal::require(folder_.is_open(), "{} cannot be saved before on_start()", file_name);
     release_cached_memory();  // Or the file would come on top of what a step needs.
     // The loss comes before a step's update, so it cannot vouch for the latest one.
     for (const auto& [name, tensor] : model().state_dict()) {
       if (tensor.numel() > 0 && !std::isfinite(max(abs(tensor)).item()))
         report_divergence(name, progress_.step);
     }
-    write_to_run(options(), file_name, encode());
+    folder_.write(file_name, encode());
   });
 }
 
@@ -150,7 +156,7 @@ void RunContext::save_checkpoint() {
   if (is_checkpoint_due_) return;
   if (!meter_.is_flushed()) flush();
   Checkpoint checkpoint{.task = task_.name,
-                        .job = job_name(),
+                        .job = job_names(),
                         .settings = settings_of(task_, options()),
                         .provenance = prepared_.provenance,
                         .model_card = data().model_card,

@@ -79,7 +79,7 @@ class RunContext : public Context {
 
   bool is_in_task_callback_ = false;
   Console console_;
-  internal::FileDescriptor folder_lock_;
+  RunFolder folder_;  ///< Open on rank 0.
   std::vector<TimeSplit> time_by_rank_;
   std::map<std::string, std::string> details_;
   std::string unshared_skips_;  ///< Names and causes, each ended by NUL.

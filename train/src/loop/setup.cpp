@@ -1,11 +1,13 @@
 #include "loop/setup.h"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 #include <sstream>
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/environment.h"
 #include "lockstep/nn/layers.h"
 #include "lockstep/tensor/version.h"
 
@@ -108,6 +110,10 @@ int settle_virtual_ranks(Options& options, int world_size) {
     }
     options.batch_size = *global / count;
   }
+  if (options.batch_size * options.accumulate > std::numeric_limits<int64_t>::max() / count) {
+    reject("the global batch is too large to count: {} ranks x --batch-size {} x --accumulate {}",
+           count, options.batch_size, options.accumulate);
+  }
   return static_cast<int>(count);
 }
 
@@ -162,6 +168,17 @@ void add_notes(const Task& task, Setup& setup, nn::Module& model) {
     setup.notes.emplace_back("--sync naive has no buckets for --bucket-mb to act on");
 }
 
+/// Open MPI's mpirun gives the least time of all launchers.
+void note_time_to_stop(const Options& options, std::vector<std::string>& notes) {
+  using internal::environment_variable;
+  if (options.evaluate || environment_variable("OMPI_COMM_WORLD_RANK").empty() ||
+      !environment_variable("OMPI_MCA_odls_base_sigkill_timeout").empty())
+    return;
+  notes.emplace_back(
+      "mpirun kills a second after its SIGTERM, which may be too soon to save; give it --mca "
+      "odls_base_sigkill_timeout 30, or stop it with SIGUSR1");
+}
+
 void make_data_and_model(const Task& task, Prepared& run, const dist::Membership& self) {
   Setup& setup = run.setup;
   check_precision(setup.options, self);
@@ -205,7 +222,7 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   require_same(group, "the program", task.name + " " + version());
   require_heeded_by_rank_zero(task, options, group);
 
-  run.resume = find_checkpoint(options, group);
+  run.resume = find_checkpoint(task, options, group);
   run.setup.weights = initial_weights(task, options, run.resume, group);
   const Resume* continued = run.resume && !options.evaluate ? &*run.resume : nullptr;
   succeed_together(group, [&] {
@@ -222,6 +239,7 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
 
   succeed_together(group, [&] { make_data_and_model(task, run, group.membership()); });
   if (note_on_precision) notes.push_back(*note_on_precision);
+  note_time_to_stop(options, notes);
   require_same(group, "the data", to_string(run.provenance.data));
   if (continued != nullptr) compare_with(*continued, options, run.provenance, notes);
   if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);

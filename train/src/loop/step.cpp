@@ -84,12 +84,11 @@ Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch
   return losses.to(DType::float32);
 }
 
-TrainStep::Shard::Shard(const data::Dataset& dataset, const data::DistributedSamplerOptions& place,
-                        data::LoaderOptions loading, int64_t epoch, int64_t first_batch)
-    : virtual_rank(place.rank),
-      sampler(dataset.size(), place),
-      loader(dataset, sampler, std::move(loading)),
-      batches(loader.epoch(epoch, first_batch)) {}
+TrainStep::Input::Input(const data::Dataset& dataset, data::LoaderOptions loading, int64_t epoch,
+                        std::vector<std::vector<int64_t>> indices)
+    : unused_sampler(dataset.size()),
+      loader(dataset, unused_sampler, std::move(loading)),
+      batches(internal::LoaderAccess::epoch_of(loader, epoch, std::move(indices))) {}
 
 TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
                      dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console)
@@ -98,35 +97,46 @@ TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
       plan_(plan),
       model_(model),
       tracer_(tracer),
+      virtual_ranks_(model.own_virtual_ranks()),
       optimizer_(make_optimizer(options, groups_of(task, model.module(), options))),
       schedule_(make_schedule(options, plan.steps_per_epoch)) {
   if (options.sync_bn) dist::convert_sync_batch_norm(model.module(), tracer);
   if (options.precision == "fp16") scaler_.emplace(model.module(), *optimizer_);
   if (task.comm_hook) model.register_comm_hook(task.comm_hook);
-  const int64_t batches = std::ssize(model.own_virtual_ranks()) * std::ssize(batch_sizes(0));
+  const int64_t batches = std::ssize(virtual_ranks_) * std::ssize(batch_sizes(0));
   losses_ = Tensor::zeros({batches}, {.device = tracer.device()});
   if (uses_cuda_graph(task, options, plan, tracer.membership()))
     graph_.emplace(model, tracer, console);
 }
 
 void TrainStep::start_epoch(const Data& data, int64_t number) {
-  const std::vector<int> own = model_.own_virtual_ranks();
-  data::LoaderOptions loading =
-      loader_options(options_, data, data::Split::train, tracer_.device());
-  loading.workers = static_cast<int>((options_.workers + std::ssize(own) - 1) / std::ssize(own));
-  shards_.clear();
-  for (const int rank : own) {
+  const int64_t epoch = number / plan_.steps_per_epoch;
+  const int64_t end = (epoch + 1) * plan_.steps_per_epoch;
+  std::vector<std::vector<int64_t>> shards;
+  for (const int rank : virtual_ranks_) {
     const data::DistributedSamplerOptions place{
         .rank = rank, .world_size = plan_.virtual_ranks, .seed = sampler_seed(options_)};
-    shards_.emplace_back(*data.train, place, loading, number / plan_.steps_per_epoch,
-                         number % plan_.steps_per_epoch * options_.accumulate);
+    shards.push_back(data::DistributedSampler(data.train->size(), place).indices(epoch));
   }
+  std::vector<std::vector<int64_t>> batches;
+  for (int64_t step = number; step < end; ++step) {
+    for (const std::vector<int64_t>& shard : shards) {
+      auto next = shard.begin() + step % plan_.steps_per_epoch * plan_.samples_per_step;
+      for (const int64_t size : batch_sizes(step)) {
+        batches.emplace_back(next, next + size);
+        next += size;
+      }
+    }
+  }
+  input_.reset();
+  input_ = std::make_unique<Input>(
+      *data.train, loader_options(options_, data, data::Split::train, tracer_.device()), epoch,
+      std::move(batches));
 }
 
 std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter) {
   const std::vector<int64_t> sizes = batch_sizes(number);
-  const int64_t batches = std::ssize(shards_) * std::ssize(sizes);
-  const auto shard_of = [&](int64_t i) -> Shard& { return shards_[i / sizes.size()]; };
+  const int64_t batches = std::ssize(virtual_ranks_) * std::ssize(sizes);
   std::vector<data::SkippedSample> skipped;
   const auto take = [&](auto batch) {
     if (!batch) throw Error("the epoch has fewer batches than were planned");
@@ -141,14 +151,14 @@ std::vector<data::SkippedSample> TrainStep::run(int64_t number, LossMeter& meter
         .may_replay = std::reduce(sizes.begin(), sizes.end()) == plan_.samples_per_step,
         .compute = [&](const StepGraph::BatchAt& batch_at) { compute(number, batch_at); }};
     for (int64_t i = 0; i < batches; ++i)
-      step.batches.push_back(take(internal::next_raw(shard_of(i).batches)));
+      step.batches.push_back(take(internal::next_raw(input_->batches)));
     graph_->run(step);
   } else {
     if (graph_) graph_->reset();  // A traced step cannot borrow its memory.
-    compute(number, [&](int64_t i) { return take(shard_of(i).batches.next()); });
+    compute(number, [&](int64_t /*index*/) { return take(input_->batches.next()); });
   }
   for (int64_t i = 0; i < batches; ++i)
-    meter.add(shard_of(i).virtual_rank, losses_.select(0, i), sizes[i % sizes.size()]);
+    meter.add(virtual_ranks_[i / sizes.size()], losses_.select(0, i), sizes[i % sizes.size()]);
   return skipped;
 }
 
@@ -172,13 +182,13 @@ void TrainStep::compute(int64_t number, const StepGraph::BatchAt& batch_at) {
   const auto samples = static_cast<double>(std::reduce(sizes.begin(), sizes.end()));
   optimizer_->zero_grad();
   if (scaler_) scaler_->begin_step();
-  for (int64_t index = 0; const Shard& shard : shards_) {
+  for (int64_t index = 0; const int virtual_rank : virtual_ranks_) {
     // One batch, or with --accumulate several.
     for (size_t micro_batch = 0; micro_batch < sizes.size(); ++micro_batch, ++index) {
       const data::Batch batch = tracer_.run(Activity::data, [&] { return batch_at(index); });
       const auto rng = [&](Randomness purpose) {
         return internal::fork_for_step(rng_for(options_, purpose), number)
-            .fork(shard.virtual_rank)
+            .fork(virtual_rank)
             .fork(micro_batch);
       };
       model_.module().reseed(rng(Randomness::dropout));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -51,13 +50,12 @@ class TrainStep {
   void load_from(const Checkpoint& checkpoint);
 
  private:
-  /// The training data of one virtual rank.
-  struct Shard {
-    Shard(const data::Dataset& dataset, const data::DistributedSamplerOptions& place,
-          data::LoaderOptions loading, int64_t epoch, int64_t first_batch);
+  /// The batches of all this rank's virtual ranks, in the order in which the steps take them.
+  struct Input {
+    Input(const data::Dataset& dataset, data::LoaderOptions loading, int64_t epoch,
+          std::vector<std::vector<int64_t>> indices);
 
-    int virtual_rank;
-    data::DistributedSampler sampler;
+    data::ValidationSampler unused_sampler;
     data::Loader loader;
     data::Loader::Epoch batches;
   };
@@ -73,10 +71,11 @@ class TrainStep {
   const Plan& plan_;
   dist::DistributedDataParallel& model_;
   dist::Tracer& tracer_;
+  std::vector<int> virtual_ranks_;  ///< Those that this rank runs.
   std::unique_ptr<nn::Optimizer> optimizer_;
   std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.
   nn::Schedule schedule_;
-  std::deque<Shard> shards_;
+  std::unique_ptr<Input> input_;
   Tensor losses_;  ///< Of the latest step's batches.
   std::optional<StepGraph> graph_;
 };

@@ -19,7 +19,7 @@ size_t bytes_per_sample(const data::Dataset* dataset, const data::Transform& tra
   constexpr int64_t most_tries = 16;
   for (int64_t i = 0; dataset != nullptr && i < std::min(dataset->size(), most_tries); ++i) {
     try {
-      data::Sample sample = dataset->get(i);
+      data::Sample sample = internal::read_sample(*dataset, i);
       Rng rng;
       if (transform && sample.image.defined()) sample.image = transform(sample.image, rng);
       size_t bytes = sizeof(sample.label) + (sample.image.defined() ? sample.image.nbytes() : 0);

@@ -5,7 +5,8 @@
 
 #include "lockstep/internal/check.h"
 
-#include "checkpoint/resume.h"
+#include "checkpoint/restart.h"
+#include "logging/run_folder.h"
 #include "loop/device.h"
 #include "options/task_options.h"
 
@@ -119,8 +120,9 @@ void complete_options(const Task& task, Options& options) {
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);
   // A job that may be restarted needs a folder that its next attempt will find.
-  if (options.save_dir.empty() && !job_name().empty())
-    options.save_dir = fmt::format("runs/{}-{}", task.name, job_name());
+  if (options.save_dir.empty() && !run_name_from_launcher().empty())
+    options.save_dir =
+        fmt::format("{}/{}-{}", default_parent_folder, task.name, run_name_from_launcher());
 }
 
 }  // namespace lockstep::train

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include <toml++/toml.h>
@@ -8,6 +9,7 @@
 #include "lockstep/train/trainer.h"
 
 #include "options/parser.h"
+#include "options/suggestions.h"
 #include "options/task_options.h"
 #include "text/text_file.h"
 
@@ -47,6 +49,13 @@ std::string text_of(const toml::node& node, const std::string& key, const std::s
   reject("{}: {} must be a string, a number, true or false", place, key);
 }
 
+std::string advice_on_setting(const std::string& unknown, const std::vector<Flag>& flags) {
+  std::vector<std::string> known;
+  std::ranges::transform(flags, std::back_inserter(known), name_of);
+  const std::string meant = suggest_flag(unknown, known);
+  return meant.empty() ? "see --help" : "did you mean " + meant + "?";
+}
+
 GivenFlags read_config_file(const std::string& path, const std::vector<Flag>& flags) {
   toml::table table;
   try {
@@ -71,7 +80,8 @@ GivenFlags read_config_file(const std::string& path, const std::vector<Flag>& fl
     }
     const auto flag = std::ranges::find_if(
         flags, [&](const Flag& row) { return std::ranges::count(names_of(row), name) > 0; });
-    if (flag == flags.end()) reject("{}: there is no setting \"{}\"; see --help", place, key);
+    if (flag == flags.end())
+      reject("{}: there is no setting \"{}\"; {}", place, key, advice_on_setting(name, flags));
     const auto [earlier, is_new] = given.emplace(name_of(*flag), Given{text, source});
     if (!is_new) reject("{} is the same setting as {}", source, earlier->second.source);
   }

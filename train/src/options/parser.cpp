@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
 
+#include "options/suggestions.h"
 #include "options/task_options.h"
 
 namespace lockstep::train {
@@ -87,6 +89,21 @@ CLI::Option* bind_general_flag(CLI::App& parser, Options& options, const std::st
                    [flag, &options](const Value& value) { set_value(*flag, options, value); });
 }
 
+void refuse_unknown_flag(const CLI::App& parser) {
+  for (const CLI::App* command : parser.get_subcommands()) refuse_unknown_flag(*command);
+  for (const std::string& word : parser.remaining()) {
+    if (parser.get_prefix_command() && !word.starts_with('-')) return;  // The rest is a program's.
+    if (!word.starts_with('-') || word == "--") continue;
+    std::vector<std::string> known;
+    for (const CLI::Option* option : parser.get_options())
+      known.insert(known.end(), option->get_lnames().begin(), option->get_lnames().end());
+    const std::string flag = word.substr(0, word.find('='));
+    const std::string meant = suggest_flag(flag.substr(flag.starts_with("--") ? 2 : 1), known);
+    internal::reject("unknown flag {}; {}", internal::escape_controls(flag),
+                     meant.empty() ? "see --help" : "did you mean --" + meant + "?");
+  }
+}
+
 bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments) {
   for (std::string& argument : arguments) {
     if (argument == "--") break;
@@ -101,6 +118,7 @@ bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments) {
     parser.exit(help_or_version);
     return false;
   } catch (const CLI::ParseError& error) {
+    refuse_unknown_flag(parser);  // It may have hidden the flags after it.
     internal::reject("{}; see --help", error.what());
   }
 }

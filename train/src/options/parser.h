@@ -42,6 +42,9 @@ CLI::Option* bind_flag(CLI::App& parser, T& variable, const std::string& names,
 CLI::Option* bind_general_flag(CLI::App& parser, Options& options, const std::string& name,
                                const Value& usual = {});
 
+/// After parsing: names the first flag that was left over, if any, and the one that may be meant.
+void refuse_unknown_flag(const CLI::App& parser);
+
 /// Takes _ for - in long flags. Returns false if it only had to print the help or the version.
 bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments);
 

@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "lockstep/internal/json_limits.h"
+
 #include "report/text.h"
 
 /// The values in a run's files. Each function throws a Damage if it meets another type.
@@ -27,6 +29,8 @@ inline void expect(bool holds, std::string_view what, const Json& found) {
 
 /// A name that is not UTF-8 costs a second try, and not the report.
 inline Json parsed(std::string_view text) {
+  // A trace may have any number of events.
+  if (const auto cause = internal::json_over_limits(text, INT64_MAX)) throw Damage(*cause);
   try {
     Json json = Json::parse(text, nullptr, false);
     if (json.is_discarded()) json = Json::parse(as_valid_utf8(text));
