@@ -38,6 +38,14 @@ function(lockstep_repeat_over_tcp name filter)
                                 "CUDA_VISIBLE_DEVICES=;LOCKSTEP_SHARED_MEMORY=0")
 endfunction()
 
+# A script that takes the path of train_mnist, and exits with 77 to be skipped.
+function(lockstep_add_script_test label script)
+  add_test(NAME ${label}.${script} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}
+                                           $<TARGET_FILE:train_mnist>)
+  set_tests_properties(${label}.${script} PROPERTIES LABELS ${label} TIMEOUT 300 SKIP_RETURN_CODE 77
+                                                     ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+endfunction()
+
 foreach(folder tensor ops autograd nn data dist faults fuzz races)
   add_subdirectory(${folder})
 endforeach()
@@ -45,7 +53,7 @@ if(LOCKSTEP_HAS_TRAIN)
   add_subdirectory(train)
 endif()
 if(LOCKSTEP_BUILD_APPS)
-  foreach(folder apps launch lessons package report docs)
+  foreach(folder apps cluster launch lessons package report docs)
     add_subdirectory(${folder})
   endforeach()
 endif()

@@ -1,20 +1,23 @@
 add_library(data_fixtures STATIC fixtures.cpp pickles.cpp picture_builders.cpp)
 lockstep_set_up_test_code(data_fixtures lockstep::data LibArchive::LibArchive ZLIB::ZLIB)
 
+add_library(test_http_server STATIC http_server.cpp)
+lockstep_set_up_test_code(test_http_server lockstep::tensor)
+
 lockstep_add_tests(
   data
   SOURCES cifar_test.cpp
           dataset_test.cpp
           download_test.cpp
-          http_server.cpp
           hub_test.cpp
           loader_test.cpp
           mnist_test.cpp
           parsers_test.cpp
           prefetch_test.cpp
+          retry_test.cpp
           sampler_test.cpp
           transforms_test.cpp
-  LIBRARIES data_fixtures)
+  LIBRARIES data_fixtures test_http_server)
 # Parsers are tested on bytes, and downloads with addresses and checksums of the tests' own.
 target_include_directories(data_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 

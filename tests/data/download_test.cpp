@@ -25,6 +25,7 @@ using namespace std::chrono_literals;
 using data::DatasetName;
 using data::Split;
 using ::testing::AllOf;
+using ::testing::AnyOf;
 using ::testing::Contains;
 using ::testing::Each;
 using ::testing::HasSubstr;
@@ -62,7 +63,7 @@ class Download : public ::testing::Test {
     server.serve("/origin/" + files[0].first, reply);
     std::string message = error_from<InputError>([&] { download(options); });
     for (const auto& left_behind : fs::directory_iterator(root / "mnist")) {
-      EXPECT_EQ(left_behind.path().filename(), ".lock");
+      EXPECT_THAT(left_behind.path().filename(), AnyOf(".lock", "." + files[0].first + ".part"));
     }
     return message;
   }
@@ -159,7 +160,7 @@ TEST_F(Download, GivesUpOnALockThatIsNeverReleased) {
   EXPECT_THAT(said, HasSubstr("waiting"));
 }
 
-TEST_F(Download, KeepsNothingFromAFailedTransfer) {
+TEST_F(Download, GivesNoFileItsNameAfterAFailedTransfer) {
   const std::string whole = HttpReply::ok(files[0].second).bytes;
   const std::string names_the_file = "cannot download " + entry.address + "/" + files[0].first;
   EXPECT_THAT(error_after(HttpReply::ok(std::string(error_page))),
@@ -167,10 +168,18 @@ TEST_F(Download, KeepsNothingFromAFailedTransfer) {
   EXPECT_THAT(error_after(HttpReply::redirect("/gone")), HasSubstr("404"));
   EXPECT_THAT(error_after(HttpReply::redirect("/origin/" + files[0].first)),
               HasSubstr("redirects"));
-  EXPECT_THAT(error_after({whole.substr(0, 1000)}), StartsWith(names_the_file));
+  EXPECT_THAT(error_after({whole.substr(0, 1000)}, {.stall_timeout = 100ms}),
+              StartsWith(names_the_file));
   EXPECT_THAT(error_after({whole.substr(0, 1000), true}, {.stall_timeout = 100ms}),
               HasSubstr("sent nothing"));
   EXPECT_THAT(error_after({"", true}, {.stall_timeout = 100ms}), HasSubstr("sent nothing"));
+}
+
+TEST_F(Download, FallsThroughToTheCatalogsMirrors) {
+  entry.mirrors = {entry.address};
+  entry.address = server.address() + "/gone";
+  download();
+  EXPECT_TRUE(has_the_data());
 }
 
 TEST_F(Download, TakesAMirrorFromTheEnvironment) {

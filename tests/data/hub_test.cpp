@@ -12,6 +12,7 @@
 namespace lockstep::testing {
 namespace {
 
+using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
 
@@ -19,7 +20,8 @@ using ::testing::SizeIs;
 class Hub : public ::testing::Test {
  protected:
   Hub() {
-    for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"})
+    for (const char* name :
+         {"HF_TOKEN", "HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE"})
       unsetenv(name);
     setenv("XDG_CACHE_HOME", cache.path().c_str(), 1);
     setenv("HF_ENDPOINT", (server.address() + "/").c_str(), 1);
@@ -41,6 +43,31 @@ TEST_F(Hub, FetchesOnceAndKeepsNothingBad) {
     EXPECT_EQ(read_file(data::download_weights("owner/net")), weights);
   EXPECT_THAT(server.requests(), SizeIs(4));
   EXPECT_REFUSED(data::download_weights("../net"), "expected a repository");
+}
+
+TEST_F(Hub, AloneGetsTheToken) {
+  setenv("HF_TOKEN", " hf_secret\r\n", 1);
+  std::vector<std::string> tokens;
+  const auto noting_token = [&](const HttpReply& reply) {
+    return [&tokens, reply](const HttpRequest& request) {
+      tokens.push_back(request.header("Authorization"));
+      return reply;
+    };
+  };
+  HttpServer other;
+  const std::string other_host =
+      "http://localhost" + other.address().substr(other.address().rfind(':'));
+  server.serve(address, noting_token(HttpReply::redirect("/renamed")));
+  server.serve("/renamed", noting_token(HttpReply::redirect(other.address() + "/other-port")));
+  other.serve("/other-port", noting_token(HttpReply::redirect(other_host + "/other-host")));
+  other.serve("/other-host", noting_token(HttpReply::ok(weights)));
+  std::filesystem::remove(data::download_weights("owner/net"));
+  EXPECT_THAT(tokens, ElementsAre("Bearer hf_secret", "Bearer hf_secret", "", ""));
+
+  tokens.clear();
+  other.serve(address, noting_token(HttpReply::ok(weights)));
+  data::download_weights("owner/net", {.mirror = other.address()});
+  EXPECT_THAT(tokens, ElementsAre(""));
 }
 
 TEST_F(Hub, UsesHuggingFacesCacheWithoutAskingTheServer) {

@@ -7,10 +7,5 @@ add_dependencies(faults_tests faulty_rank)
 lockstep_repeat_over_tcp(faults "Collectives.*:*Culprit*")
 
 if(LOCKSTEP_BUILD_APPS)
-  foreach(script three_hosts busy_trainer)
-    add_test(NAME faults.${script} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}
-                                           $<TARGET_FILE:train_mnist>)
-    set_tests_properties(faults.${script} PROPERTIES LABELS faults TIMEOUT 300 SKIP_RETURN_CODE 77
-                                                     ENVIRONMENT CUDA_VISIBLE_DEVICES=)
-  endforeach()
+  lockstep_add_script_test(faults three_hosts)
 endif()

@@ -262,6 +262,7 @@ TEST(Launchers, GiveTheRanksAndTellTheirJobsApart) {
     job.url = "env://";
     Environment variables = {
         {size, "2"}, {local_rank, "5"}, {"MASTER_PORT", std::to_string(job.port)}};
+    if (std::string(rank) == "SLURM_PROCID") variables["SLURM_STEP_ID"] = "0";
     FileDescriptor torchruns_store;
     if (std::string(rank) == "RANK") {
       torchruns_store = open_socket(job.port, true);
@@ -272,7 +273,7 @@ TEST(Launchers, GiveTheRanksAndTellTheirJobsApart) {
       return job.start(own);
     };
     Subprocess& first = start({{rank, "0"}, {id, "7"}});
-    expect_end(start({{rank, "1"}, {id, "8"}}), 2, HasSubstr("rank 1 belongs to job \"8\""));
+    expect_end(start({{rank, "1"}, {id, "8"}}), 2, HasSubstr("rank 1 belongs to job \"8"));
     expect_success(start({{rank, "1"}, {id, "7"}}), "local rank 5, sum 4");
     expect_success(first, "sum 4");
   }
@@ -285,7 +286,23 @@ TEST(Launchers, ThatSpanMachinesNeedAnAddress) {
   job.start({{"OMPI_COMM_WORLD_RANK", "1"},
              {"OMPI_COMM_WORLD_SIZE", "2"},
              {"OMPI_COMM_WORLD_LOCAL_SIZE", "1"}});
+  job.start({{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"MPI_LOCALNRANKS", "1"}});
+  job.start({{"PMI_RANK", "1"},
+             {"PMI_SIZE", "2"},
+             {"SLURM_PROCID", "1"},
+             {"SLURM_NTASKS", "2"},
+             {"SLURM_STEP_ID", "0"},
+             {"SLURM_STEP_NUM_NODES", "2"}});
   for (Subprocess& rank : job.ranks) expect_end(rank, 2, HasSubstr("in MASTER_ADDR"));
+}
+
+TEST(Start, TakesTheFirstUsableInterfaceOfAList) {
+  Job job;
+  job.start(0, 2, {{"GLOO_SOCKET_IFNAME", "lo,absent0"}});
+  job.start(1, 2, {{"GLOO_SOCKET_IFNAME", "absent0, lo"}});
+  for (Subprocess& rank : job.ranks) expect_success(rank, "sum 4");
+  expect_end(job.start(0, 2, {{"GLOO_SOCKET_IFNAME", "absent0,absent1"}}), 2,
+             HasSubstr("no interface \"absent0,absent1\""));
 }
 
 }  // namespace

@@ -103,9 +103,10 @@ class Subprocess {
  private:
   static std::vector<std::string> environment_with(const Environment& extra) {
     static constexpr std::array job_prefixes = {
-        "RANK=", "WORLD_SIZE=",   "LOCAL_RANK=",    "LOCAL_WORLD_SIZE=", "MASTER_",
-        "OMP_",  "OMPI_",         "SLURM_",         "TORCHELASTIC_",     "GLOO_",
-        "PMIX_", "LOCKSTEP_JOB=", "LOCKSTEP_TOKEN="};
+        "RANK=",         "WORLD_SIZE=", "LOCAL_RANK=",   "LOCAL_WORLD_SIZE=",
+        "MASTER_",       "OMP_",        "OMPI_",         "SLURM_",
+        "TORCHELASTIC_", "GLOO_",       "PMIX_",         "PMI_",
+        "MPI_LOCAL",     "MV2_",        "LOCKSTEP_JOB=", "LOCKSTEP_TOKEN="};
     std::vector<std::string> variables;
     for (char** entry = environ; *entry != nullptr; ++entry) {
       const std::string variable = *entry;

@@ -1,6 +1,7 @@
 lockstep_add_tests(
   tensor
-  SOURCES cpu_test.cpp
+  SOURCES cores_test.cpp
+          cpu_test.cpp
           errors_test.cpp
           half_test.cpp
           memory_test.cpp

@@ -171,21 +171,25 @@ void RunFolder::open(const std::string& task_name, Options& options,
   write(metrics_name, history.metrics);
 }
 
-const fs::path& RunFolder::locate() {
+fs::path RunFolder::locate() const {
   const fs::path held = fmt::format("/proc/self/fd/{}", folder_.descriptor.get());
-  const fs::path earlier = folder_.path;
-  const internal::FileWait wait("looking for", earlier);
-  if (is_same_file(held, earlier)) return folder_.path;
+  const internal::FileWait wait("looking for", folder_.path);
+  if (is_same_file(held, folder_.path)) return folder_.path;
   std::error_code is_gone;
-  const fs::path moved = fs::read_symlink(held, is_gone);
+  fs::path moved = fs::read_symlink(held, is_gone);
   internal::require(is_same_file(held, moved),
                     "the run's folder {} has been deleted, so it has nowhere to save",
-                    earlier.string());
-  return folder_.path = moved;
+                    folder_.path.string());
+  return moved;
 }
 
 void RunFolder::write(std::string_view name, std::string_view bytes) const {
-  internal::write_file_atomically(name, bytes, &folder_);
+  try {
+    internal::write_file_atomically(name, bytes, &folder_);
+  } catch (const Error&) {
+    locate();  // It may know the cause better.
+    throw;
+  }
 }
 
 void RunFolder::remove(const char* name) const {

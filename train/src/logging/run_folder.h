@@ -49,7 +49,7 @@ class RunFolder {
   bool is_open() const { return folder_.descriptor.is_open(); }
 
   /// Where the folder is now, as it may have been moved. Throws if it has been deleted.
-  const std::filesystem::path& locate();
+  std::filesystem::path locate() const;
 
   /// The file appears whole or not at all.
   void write(std::string_view name, std::string_view bytes) const;

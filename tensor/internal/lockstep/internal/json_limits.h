@@ -25,7 +25,7 @@ inline std::optional<std::string> json_over_limits(std::string_view text,
     const bool opens = letter == '[' || letter == '{';
     if (letter == ']' || letter == '}') --levels;
     if (opens && ++levels > most_levels)
-      return fmt::format("it nests more than {} levels deep", most_levels);
+      return fmt::format("it is nested too deeply, by more than {} levels", most_levels);
     if ((opens || letter == ',') && ++values > most_values)
       return fmt::format("it has more than {} values", most_values);
   }
