@@ -10,8 +10,10 @@ from .project import APPS, PROGRAMS, ROOT, project_files
 
 OTHER_TOOLS = {
     "cmake": {"--build", "--install", "--parallel", "--prefix", "--target"},
+    "mpirun": {"--bind-to", "--mca"},
+    "slurm": {"--pty", "--signal"},
     "tensorboard": {"--logdir"},
-    "torchrun": {"--no-python"},
+    "torchrun": {"--no-python", "--rdzv-id", "--shutdown-timeout"},
 }
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
