@@ -13,6 +13,7 @@
 #include "bench/bench.h"
 #include "commands.h"
 #include "launch/launch.h"
+#include "launch/output.h"
 #include "options/parser.h"
 #include "report/report.h"
 
@@ -44,7 +45,7 @@ void add_device(Arguments& command, const std::string& device) {
   };
   const auto own = std::ranges::find_if(command, is_device);
   if (own == command.end()) {
-    command.insert(command.end(), {"--device", device});
+    command.insert(std::ranges::find(command, "--"), {"--device", device});
   } else if (*own != "--device=" + device && (own + 1 == command.end() || own[1] != device)) {
     internal::reject("--device {} contradicts the program's own --device", device);
   }
@@ -157,8 +158,10 @@ train::Outcome run(const Arguments& arguments) {
   bench::add_subcommands(app, outcome);
 
   // What follows "--" is for trailing_command() alone.
-  if (!train::parse_arguments(app, {arguments.begin(), std::ranges::find(arguments, "--")}))
-    return {};
+  Arguments own(arguments.begin(), std::ranges::find(arguments, "--"));
+  if (!own.empty() && own.front() == "launch")
+    std::ranges::replace(own, "-np", "--np");  // mpirun's.
+  if (!train::parse_arguments(app, own)) return {};
   // A launcher's result is its job's, whoever reads the output.
   if (!app.got_subcommand("launch") && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
     internal::fail("cannot write to standard output");
@@ -180,6 +183,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     outcome = {.status = lockstep::train::status_failed, .cause = error.what()};
   }
-  if (outcome.status != 0) std::cerr << "lockstep: " + outcome.cause + "\n";
+  if (outcome.status != 0 && lockstep::train::may_print_cause(outcome))
+    std::cerr << "lockstep: " + outcome.cause + "\n";
   return outcome.status;
 }

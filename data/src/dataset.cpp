@@ -130,9 +130,8 @@ std::string TensorDictDataset::content_fingerprint() const {
 
 lockstep::data::Sample lockstep::internal::read_sample(const data::Dataset& dataset,
                                                        int64_t index) {
-  const FileWait wait("reading", [&] {
-    const std::string path = dataset.sample_path(index);
-    return path.empty() ? dataset.sample_name(index) : path;
-  });
+  std::string name = dataset.sample_path(index);
+  if (name.empty()) name = "sample " + std::to_string(index);
+  const FileWait wait("reading", name);
   return dataset.get(index);
 }

@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 namespace lockstep::internal {
 namespace {
@@ -47,6 +48,11 @@ std::string string_at(uint64_t address) {
 
 }  // namespace
 
+bool waits_for_other_thread(pid_t thread) {
+  return text_of(fmt::format("/proc/self/task/{}/syscall", thread))
+      .starts_with(fmt::format("{} ", SYS_futex));
+}
+
 std::string io_counters_of(pid_t thread) {
   return text_of(fmt::format("/proc/self/task/{}/io", thread));
 }
@@ -69,8 +75,9 @@ std::optional<FileCall> file_call_of(pid_t thread) {
   } else {
     std::error_code closed;
     path = std::filesystem::read_symlink(fmt::format("{}fd/{}", folder, arguments[0]), closed);
-    // Pipes, sockets and terminals may be silent for as long as they like.
-    if (!path.starts_with('/') || path.starts_with("/dev/")) return std::nullopt;
+    // What has no path, devices and the standard streams may be silent for as long as they like.
+    if (!path.starts_with('/') || path.starts_with("/dev/") || arguments[0] <= STDERR_FILENO)
+      return std::nullopt;
     progress += text_of(fmt::format("{}fdinfo/{}", folder, arguments[0]));
   }
   return FileCall{fmt::format("{} {}", call->action, path), registers + path + progress};

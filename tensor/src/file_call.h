@@ -16,6 +16,8 @@ struct FileCall {
 /// The one that this thread of our process sleeps in, as far as /proc tells.
 std::optional<FileCall> file_call_of(pid_t thread);
 
+bool waits_for_other_thread(pid_t thread);
+
 /// Differs once the thread has finished another read or write.
 std::string io_counters_of(pid_t thread);
 

@@ -124,7 +124,12 @@ std::string read_whole_file(const std::filesystem::path& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
   if (error) reject("cannot read {}: {}", path.string(), error.message());
-  std::string bytes(size, '\0');
+  std::string bytes;
+  try {
+    bytes.resize(size);
+  } catch (const std::bad_alloc&) {
+    reject("cannot read {}: its {} bytes do not fit in memory", path.string(), size);
+  }
   if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
     reject("cannot read {}: {}", path.string(), last_system_error());
   }

@@ -1,7 +1,12 @@
-// A library to preload. A call named by HANG_CALL on a file whose path contains HANG_PATH never
-// returns, as on a hung mount. And like OpenMP, it ties the process to one core under
-// OMP_PROC_BIND.
+// A library to preload, which the environment steers:
+//
+//   HANG_CALL, HANG_PATH  That call never returns on a file whose path contains that text.
+//   NO_LOCKS              The file system has no locks.
+//   CORES                 The affinity mask seems to have the cores with these digits.
+//   OMP_PROC_BIND         The process is tied to one core, as by OpenMP.
 
+#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -39,10 +44,15 @@ Function* next(Function* /*own*/, const char* name) {
 
 // These take the C library's place, under other names in the source so as not to clash with its
 // inline versions.
+// NOLINTBEGIN(misc-use-internal-linkage)
 ssize_t hanging_read(int descriptor, void* to, size_t size) asm("read");
 ssize_t hanging_write(int descriptor, const void* from, size_t size) asm("write");
 int hanging_fsync(int descriptor) asm("fsync");
 dirent* hanging_readdir(DIR* folder) asm("readdir");
+int hanging_fflush(FILE* stream) asm("fflush");
+int lock_or_not(int descriptor, int operation) asm("flock");
+int pretended_affinity(pid_t process, size_t bytes, cpu_set_t* cores) asm("sched_getaffinity");
+// NOLINTEND(misc-use-internal-linkage)
 
 ssize_t hanging_read(int descriptor, void* to, size_t size) {
   hang_if_named("read", descriptor);
@@ -62,4 +72,24 @@ int hanging_fsync(int descriptor) {
 dirent* hanging_readdir(DIR* folder) {
   hang_if_named("readdir", dirfd(folder));
   return next(hanging_readdir, "readdir")(folder);
+}
+
+int hanging_fflush(FILE* stream) {
+  if (stream != nullptr) hang_if_named("fflush", fileno(stream));
+  return next(hanging_fflush, "fflush")(stream);
+}
+
+int lock_or_not(int descriptor, int operation) {
+  if (std::getenv("NO_LOCKS") == nullptr) return next(lock_or_not, "flock")(descriptor, operation);
+  errno = ENOSYS;
+  return -1;
+}
+
+int pretended_affinity(pid_t process, size_t bytes, cpu_set_t* cores) {
+  const char* digits = std::getenv("CORES");
+  if (digits == nullptr)
+    return next(pretended_affinity, "sched_getaffinity")(process, bytes, cores);
+  CPU_ZERO_S(bytes, cores);
+  for (const char digit : std::string_view(digits)) CPU_SET_S(digit - '0', bytes, cores);
+  return 0;
 }

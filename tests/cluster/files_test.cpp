@@ -69,7 +69,18 @@ TEST(HungFile, IsNamedByTheOtherRanks) {
 }
 
 TEST(HungFile, IsNotASampleThatComputesNorALongStep) {
-  Workspace(1, 1).train(1, "--dist-timeout 2 --sample-seconds 3 --long-step 3", own_task);
+  Workspace(1, 1).train(1, "--dist-timeout 4 -j 2 --sample-seconds 5 --long-step 5", own_task);
+}
+
+TEST(HungFile, OfTheLogCostsNeitherTheRunNorItsEnd) {
+  const Workspace workspace(1, 1);
+  const Finished finished =
+      run(in_shell(R"(exec "$@" >')" + (workspace / "job.log").string() + "'",
+                   workspace.command("--dist-timeout 3", own_task)),
+          on_bad_machine({{"HANG_CALL", "fflush"}, {"HANG_PATH", "job.log"}}));
+  EXPECT_EQ(finished.status, 0);
+  EXPECT_THAT(finished.err, HasSubstr("the log is cut short"));
+  EXPECT_TRUE(fs::exists(workspace / "run/summary.json"));
 }
 
 /// An old run is suspended, its folder is taken away by `remove`, and a new one takes the name.

@@ -31,6 +31,7 @@ TEST_F(Cluster, RanksOfEveryMpiFormOneJob) {
                 {"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "1"}, {"SLURM_STEP_ID", "0"}};
       },
       [](const auto& rank) -> Environment { return {{"PMI_RANK", rank}, {"PMI_SIZE", "2"}}; },
+      [](const auto& rank) -> Environment { return {{"PMI_ID", rank}, {"MPI_LOCALNRANKS", "2"}}; },
       [](const auto& rank) -> Environment {
         return {{"MV2_COMM_WORLD_RANK", rank}, {"MV2_COMM_WORLD_SIZE", "2"}};
       }};
@@ -65,12 +66,10 @@ TEST_F(Cluster, WithoutSrunAProcessRunsAloneAndIsToldSo) {
   EXPECT_THAT(numbered_by_the_script[1].out(), HasSubstr("rank 1 of 2 (local rank 1)"));
 }
 
-Environment under_torchrun(const std::string& id, int restarts, const std::string& agent = "",
-                           int machines = 1) {
+Environment under_torchrun(const std::string& id, int restarts, const std::string& agent = "") {
   return {
       {"TORCHELASTIC_RUN_ID", id},
       {"TORCHELASTIC_RESTART_COUNT", std::to_string(restarts)},
-      {"GROUP_WORLD_SIZE", std::to_string(machines)},
       {"TORCHELASTIC_ERROR_FILE", agent.empty() ? "" : "/" + agent + "/attempt_0/0/error.json"}};
 }
 
@@ -86,10 +85,11 @@ TEST_F(Cluster, OnlyARestartOfTheSameJobResumesUnderOverwrite) {
       {under_torchrun("a", 0, "x"), under_torchrun("a", 1, "y"), true},
       {under_torchrun("none", 0, "x"), under_torchrun("none", 1, "x"), true},
       {under_torchrun("none", 0, "x"), under_torchrun("none", 1, "y"), false},
-      {under_torchrun("a", 0, "x"), under_torchrun("a", 0, "x", 2), true},
-      {under_torchrun("a", 0, "x", 2), under_torchrun("a", 0, "y", 2), false},
+      {under_torchrun("a", 0, "x"), under_torchrun("a", 0, "x"), false},
       {in_slurm("7", "", "first"), in_slurm("7", "1", "second"), true},
       {in_slurm("7", ""), in_slurm("7", ""), false},
+      {in_slurm("7", "1"), in_slurm("7", "1"), false},
+      {in_slurm("7", "1"), in_slurm("7", "2"), true},
       {in_slurm("7", ""), in_slurm("8", "1"), false}};
   for (const auto& [first, second, resumes] : cases) {
     std::filesystem::remove_all(results.folder);
@@ -97,6 +97,39 @@ TEST_F(Cluster, OnlyARestartOfTheSameJobResumesUnderOverwrite) {
     const std::string out = attempt("--overwrite", second).out;
     EXPECT_EQ(out.find("resuming after step 10") != std::string::npos, resumes)
         << ::testing::PrintToString(second);
+  }
+}
+
+TEST_F(Cluster, AnUnfinishedRunResumesAfterARestartThatTorchrunDoesNotCount) {
+  for (const auto& [flags, agent, resumes] :
+       {std::tuple("", "x", true), {"--seed 1", "x", false}, {"", "y", false}}) {
+    std::filesystem::remove_all(results.folder);
+    attempt("--max-steps 10", under_torchrun("a", 0, "x"));
+    std::filesystem::remove(results.folder / "summary.json");
+    const std::string out =
+        attempt(flags + std::string(" --overwrite"), under_torchrun("a", 0, agent)).out;
+    EXPECT_EQ(out.find("resuming after step 10") != std::string::npos, resumes) << flags << agent;
+  }
+}
+
+TEST_F(Cluster, ARestartWithOtherSettingsIsRefusedAndDeletesNothing) {
+  attempt("--max-steps 10", under_torchrun("a", 0));
+  const std::string before = read_file(results.checkpoint());
+  EXPECT_THAT(run(workspace.command("--overwrite --seed 1", own_task), under_torchrun("a", 1)).err,
+              HasSubstr("cannot resume"));
+  EXPECT_TRUE(read_file(results.checkpoint()) == before);
+}
+
+TEST_F(Cluster, ARestartSparesARunThatIsNewerThanItsJob) {
+  attempt("", {});
+  const std::filesystem::path first = workspace / "agent/attempt_0";
+  create_directories(first);
+  last_write_time(first, last_write_time(first) - std::chrono::hours(1));
+  const Environment launcher = {{"LOCKSTEP_RUN_NAME", "20200101-120000-7"},
+                                {"LOCKSTEP_RESTART", "1"}};
+  for (const Environment& restart : {launcher, under_torchrun("a", 1, workspace / "agent")}) {
+    EXPECT_THAT(run(workspace.command("--overwrite", own_task), restart).err,
+                HasSubstr("a restart does not overwrite it"));
   }
 }
 
@@ -111,13 +144,17 @@ TEST_F(Cluster, ARestartResumesIfOnlyAnotherRankKnowsOfIt) {
 }
 
 TEST_F(Cluster, ARestartFindsItsDefaultFolder) {
-  const auto start = [&](const std::string& steps, const Environment& variables) {
-    return run({"env", "-C", workspace / "data", own_task, "--max-steps", steps}, variables).out;
+  const auto start = [&](const std::string& steps, const Environment& variables,
+                         const char* seed = "1") {
+    return run({"env", "-C", workspace / "data", own_task, "--max-steps", steps, "--seed", seed},
+               variables)
+        .out;
   };
   start("3", under_torchrun("a", 0, "x"));
+  start("4", under_torchrun("a", 0, "x"), "2");
   start("5", under_torchrun("a", 0, "y"));
   EXPECT_THAT(start("9", under_torchrun("a", 1, "x")), HasSubstr("resuming after step 3"));
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(workspace / "data/runs"), {}), 2);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(workspace / "data/runs"), {}), 3);
 }
 
 TEST_F(Cluster, UserSignalsSaveAndStopAlsoThroughTheLauncher) {
@@ -162,6 +199,8 @@ TEST_F(Cluster, TheLauncherTakesFlagsOfOtherLaunchers) {
             "[rank 0] a --device cpu\n");
   EXPECT_EQ(run(launched("-n 1 --device cpu", {"echo", "--device", "cpu"})).out,
             "[rank 0] --device cpu\n");
+  EXPECT_EQ(run(launched("-np 1 --device cpu", {"echo", "-np", "--", "a"})).out,
+            "[rank 0] -np --device cpu -- a\n");
   EXPECT_THAT(run(launched("-n 1 --device cpu", {"echo", "--device=cuda"})).err,
               HasSubstr("contradicts"));
   EXPECT_THAT(run(launched("--standalone -n 1 --nnodes 2", {"true"})).err,

@@ -16,26 +16,21 @@ namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 
 TEST(Cores, OfAPinnedRankAreNotDividedAgain) {
-  const std::vector<int> cores = internal::own_core_limits().affinity;
-  if (cpu::available_cores() < 2) GTEST_SKIP() << "this needs two cores";
+  if (!internal::own_core_limits().quotas.empty()) GTEST_SKIP() << "a CPU quota would decide";
   const Workspace workspace(1, 1);
-  const auto threads_on = [&](const std::string& first, const std::string& second) {
-    const std::string flags =
-        "--overwrite --world-size 2 --dist-url tcp://127.0.0.1:" + std::to_string(free_port()) +
-        " --rank ";
-    const auto pinned = [&](const std::string& list, const char* rank) {
-      return in_shell("exec taskset -c " + list + R"( "$@")",
-                      workspace.command(flags + rank, own_task));
-    };
-    Subprocess other(pinned(second, "1"));
-    EXPECT_EQ(run(pinned(first, "0")).status, 0);
+  const auto threads_on = [&](const char* first, const char* second) {
+    const std::string flags = "--overwrite --world-size 2 --dist-url file://" +
+                              (workspace / "sync").string() + " --rank ";
+    Subprocess other(workspace.command(flags + "1", own_task), on_bad_machine({{"CORES", second}}));
+    EXPECT_EQ(
+        run(workspace.command(flags + "0", own_task), on_bad_machine({{"CORES", first}})).status,
+        0);
+    EXPECT_EQ(other.wait().status, 0);
     return Results{workspace / "run"}.summary()["environment"]["threads"];
   };
-  const std::string two = fmt::format("{},{}", cores[0], cores[1]);
-  EXPECT_EQ(threads_on(two, two), 1);
-  if (cpu::available_cores() >= 3) {
-    EXPECT_EQ(threads_on(two, std::to_string(cores[2])), 2);
-  }
+  EXPECT_EQ(threads_on("0123", "4567"), 4);
+  EXPECT_EQ(threads_on("0123", "2345"), 3);
+  EXPECT_EQ(threads_on("0123", "0123"), 2);
 }
 
 TEST(Cores, ComeBackFromOpenMp) {

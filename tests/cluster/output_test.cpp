@@ -60,10 +60,14 @@ TEST_F(PausedReader, IsToldOfWhatWasTooMuchToKeep) {
 }
 
 TEST_F(PausedReader, DoesNotKeepARunFromStopping) {
-  Subprocess paused(piped(workspace.command("--chatter 100000 --epochs 1000000", own_task)));
-  ASSERT_TRUE(appears(workspace / "run/checkpoint.safetensors"));
-  paused.signal(SIGINT);
-  EXPECT_EQ(paused.wait().status, 128 + SIGINT);
+  const Arguments command = workspace.command("--chatter 100000 --epochs 1000000", own_task);
+  for (const Arguments& arguments : {command, launched("-n 2", command)}) {
+    std::filesystem::remove_all(workspace / "run");
+    Subprocess paused(piped(arguments));
+    ASSERT_TRUE(appears(workspace / "run/checkpoint.safetensors"));
+    paused.signal(SIGINT);
+    EXPECT_EQ(paused.wait().status, 128 + SIGINT);
+  }
 }
 
 TEST_F(PausedReader, OfTheLauncherHoldsUpNoProgramAndNoRestart) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <fstream>
 #include <iostream>
+#include <mutex>
 #include <thread>
 
 #include "lockstep/autograd/ops.h"
@@ -22,24 +23,28 @@ class Samples final : public data::Dataset {
  public:
   explicit Samples(const train::Options& options)
       : file_(options.get<std::string>("sample-file")),
-        seconds_(options.get<double>("sample-seconds")) {}
+        seconds_(options.get<double>("sample-seconds")),
+        downloads_(options.get<bool>("sample-download")) {}
 
   int64_t size() const override { return 64; }
   std::string content_fingerprint() const override { return "samples"; }
 
   data::Sample get(int64_t index) const override {
-    if (index == 5) {
-      read_if_named(file_);
+    if (index == 5) read_if_named(file_);
+    std::call_once(has_cache_, [this] {
       const auto start = std::chrono::steady_clock::now();
       while (std::chrono::steady_clock::now() - start < seconds_) {
       }
-    }
+      if (downloads_) data::download_weights("owner/net");
+    });
     return {Tensor::full({4}, static_cast<double>(index) / 64)};
   }
 
  private:
   std::string file_;
   std::chrono::duration<double> seconds_;
+  bool downloads_;
+  mutable std::once_flag has_cache_;
 };
 
 class OwnCallback final : public train::Callback {
@@ -58,7 +63,8 @@ class OwnCallback final : public train::Callback {
 
 train::Data make_data(const train::Options& options) {
   read_if_named(options.get<std::string>("data-file"));
-  if (options.get<bool>("download")) data::download_weights("owner/net");
+  const auto print = [](const std::string& line) { std::cerr << line + "\n"; };
+  if (options.get<bool>("download")) data::download_weights("owner/net", {.on_progress = print});
   return {.train = std::make_shared<Samples>(options)};
 }
 
@@ -74,7 +80,8 @@ int main(int argc, char** argv) {
                  const data::Batch& batch) { return mean(pow(model(batch.images), 2), {1}); },
       .flags = {{"data-file", "", "Read while the data is made", {}, local},
                 {"sample-file", "", "Read for sample 5", {}, local},
-                {"sample-seconds", 0.0, "Of computing for sample 5", {0, 60}, local},
+                {"sample-seconds", 0.0, "Of computing for the first sample", {0, 60}, local},
+                {"sample-download", false, "Fetch weights for the first sample", {}, local},
                 {"download", false, "Fetch weights from the hub", {}, local},
                 {"chatter", 0, "Bytes to print in each step", {0, 1e6}, local},
                 {"long-step", 0.0, "Seconds that step 3 takes", {0, 60}, local}},

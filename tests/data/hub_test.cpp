@@ -70,6 +70,26 @@ TEST_F(Hub, AloneGetsTheToken) {
   EXPECT_THAT(tokens, ElementsAre(""));
 }
 
+TEST_F(Hub, DoesNotJoinTwoVersionsOfAFile) {
+  const std::string newer = encode_safetensors({{{"weight", Tensor::zeros({3})}}});
+  bool is_first = true;
+  server.serve(address, [&](const HttpRequest& request) {
+    HttpReply reply = is_first ? HttpReply::ok(weights).cut_after(weights.size() - 4)
+                               : HttpReply::range(newer, request);
+    reply.bytes.insert(reply.bytes.find('\n') + 1, is_first ? "ETag: a\r\n" : "ETag: b\r\n");
+    is_first = false;
+    return reply;
+  });
+  EXPECT_EQ(
+      read_file(data::download_weights("owner/net", {.stall_timeout = std::chrono::seconds(4)})),
+      newer);
+}
+
+TEST_F(Hub, NamesTheTokenWhenItIsRefused) {
+  server.serve(address, HttpReply::error(401));
+  EXPECT_REFUSED(data::download_weights("owner/net"), "401", "HF_TOKEN");
+}
+
 TEST_F(Hub, UsesHuggingFacesCacheWithoutAskingTheServer) {
   setenv("HF_HOME", (cache / "elsewhere").c_str(), 1);
   setenv("HF_HUB_OFFLINE", "True", 1);

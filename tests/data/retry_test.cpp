@@ -1,4 +1,5 @@
 #include <chrono>
+#include <future>
 
 #include <gmock/gmock.h>
 
@@ -23,7 +24,7 @@ std::string numbered_lines(int count) {
   return text;
 }
 
-/// A file of 10,000 bytes. The first pause between two tries is 10 ms.
+/// A file of 10,000 bytes. The first pause between two tries is a sixtieth of the stall timeout.
 class Retry : public ::testing::Test {
  protected:
   void fetch(const std::vector<std::string>& urls) {
@@ -36,7 +37,7 @@ class Retry : public ::testing::Test {
     };
     data::fetch(servers, folder / "file", check,
                 {.on_progress = [this](const std::string& line) { said.push_back(line); },
-                 .stall_timeout = 600ms});
+                 .stall_timeout = stall_timeout});
     EXPECT_TRUE(read_file(folder / "file") == whole);
     EXPECT_FALSE(exists(part));
   }
@@ -50,6 +51,7 @@ class Retry : public ::testing::Test {
   }
 
   const std::string whole = numbered_lines(1000);
+  std::chrono::milliseconds stall_timeout = 4s;
   const TempFolder folder;
   const std::filesystem::path part = folder / ".file.part";
   std::vector<size_t> offsets;
@@ -58,9 +60,10 @@ class Retry : public ::testing::Test {
 };
 
 TEST_F(Retry, GoesOnForAsLongAsBytesArrive) {
+  stall_timeout = 600ms;
   serve_in_pieces("/a", 100);
   fetch({"/a"});
-  ASSERT_THAT(offsets, SizeIs(100));
+  ASSERT_THAT(offsets, SizeIs(::testing::Ge(100)));
   EXPECT_EQ(offsets.back(), 9900U);
 }
 
@@ -92,18 +95,19 @@ TEST_F(Retry, BacksOffAndThenGivesUpButKeepsWhatCame) {
   write_file(part, whole.substr(0, 70));
   server.serve("/a", HttpReply::error(503));
   EXPECT_REFUSED(fetch({"/a"}), "503", "will go on from what has arrived");
-  EXPECT_THAT(server.requests(), SizeIs(::testing::AllOf(::testing::Ge(3), ::testing::Le(6))));
+  EXPECT_THAT(server.requests(), SizeIs(::testing::AllOf(::testing::Ge(3), ::testing::Le(7))));
   EXPECT_EQ(read_file(part), whole.substr(0, 70));
 }
 
 TEST_F(Retry, WaitsAsLongAsTheServerAsks) {
+  stall_timeout = 2s;
   std::vector<std::chrono::steady_clock::time_point> times;
   server.serve("/a", [&](const HttpRequest& /*request*/) {
     times.push_back(std::chrono::steady_clock::now());
-    return times.size() == 1 ? HttpReply::error(429, "Retry-After: 1") : HttpReply::ok(whole);
+    return times.size() <= 4 ? HttpReply::error(429, "Retry-After: 1") : HttpReply::ok(whole);
   });
   fetch({"/a"});
-  ASSERT_THAT(times, SizeIs(2));
+  ASSERT_THAT(times, SizeIs(5));
   EXPECT_GE(times[1] - times[0], 1s);
 
   std::filesystem::remove(folder / "file");
@@ -121,10 +125,49 @@ TEST_F(Retry, FallsThroughToAMirrorWithWhatItHas) {
   EXPECT_THAT(offsets, ElementsAre(300));
 }
 
+TEST_F(Retry, GivesUpNothingForAServerWithoutRanges) {
+  write_file(part, whole.substr(0, 70));
+  server.serve("/portal", HttpReply::ok("<html>Please sign in</html>"));
+  server.serve("/a", [this](const HttpRequest& request) {
+    offsets.push_back(request.first_byte());
+    return offsets.size() < 4 ? HttpReply::error(503) : HttpReply::range(whole, request);
+  });
+  fetch({"/portal", "/a"});
+  EXPECT_THAT(offsets, ElementsAre(70, 70, 70, 70));
+}
+
+TEST_F(Retry, GivesUpNothingForOneStrayPage) {
+  write_file(part, whole.substr(0, 70));
+  server.serve("/a", [this](const HttpRequest& request) {
+    offsets.push_back(request.first_byte());
+    return offsets.size() == 1 ? HttpReply::ok("<html>") : HttpReply::range(whole, request);
+  });
+  fetch({"/a"});
+  EXPECT_THAT(offsets, ElementsAre(70, 70));
+}
+
+TEST_F(Retry, IsNotRepeatedByThoseWhoWaitedForIt) {
+  std::promise<void> is_waiting;
+  std::future<std::string> waiter;
+  const auto wait = [&] {
+    const data::DownloadOptions options{
+        .on_progress = [&](const auto&) { is_waiting.set_value(); }};
+    return error_from([&] { data::download_under_lock(folder.path(), "", options, [] {}); });
+  };
+  const auto fail = [&] {
+    waiter = std::async(std::launch::async, wait);
+    is_waiting.get_future().wait();
+    throw InputError("no route");
+  };
+  EXPECT_REFUSED(data::download_under_lock(folder.path(), "", {}, fail), "no route");
+  EXPECT_EQ(waiter.get(), "no route");
+  EXPECT_NO_THROW(data::download_under_lock(folder.path(), "", {}, [] {}));
+}
+
 TEST_F(Retry, LeavesASlowServerOnlyForAnother) {
   server.serve("/slow", [this](const HttpRequest& request) {
     HttpReply reply = HttpReply::range(whole, request);
-    reply.bytes_per_second = 3000;
+    reply.bytes_per_second = 2000;
     return reply;
   });
   serve_in_pieces("/mirror", whole.size());

@@ -13,7 +13,7 @@ OTHER_TOOLS = {
     "mpirun": {"--bind-to", "--mca"},
     "slurm": {"--pty", "--signal"},
     "tensorboard": {"--logdir"},
-    "torchrun": {"--no-python", "--rdzv-id", "--shutdown-timeout"},
+    "torchrun": {"--no-python", "--rdzv-id", "--shutdown-timeout", "--signals-to-handle"},
 }
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")

@@ -19,6 +19,7 @@
 #include "lockstep/train/trainer.h"
 
 #include "launch/launch.h"
+#include "launch/output.h"
 #include "launch/signals.h"
 #include "loop/workers.h"
 #include "options/task_options.h"
@@ -119,7 +120,11 @@ Outcome run_program(const Task& task, int argc, char** argv,
   internal::occupy_standard_descriptors();
   undo_openmp_binding();
   std::set<std::string> given;
-  std::optional<Options> options = parse_options(task, {argv + 1, argv + argc}, given);
+  std::optional<Options> options = [&] {
+    const std::jthread for_config_file =
+        start_watchdog(task.defaults.dist_timeout, exit_with_error);
+    return parse_options(task, {argv + 1, argv + argc}, given);
+  }();
   if (!options) return {};
   // By the user, or by Task::configure.
   const bool has_chosen_workers =
@@ -127,16 +132,15 @@ Outcome run_program(const Task& task, int argc, char** argv,
   if (options->multiprocessing_distributed && options->device != "cpu") {
     if (const std::optional<Outcome> outcome = launch_per_gpu(*options, argv)) return *outcome;
   }
-  output.emplace();
+  output.emplace(options->dist_timeout);
   return run_rank(task, *options, has_chosen_workers);
 }
 
 /// Like any program, the trainer ends when its output has been read, unless it is asked to stop.
-void wait_for_reader(int status) {
+void wait_for_reader(const BackgroundOutput& output, int status) {
   handle_stop_signals([](int number) { caught = number; });
-  while (!BackgroundOutput::flush(std::chrono::milliseconds(500))) {
-    if (caught != 0 || asks_to_stop(signal_of_status(status))) std::_Exit(status);
-  }
+  const auto is_stopped = [&] { return caught != 0 || asks_to_stop(signal_of_status(status)); };
+  if (!output.finish(is_stopped)) std::_Exit(status);  // exit() would wait too.
 }
 
 }  // namespace
@@ -158,8 +162,9 @@ int run(const Task& task, int argc, char** argv) {
   } catch (const std::exception& error) {
     outcome = {status_failed, fmt::format("error: {}", error.what())};
   }
-  if (!outcome.cause.empty()) std::cerr << outcome.cause + "\n";
-  if (output) wait_for_reader(outcome.status);
+  if (!outcome.cause.empty() && (output || may_print_cause(outcome)))
+    std::cerr << outcome.cause + "\n";
+  if (output) wait_for_reader(*output, outcome.status);
   return outcome.status;
 }
 

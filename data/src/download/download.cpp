@@ -80,10 +80,11 @@ void download_entry(DatasetName name, const CatalogEntry& entry, const fs::path&
   // Checksums are quicker than parsing. Neither needs the lock, so the root may be read-only.
   if (std::ranges::all_of(entry.files, is_fetched) || is_usable(name, root)) return;
 
-  const FileLock lock = lock_download_folder(folder, entry.title, options);
-  for (const PublishedFile& file : entry.files) {
-    if (!is_fetched(file)) fetch_file(entry, file, folder, options);
-  }
+  download_under_lock(folder, entry.title, options, [&] {
+    for (const PublishedFile& file : entry.files) {
+      if (!is_fetched(file)) fetch_file(entry, file, folder, options);
+    }
+  });
 }
 
 void download(DatasetName name, const fs::path& root, const DownloadOptions& options) {

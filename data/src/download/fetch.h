@@ -12,6 +12,7 @@ namespace lockstep::data {
 struct Server {
   std::vector<std::string> urls;  ///< Where it may keep the file.
   std::string token{};
+  bool is_hub = false;  ///< Its files have no checksum, and may change in mid-transfer.
 };
 
 /// Says what is wrong with a file. Empty if it is the right one.

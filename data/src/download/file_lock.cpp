@@ -1,13 +1,17 @@
 #include "download/file_lock.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <thread>
 #include <utility>
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/escape.h"
+#include "lockstep/internal/stall.h"
 
 #include "download/transfer.h"
 
@@ -16,7 +20,8 @@ namespace {
 
 /// A file system without locks lets everyone in. They then repeat each other's work, which is safe
 /// for files that appear whole or not at all.
-bool try_to_enter(int descriptor) {
+bool try_to_enter(int descriptor, const std::filesystem::path& path) {
+  const internal::FileWait wait("locking", path);
   return flock(descriptor, LOCK_EX | LOCK_NB) == 0 || (errno != EWOULDBLOCK && errno != EINTR);
 }
 
@@ -40,11 +45,11 @@ FileLock::FileLock(const std::filesystem::path& path, std::chrono::milliseconds 
   if (!file_.is_open()) {
     internal::reject("cannot create {}: {}", path.string(), internal::last_system_error());
   }
-  if (try_to_enter(file_.get())) return;
+  if (try_to_enter(file_.get(), path)) return;
 
   on_wait();
   auto start = std::chrono::steady_clock::now();
-  for (uintmax_t bytes = 0; !try_to_enter(file_.get());) {
+  for (uintmax_t bytes = 0; !try_to_enter(file_.get(), path);) {
     if (const uintmax_t now = bytes_in(path.parent_path()); std::exchange(bytes, now) != now)
       start = std::chrono::steady_clock::now();
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
@@ -55,13 +60,28 @@ FileLock::FileLock(const std::filesystem::path& path, std::chrono::milliseconds 
   }
 }
 
-FileLock lock_download_folder(const std::filesystem::path& folder, const std::string& title,
-                              const DownloadOptions& options) {
+void download_under_lock(const std::filesystem::path& folder, const std::string& title,
+                         const DownloadOptions& options, const std::function<void()>& download) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) internal::reject("cannot create {}: {}", folder.string(), error.message());
-  return {folder / ".lock", options.lock_timeout,
-          [&] { report(options, "waiting for another process to download " + title); }};
+  bool has_waited = false;
+  const FileLock lock(folder / ".lock", options.lock_timeout, [&] {
+    has_waited = true;
+    report(options, "waiting for another process to download " + title);
+  });
+
+  // The lock's file holds the error of its last owner.
+  std::string cause(4096, '\0');
+  cause.resize(std::max<ssize_t>(pread(lock.descriptor(), cause.data(), cause.size(), 0), 0));
+  if (has_waited && !cause.empty()) throw InputError(internal::escape_controls(cause));
+  [[maybe_unused]] const int ignored = ftruncate(lock.descriptor(), 0);
+  try {
+    download();
+  } catch (const InputError& failure) {
+    internal::write_all(lock.descriptor(), failure.what());
+    throw;
+  }
 }
 
 }  // namespace lockstep::data

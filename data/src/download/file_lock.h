@@ -18,13 +18,16 @@ class FileLock {
   FileLock(const std::filesystem::path& path, std::chrono::milliseconds timeout,
            const std::function<void()>& on_wait);
 
+  int descriptor() const { return file_.get(); }
+
  private:
   // The file is never removed: a waiter and a newcomer could then lock different files.
   internal::FileDescriptor file_;
 };
 
-/// Creates the folder too. `title` says what goes into it.
-FileLock lock_download_folder(const std::filesystem::path& folder, const std::string& title,
-                              const DownloadOptions& options);
+/// Creates the folder, and runs `download` under its lock. `title` says what goes into it. If the
+/// process that this one waits for cannot download, that error is thrown without another try.
+void download_under_lock(const std::filesystem::path& folder, const std::string& title,
+                         const DownloadOptions& options, const std::function<void()>& download);
 
 }  // namespace lockstep::data

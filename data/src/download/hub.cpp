@@ -107,13 +107,14 @@ fs::path download_weights(const std::string& repository, const DownloadOptions& 
            hub_cache().string());
 
   const internal::Downloading downloading;
-  const FileLock lock = lock_download_folder(path.parent_path(), repository, options);
-  if (fs::exists(path, error)) return path;
-  // The file may have changed since an earlier run got a part, and no checksum would tell.
-  PartialFile(path).discard();
-  // A mirror is somebody else's.
-  const Server hub{{url_of(repository, options)}, options.mirror.empty() ? hub_token() : ""};
-  fetch({hub}, path, fault_in_weights, options);
+  download_under_lock(path.parent_path(), repository, options, [&] {
+    if (fs::exists(path, error)) return;
+    // The file may have changed since an earlier run got a part, and no checksum would tell.
+    PartialFile(path).discard();
+    const std::string token = options.mirror.empty() ? hub_token() : "";  // A mirror is a stranger.
+    fetch({{.urls = {url_of(repository, options)}, .token = token, .is_hub = true}}, path,
+          fault_in_weights, options);
+  });
   return path;
 }
 

@@ -10,8 +10,8 @@ namespace lockstep::data {
 
 /// What has arrived of a file, under a hidden name beside it. It stays there for the next process.
 ///
-/// On a file system without locks, several processes may fill it at once. Each writes the same
-/// bytes to the same places, and none ever shortens it.
+/// Where locks do not work, several processes may have it open. Each writes the same bytes to the
+/// same places, none shortens it, and each reads its own descriptor, whatever became of the name.
 class PartialFile {
  public:
   explicit PartialFile(const std::filesystem::path& whole);
@@ -19,17 +19,16 @@ class PartialFile {
   PartialFile& operator=(const PartialFile&) = delete;
   ~PartialFile();
 
-  const std::filesystem::path& path() const { return path_; }
   int64_t size() const { return size_; }
 
   void append(std::string_view bytes);
+  void copy_to(internal::AtomicFile& copy) const;
   /// Starts again from nothing.
   void discard();
-  void rename_to(const std::filesystem::path& whole);
 
  private:
   void open_at_end();
-  [[noreturn]] void fail_to_write() const;
+  [[noreturn]] void fail_to(const char* action) const;
 
   std::filesystem::path path_;
   internal::FileDescriptor file_;

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include <curl/curl.h>
+#include <strings.h>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/environment.h"
@@ -85,7 +86,7 @@ class Transfer {
     if (status == CURLE_PEER_FAILED_VERIFICATION)
       cause += "; SSL_CERT_FILE can name the certificates to trust";
     return TransferFailure{kind_of_failure(status, http_status), cause,
-                           std::chrono::seconds(retry_after)};
+                           std::chrono::seconds(retry_after), static_cast<int>(http_status)};
   }
 
  private:
@@ -102,6 +103,8 @@ class Transfer {
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause_.data());
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, this);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, this);
@@ -122,6 +125,11 @@ class Transfer {
     return transfer.attempt([&] { transfer.receive({bytes, count}); }) ? count : 0;
   }
 
+  static size_t on_header(char* bytes, size_t /*one*/, size_t count, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    return transfer.attempt([&] { transfer.read_header({bytes, count}); }) ? count : 0;
+  }
+
   /// libcurl calls this at least once a second, from before it connects.
   static int on_tick(void* self, curl_off_t total, curl_off_t /*received*/,
                      curl_off_t /*upload_total*/, curl_off_t /*uploaded*/) {
@@ -140,7 +148,18 @@ class Transfer {
     return !error_ && !failure_;
   }
 
+  void read_header(const std::string& line) {
+    const std::string name = "etag:";
+    if (line.starts_with("HTTP/")) etag_.clear();  // That was a redirect's.
+    if (strncasecmp(line.c_str(), name.c_str(), name.size()) == 0) etag_ = line.substr(name.size());
+  }
+
   void receive(std::string_view bytes) {
+    if (request_.etag != nullptr && request_.offset == 0) *request_.etag = etag_;
+    if (request_.etag != nullptr && *request_.etag != etag_) {
+      failure_ = {FailureKind::cannot_resume, "the file has changed on the server"};
+      return;
+    }
     size_ += std::ssize(bytes);
     if (size_ > max_bytes) {
       failure_ = {FailureKind::permanent, "it is larger than the limit of 1 GiB"};
@@ -169,6 +188,7 @@ class Transfer {
   const Receiver& receiver_;
   const DownloadOptions& options_;
   int64_t size_;
+  std::string etag_;
   Clock::time_point last_data_ = Clock::now();
   Clock::time_point last_report_ = Clock::now();
   std::array<char, CURL_ERROR_SIZE> cause_{};

@@ -17,6 +17,8 @@ struct TransferRequest {
   std::string token{};  ///< For this host alone, and not for one that it redirects to.
   int64_t offset = 0;
   bool gives_up_if_slow = false;
+  /// If given, it gets the ETag of a transfer from the start, and a later part must have the same.
+  std::string* etag = nullptr;
 };
 
 struct TransferFailure {
@@ -25,12 +27,13 @@ struct TransferFailure {
     transient,
     unreachable,
     slow,
-    cannot_resume,  ///< The server sends only whole files.
+    cannot_resume,  ///< The server sent the whole file, or a part of another.
   };
 
   Kind kind;
   std::string cause;
   std::chrono::seconds retry_after{};
+  int http_status = 0;
 };
 
 using Receiver = std::function<void(std::string_view)>;

@@ -21,7 +21,7 @@ using internal::reject;
 constexpr size_t block_size = size_t{128} << 10;
 
 size_t read_block(gzFile file, const std::string& name, std::span<char> buffer) {
-  const internal::FileWait wait("reading", [&] { return name; });
+  const internal::FileWait wait("reading", name);
   const int count =
       gzread(file, buffer.data(), static_cast<unsigned>(std::min(buffer.size(), 8 * block_size)));
   int status = Z_OK;

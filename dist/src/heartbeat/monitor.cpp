@@ -159,6 +159,17 @@ void HeartbeatMonitor::diagnose(bool is_beat) {
 void HeartbeatMonitor::note_activity(const std::optional<lockstep::internal::Stall>& stall) {
   own().stall = stall && stall->polls >= 2 ? stall->activity : "";
   own().is_downloading = lockstep::internal::Downloading::is_under_way();
+  const bool has_download = std::ranges::any_of(
+      ranks_, [](const RankStatus& rank) { return rank.heartbeat.is_downloading; });
+  // A rank that waits for another's download is in no collective, whose timeout would end this.
+  const auto is_long_silent = [&](const RankStatus& rank) {
+    return rank.heartbeat.phase == Phase::running && rank.silent_beats > beats_per_second &&
+           rank.silent_beats * beat > options_.timeout;
+  };
+  if (has_download && own().group_error.empty() && std::ranges::any_of(ranks_, is_long_silent)) {
+    own().group_error = fmt::format("timed out after {:g} s waiting for {} during a download",
+                                    options_.timeout.count(), find_stragglers(ranks_));
+  }
   const bool renews = awaits_download(ranks_);
   if (own_index_ == 0) own().is_downloading = renews;
   if (!renews) return;

@@ -33,8 +33,8 @@ const char* const complete_key = "roll closed";
 /// The file is the greeting, and then a record of key and value for each entry.
 class FileStore final : public Store {
  public:
-  FileStore(std::filesystem::path path, const Deadline& deadline)
-      : path_(std::move(path)), deadline_(deadline) {
+  FileStore(std::filesystem::path path, Deadline deadline)
+      : path_(std::move(path)), deadline_(std::move(deadline)) {
     while (!try_to_join()) pause_between_polls(deadline_);
   }
   FileStore(const FileStore&) = delete;

@@ -18,6 +18,8 @@ constexpr Launcher torchrun{"RANK", "WORLD_SIZE", "LOCAL_RANK", "", "TORCHELASTI
 constexpr Launcher open_mpi{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE"};
 constexpr Launcher mvapich{"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"};
 constexpr Launcher mpich{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+// mpiexec -pmi-port tells only of this machine, so the ranks of any other are refused.
+constexpr Launcher mpich_by_port{"PMI_ID", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"};
 constexpr Launcher slurm{"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "", "SLURM_JOB_ID", "SLURM_STEP_ID"};
 // clang-format on
 
@@ -33,7 +35,8 @@ bool is_in_step_of_srun() {
 }  // namespace
 
 const Launcher& find_launcher() {
-  for (const Launcher* launcher : {&torchrun, &open_mpi, &mvapich, &mpich, &slurm}) {
+  for (const Launcher* launcher :
+       {&torchrun, &open_mpi, &mvapich, &mpich, &mpich_by_port, &slurm}) {
     // srun --mpi=pmi2 sets PMI_RANK too, and its own variables tell more.
     if (launcher == &mpich && is_in_step_of_srun() && !is_set(mpich.local_rank)) continue;
     if (is_set(launcher->rank) || is_set(launcher->world_size)) return *launcher;

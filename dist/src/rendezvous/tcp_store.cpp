@@ -15,9 +15,9 @@ namespace {
 /// A client of StoreServer.
 class TcpStore final : public Store {
  public:
-  TcpStore(const HostAndPort& address, bool serve, const std::string& token,
-           const Deadline& deadline, WaitNotice notice)
-      : name_(to_string(address)), deadline_(deadline), notice_(std::move(notice)) {
+  TcpStore(const HostAndPort& address, bool serve, const std::string& token, Deadline deadline,
+           WaitNotice notice)
+      : name_(to_string(address)), deadline_(std::move(deadline)), notice_(std::move(notice)) {
     if (serve) server_.emplace(address, token);
     const bool goes_round = serve && !is_loopback(address.host);
     connect(goes_round ? HostAndPort{"127.0.0.1", address.port} : address);

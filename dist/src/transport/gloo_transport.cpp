@@ -163,7 +163,8 @@ std::string wait_for_addresses(Store& store, int peer, const Deadline& deadline,
 }
 
 /// In the same words at both ends.
-std::string name_connection(std::pair<int, std::string> one, std::pair<int, std::string> other) {
+std::string name_connection(const std::pair<int, std::string>& one,
+                            const std::pair<int, std::string>& other) {
   const auto [first, second] = std::minmax(one, other);
   return fmt::format("between rank {} at {} and rank {} at {}", first.first, first.second,
                      second.first, second.second);

@@ -197,7 +197,7 @@ std::string read_checkpoint_file(const std::filesystem::path& path) {
   return with_header(path, [&](const Metadata&) { return internal::read_whole_file(path); });
 }
 
-std::string job_names_in(const std::filesystem::path& path) {
+std::string job_in_checkpoint(const std::filesystem::path& path) {
   return with_header(path, [](Metadata& metadata) {
     return with_description(metadata,
                             [](const Json& run) { return run.at("job").get<std::string>(); });

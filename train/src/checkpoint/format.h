@@ -33,7 +33,7 @@ Checkpoint decode_checkpoint(const std::string& bytes);
 
 // Both refuse a file that is no checkpoint from its header. The second reads no more than that.
 std::string read_checkpoint_file(const std::filesystem::path& path);
-std::string job_names_in(const std::filesystem::path& path);
+std::string job_in_checkpoint(const std::filesystem::path& path);
 
 bool is_checkpoint(const Safetensors& file);
 

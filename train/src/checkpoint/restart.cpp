@@ -1,11 +1,15 @@
 #include "checkpoint/restart.h"
 
 #include <algorithm>
-#include <set>
+#include <ctime>
+#include <optional>
 #include <sstream>
 #include <vector>
 
+#include <sys/stat.h>
+
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
 #include "lockstep/internal/environment.h"
 
 #include "checkpoint/format.h"
@@ -20,65 +24,155 @@ using internal::environment_variable;
 namespace {
 
 struct JobName {
+  bool is_restart() const { return !restarts.empty() && restarts != "0"; }
+  std::string attempt() const { return name + "#" + restarts; }
+
   std::string name;
-  bool is_restart;
-  bool is_of_one_command;  ///< And not of a script that may train several models, or be reused.
+  std::string restarts;
+  bool is_unique = true;  ///< Unlike a name that the user chose, and may have used before.
 };
 
-bool is_above(const char* variable, const char* least) {
-  const std::string count = environment_variable(variable);
-  return !count.empty() && count != least;
-}
-
 /// Each start of torchrun makes a folder with a new name, above attempt_N/LOCAL_RANK/error.json.
-std::string torchrun_agent() {
+fs::path torchrun_folder() {
   const fs::path attempt =
       fs::path(environment_variable("TORCHELASTIC_ERROR_FILE")).parent_path().parent_path();
-  return attempt.filename().string().starts_with("attempt_") ? attempt.parent_path().filename()
-                                                             : "";
+  return attempt.filename().string().starts_with("attempt_") ? attempt.parent_path() : "";
+}
+
+std::string torchrun_agent() {
+  const std::string name = torchrun_folder().filename();
+  return name.empty() ? name : "torchrun-agent:" + name;
+}
+
+std::optional<std::time_t> modified_at(const fs::path& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? std::optional(status.st_mtime) : std::nullopt;
+}
+
+/// When the first attempt began, if the launcher tells.
+std::optional<std::time_t> start_of_job() {
+  if (const fs::path folder = torchrun_folder(); !folder.empty())
+    return modified_at(folder / "attempt_0");
+  std::tm local{};
+  local.tm_isdst = -1;
+  if (strptime(run_name_from_launcher().c_str(), "%Y%m%d-%H%M%S-", &local) == nullptr) return {};
+  return std::mktime(&local);
 }
 
 std::vector<JobName> own_job_names() {
   std::vector<JobName> names;
-  const auto add = [&](const std::string& prefix, const std::string& id, bool is_restart,
-                       bool is_of_one_command) {
-    if (!id.empty()) names.push_back({prefix + id, is_restart, is_of_one_command});
-  };
-  add("", run_name_from_launcher(), is_above("LOCKSTEP_RESTART", "0"), true);
+  if (const std::string name = run_name_from_launcher(); !name.empty())
+    names.push_back({name, environment_variable("LOCKSTEP_RESTART")});
 
   const std::string agent = torchrun_agent();
   const std::string run = environment_variable("TORCHELASTIC_RUN_ID");
-  const bool has_failed = is_above("TORCHELASTIC_RESTART_COUNT", "0");
-  // torchrun does not count a restart that another machine causes, by failing or by joining.
-  add("torchrun-agent:", agent, has_failed || is_above("GROUP_WORLD_SIZE", "1"), true);
-  if (agent.empty() || run != "none") add("torchrun:", run, has_failed, agent.empty());
+  const std::string restarts = environment_variable("TORCHELASTIC_RESTART_COUNT");
+  if (!agent.empty()) names.push_back({agent, restarts});
+  if (!run.empty() && (agent.empty() || run != "none"))
+    names.push_back({"torchrun:" + run, restarts, agent.empty()});
 
-  add("slurm:", environment_variable("SLURM_JOB_ID"), is_above("SLURM_RESTART_COUNT", "0"), false);
+  if (const std::string job = environment_variable("SLURM_JOB_ID"); !job.empty())
+    names.push_back({"slurm:" + job, environment_variable("SLURM_RESTART_COUNT")});
   return names;
 }
 
-bool has_name(const std::string& names, const std::string& name) {
-  return (" " + names + " ").find(" " + name + " ") != std::string::npos;
+/// Rank 0 may be on a machine that is new to the job, and know of no restart.
+std::vector<JobName> restarted_on_any_rank(dist::ProcessGroup& group) {
+  std::string own;
+  for (const JobName& job : own_job_names()) {
+    if (job.is_restart()) own += fmt::format("{}\n{}\n{}\n", job.name, job.restarts, job.is_unique);
+  }
+  std::vector<JobName> all;
+  for (const std::string& text : dist::all_gather_strings(group, own)) {
+    std::istringstream lines(text);
+    for (std::string name, restarts, is_unique; std::getline(lines, name) &&
+                                                std::getline(lines, restarts) &&
+                                                std::getline(lines, is_unique);)
+      all.push_back({name, restarts, is_unique == "true"});
+  }
+  return all;
 }
 
-/// Without --save-dir, each attempt would make a folder of its own.
-fs::path search_default_folders(const std::string& task_name) {
-  std::vector<JobName> names = own_job_names();
-  std::erase_if(names,
-                [](const JobName& job) { return !job.is_restart || !job.is_of_one_command; });
-  if (names.empty()) return {};
-  std::set<fs::path, std::greater<>> newest_first;
+/// Tells apart the runs of a script that trains several models.
+std::string hash_of_options(const Task& task, const Options& options) {
+  internal::Digest digest;
+  for (const Flag& flag : flags_of(task)) {
+    if (flag.rules.resume == FlagRules::Resume::must_agree)
+      digest.add(to_string(value_of(flag, options)) + '\n');
+  }
+  return "options:" + digest.finish().substr(0, 16);
+}
+
+/// What describe_job() left in a checkpoint.
+struct RecordedJob {
+  explicit RecordedJob(const fs::path& checkpoint)
+      : words(" " + job_in_checkpoint(checkpoint) + " "),
+        has_finished(!is_absent(checkpoint.parent_path() / summary_name)) {}
+
+  bool has(const std::string& word) const {
+    return words.find(" " + word + " ") != std::string::npos;
+  }
+
+  bool is_earlier_attempt_of(const JobName& job) const {
+    return has(job.name) && !has(job.attempt());
+  }
+
+  /// torchrun does not count a restart that another machine causes, by failing or by joining.
+  bool is_unfinished_run_of(const std::string& agent, const std::string& options) const {
+    return !agent.empty() && has(agent) && has(options) && !has_finished;
+  }
+
+  std::string words;
+  bool has_finished;
+};
+
+/// Newest first. Without --save-dir, each attempt would make a folder of its own.
+std::vector<fs::path> possible_checkpoints(const Task& task, const Options& options) {
+  if (!options.save_dir.empty()) return {path_in_run(options, checkpoint_name)};
+  std::vector<fs::path> checkpoints;
   std::error_code has_none;
   for (const auto& folder : fs::directory_iterator(default_parent_folder, has_none)) {
-    if (folder.path().filename().string().starts_with(task_name + "-"))
-      newest_first.insert(folder.path() / checkpoint_name);
+    if (folder.path().filename().string().starts_with(task.name + "-"))
+      checkpoints.push_back(folder.path() / checkpoint_name);
   }
-  for (const fs::path& checkpoint : newest_first) {
+  std::ranges::sort(checkpoints, std::greater<>());
+  return checkpoints;
+}
+
+/// --overwrite was meant for what was there when the job began.
+void refuse_to_overwrite_newer_run(const fs::path& checkpoint, const RecordedJob& recorded,
+                                   const Options& options) {
+  const std::optional<std::time_t> start = start_of_job();
+  const auto is_recorded = [&](const JobName& job) { return recorded.has(job.name); };
+  if (!options.overwrite || !start || modified_at(checkpoint) <= start ||
+      std::ranges::any_of(own_job_names(), is_recorded))
+    return;
+  internal::reject(
+      "another run has written to {} since this job began, so a restart does not overwrite it",
+      options.save_dir);
+}
+
+fs::path find_earlier_attempt(const Task& task, const Options& options,
+                              const std::vector<JobName>& restarted) {
+  const std::string agent = torchrun_agent();
+  if (options.evaluate || (restarted.empty() && agent.empty())) return {};
+  const std::string hash = hash_of_options(task, options);
+  const bool has_folder = !options.save_dir.empty();
+  for (const fs::path& checkpoint : possible_checkpoints(task, options)) {
+    if (is_absent(checkpoint)) continue;
     try {
-      const std::string written_by = job_names_in(checkpoint);
-      const auto wrote_it = [&](const JobName& job) { return has_name(written_by, job.name); };
-      if (std::ranges::any_of(names, wrote_it)) return checkpoint;
-    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): that folder is left alone.
+      const RecordedJob recorded(checkpoint);
+      // In the run's own folder, other options are an error, and no reason to overwrite it.
+      const auto wrote_it = [&](const JobName& job) {
+        return recorded.is_earlier_attempt_of(job) &&
+               (has_folder || (job.is_unique && recorded.has(hash)));
+      };
+      if (std::ranges::any_of(restarted, wrote_it) || recorded.is_unfinished_run_of(agent, hash))
+        return checkpoint;
+      if (has_folder && !restarted.empty())
+        refuse_to_overwrite_newer_run(checkpoint, recorded, options);
+    } catch (const InputError&) {
+      if (has_folder && !restarted.empty()) throw;  // It may be this job's, and is not to be lost.
     }
   }
   return {};
@@ -90,39 +184,26 @@ std::string run_name_from_launcher() {
   return environment_variable("LOCKSTEP_RUN_NAME");
 }
 
-std::string job_names() {
-  std::string names;
-  for (const JobName& job : own_job_names()) names += (names.empty() ? "" : " ") + job.name;
-  return names;
+std::string describe_job(const Task& task, const Options& options) {
+  std::string words;
+  for (const JobName& job : own_job_names()) {
+    words += job.name + " ";
+    // Under this name, any restart resumes.
+    if (job.name != run_name_from_launcher()) words += job.attempt() + " ";
+  }
+  return words.empty() ? words : words + hash_of_options(task, options);
 }
 
 bool is_restart(const Options& options) {
   return !options.evaluate && std::ranges::any_of(own_job_names(), &JobName::is_restart);
 }
 
-fs::path checkpoint_of_earlier_attempt(const std::string& task_name, const Options& options,
+fs::path checkpoint_of_earlier_attempt(const Task& task, const Options& options,
                                        dist::ProcessGroup& group) {
-  // Rank 0 may be on a machine that is new to the job, and know of no restart.
-  std::string own;
-  for (const JobName& job : own_job_names()) own += job.is_restart ? job.name + "\n" : "";
-  const std::string restarted =
-      fmt::format("{}", fmt::join(dist::all_gather_strings(group, own), ""));
-
+  const std::vector<JobName> restarted = restarted_on_any_rank(group);
   fs::path found;
   succeed_together(group, [&] {
-    if (group.rank() != 0 || restarted.empty() || options.evaluate) return;
-    if (options.save_dir.empty()) {
-      found = search_default_folders(task_name);
-      return;
-    }
-    const fs::path latest = path_in_run(options, checkpoint_name);
-    if (is_absent(latest)) return;
-    // If the job failed before its first save, the checkpoint is an earlier run's.
-    const std::string written_by = job_names_in(latest);
-    std::istringstream names(restarted);
-    for (std::string name; std::getline(names, name);) {
-      if (has_name(written_by, name)) found = latest;
-    }
+    if (group.rank() == 0) found = find_earlier_attempt(task, options, restarted);
   });
   return found;
 }

@@ -58,7 +58,7 @@ int64_t recorded_number(const Resume& resume, const std::string& flag) {
 
 std::optional<Resume> find_checkpoint(const Task& task, Options& options,
                                       dist::ProcessGroup& group) {
-  std::string path = checkpoint_of_earlier_attempt(task.name, options, group);
+  std::string path = checkpoint_of_earlier_attempt(task, options, group);
   if (!path.empty() && options.save_dir.empty()) options.save_dir = fs::path(path).parent_path();
   std::string bytes;
   succeed_together(group, [&] {

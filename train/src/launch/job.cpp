@@ -7,6 +7,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "lockstep/tensor/error.h"
+
 namespace lockstep::train {
 namespace {
 
@@ -41,13 +43,19 @@ void Job::say(const std::string& text) {
 std::optional<Outcome> Job::pause(std::chrono::seconds time) {
   poll_once(0);
   poll_until([&] { return interruption().has_value(); }, time);
+  if (interruption()) flush_output();
   return interruption();
 }
 
 void Job::start_rank(int number, const std::vector<std::string>& command,
                      const Variables& variables) {
   const std::string label = mode_ == LaunchMode::labelled ? fmt::format("[rank {}] ", number) : "";
-  ranks_.emplace_back(number, label, command, variables, output_);
+  try {
+    ranks_.emplace_back(number, label, command, variables, output_);
+  } catch (const Error&) {
+    flush_output();  // Of an earlier attempt.
+    throw;
+  }
 }
 
 void Job::forget_ranks() {
@@ -144,7 +152,6 @@ void Job::close_relays() {
   output_.clear_status();
 }
 
-/// Waits for a slow reader as long as it takes, unless we are asked to stop.
 void Job::flush_output() {
   const auto is_flushed = [&] { return output_.waiting_for() < 0; };
   poll_until([&] { return is_flushed() || stop_signal_; });

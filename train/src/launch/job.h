@@ -66,6 +66,7 @@ class Job {
   Outcome await_stop(const Outcome& request);
   void terminate_ranks();
   void close_relays();
+  /// Waits for a slow reader as long as it takes, unless we are asked to stop.
   void flush_output();
 
   /// Handles events until `done` holds or the time is up.

@@ -6,9 +6,18 @@
 #include <cstring>
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <unistd.h>
 
+#include "launch/signals.h"
+
 namespace lockstep::train {
+
+bool may_print_cause(const Outcome& outcome) {
+  constexpr int patience_ms = 1000;
+  pollfd errors{STDERR_FILENO, POLLOUT, 0};
+  return !asks_to_stop(signal_of_status(outcome.status)) || poll(&errors, 1, patience_ms) != 0;
+}
 
 void Output::print_line(int fd, const std::string& text) {
   if (status_fd_ && isatty(fd) != 0) clear_status();

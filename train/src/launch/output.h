@@ -13,6 +13,9 @@ namespace lockstep::train {
 /// The terminal's code for "erase from the cursor to the end of the line".
 constexpr std::string_view erase_line = "\x1b[K";
 
+/// False if a launcher that was asked to stop would have to wait for a paused reader to say so.
+bool may_print_cause(const Outcome& outcome);
+
 /// What the user sees of a job.
 enum class LaunchMode {
   labelled,  ///< Each line says which rank printed it.

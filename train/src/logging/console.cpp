@@ -28,7 +28,7 @@ int64_t terminal_width() {
 
 /// Errors are ignored: the results go to files.
 void write_now(std::string_view text) {
-  std::cout.write(text.data(), std::ssize(text)).flush();
+  std::cout << text << std::flush;
 }
 
 }  // namespace

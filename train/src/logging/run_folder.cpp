@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <fmt/chrono.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lockstep/internal/check.h"
@@ -172,15 +173,21 @@ void RunFolder::open(const std::string& task_name, Options& options,
 }
 
 fs::path RunFolder::locate() const {
-  const fs::path held = fmt::format("/proc/self/fd/{}", folder_.descriptor.get());
   const internal::FileWait wait("looking for", folder_.path);
-  if (is_same_file(held, folder_.path)) return folder_.path;
-  std::error_code is_gone;
-  fs::path moved = fs::read_symlink(held, is_gone);
-  internal::require(is_same_file(held, moved),
+  struct stat held{};
+  struct stat named{};
+  // If the file system cannot tell, the next write will.
+  if (fstat(folder_.descriptor.get(), &held) != 0) return folder_.path;
+  if (stat(folder_.path.c_str(), &named) == 0 && named.st_dev == held.st_dev &&
+      named.st_ino == held.st_ino)
+    return folder_.path;
+  internal::require(held.st_nlink > 0,
                     "the run's folder {} has been deleted, so it has nowhere to save",
                     folder_.path.string());
-  return moved;
+  std::error_code unknown;
+  const fs::path moved =
+      fs::read_symlink(fmt::format("/proc/self/fd/{}", folder_.descriptor.get()), unknown);
+  return unknown ? folder_.path : moved;
 }
 
 void RunFolder::write(std::string_view name, std::string_view bytes) const {

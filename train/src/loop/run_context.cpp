@@ -8,7 +8,6 @@
 #include "lockstep/internal/digest.h"
 #include "lockstep/tensor/ops.h"
 
-#include "checkpoint/restart.h"
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
@@ -156,7 +155,7 @@ void RunContext::save_checkpoint() {
   if (is_checkpoint_due_) return;
   if (!meter_.is_flushed()) flush();
   Checkpoint checkpoint{.task = task_.name,
-                        .job = job_names(),
+                        .job = prepared_.job,
                         .settings = settings_of(task_, options()),
                         .provenance = prepared_.provenance,
                         .model_card = data().model_card,

@@ -11,6 +11,7 @@
 #include "lockstep/nn/layers.h"
 #include "lockstep/tensor/version.h"
 
+#include "checkpoint/restart.h"
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
@@ -222,6 +223,7 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   require_same(group, "the program", task.name + " " + version());
   require_heeded_by_rank_zero(task, options, group);
 
+  run.job = describe_job(task, options);
   run.resume = find_checkpoint(task, options, group);
   run.setup.weights = initial_weights(task, options, run.resume, group);
   const Resume* continued = run.resume && !options.evaluate ? &*run.resume : nullptr;

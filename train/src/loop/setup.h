@@ -15,6 +15,7 @@ struct Prepared {
   Provenance provenance{};
   Plan plan{};  ///< Of an evaluation, only the virtual ranks.
   std::optional<Resume> resume{};
+  std::string job{};  ///< See describe_job().
 };
 
 /// A collective: finds what the run starts from, makes the data and the model, and makes sure that

@@ -90,7 +90,6 @@ CLI::Option* bind_general_flag(CLI::App& parser, Options& options, const std::st
 }
 
 void refuse_unknown_flag(const CLI::App& parser) {
-  for (const CLI::App* command : parser.get_subcommands()) refuse_unknown_flag(*command);
   for (const std::string& word : parser.remaining()) {
     if (parser.get_prefix_command() && !word.starts_with('-')) return;  // The rest is a program's.
     if (!word.starts_with('-') || word == "--") continue;
@@ -118,7 +117,11 @@ bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments) {
     parser.exit(help_or_version);
     return false;
   } catch (const CLI::ParseError& error) {
-    refuse_unknown_flag(parser);  // It may have hidden the flags after it.
+    // It may have hidden the flags after it.
+    for (const CLI::App* command = &parser; command != nullptr;) {
+      refuse_unknown_flag(*command);
+      command = command->get_subcommands().empty() ? nullptr : command->get_subcommands().front();
+    }
     internal::reject("{}; see --help", error.what());
   }
 }

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 namespace lockstep::train {
 namespace {
@@ -31,10 +33,7 @@ class BackgroundBuffer final : public std::streambuf {
     return changed_.wait_for(lock, timeout, [this] { return is_idle(); });
   }
 
- private:
-  static constexpr size_t most_bytes = size_t{16} << 20;
-  static constexpr std::chrono::milliseconds patience{200};
-
+ protected:
   std::streamsize xsputn(const char* text, std::streamsize size) override {
     std::unique_lock lock(mutex_);
     line_.append(text, size);
@@ -53,6 +52,10 @@ class BackgroundBuffer final : public std::streambuf {
     if (!line_.empty()) send(lock);
     return 0;
   }
+
+ private:
+  static constexpr size_t most_bytes = size_t{16} << 20;
+  static constexpr std::chrono::milliseconds patience{200};
 
   /// Waiting keeps the two streams in order, and a crash from losing the last line.
   void send(std::unique_lock<std::mutex>& lock) {
@@ -112,9 +115,17 @@ BackgroundBuffers& buffers() {
   return *both;
 }
 
+bool is_file(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 }  // namespace
 
-BackgroundOutput::BackgroundOutput() {
+BackgroundOutput::BackgroundOutput(double timeout_of_files)
+    : timeout_of_files_(timeout_of_files),
+      out_is_file_(is_file(STDOUT_FILENO)),
+      err_is_file_(is_file(STDERR_FILENO)) {
   buffers().out.take_over(std::cout);
   buffers().err.take_over(std::cerr);
 }
@@ -122,6 +133,21 @@ BackgroundOutput::BackgroundOutput() {
 BackgroundOutput::~BackgroundOutput() {
   buffers().out.give_back(std::cout);
   buffers().err.give_back(std::cerr);
+}
+
+bool BackgroundOutput::finish(const std::function<bool()>& gives_up) const {
+  constexpr std::chrono::milliseconds a_while(500);
+  const auto start = std::chrono::steady_clock::now();
+  for (const auto& [buffer, is_to_file] :
+       {std::pair(&buffers().out, out_is_file_), {&buffers().err, err_is_file_}}) {
+    while (!buffer->flush(a_while)) {
+      const bool is_hung =
+          is_to_file && std::chrono::steady_clock::now() - start > timeout_of_files_;
+      if (is_hung) std::cerr << "warning: the log is cut short, as its file does not answer\n";
+      if (is_hung || gives_up()) return flush(a_while);
+    }
+  }
+  return true;
 }
 
 bool BackgroundOutput::flush(std::chrono::milliseconds timeout) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 
 namespace lockstep::train {
 
@@ -8,13 +9,21 @@ namespace lockstep::train {
 /// at once as long as its reader keeps up. Otherwise it waits in memory, and its printer goes on.
 class BackgroundOutput {
  public:
-  BackgroundOutput();
+  explicit BackgroundOutput(double timeout_of_files);
   BackgroundOutput(const BackgroundOutput&) = delete;
   BackgroundOutput& operator=(const BackgroundOutput&) = delete;
   ~BackgroundOutput();
 
-  /// Returns whether all has been written. Any thread may call it, at any time.
+  // Both return whether all has been written.
+  /// Waits for a reader until `gives_up` holds, and for a file no longer than the timeout.
+  bool finish(const std::function<bool()>& gives_up) const;
+  /// Any thread may call it, at any time.
   static bool flush(std::chrono::milliseconds timeout);
+
+ private:
+  std::chrono::duration<double> timeout_of_files_;
+  bool out_is_file_;
+  bool err_is_file_;
 };
 
 }  // namespace lockstep::train

@@ -6,6 +6,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/stall.h"
 
 namespace lockstep::train {
 
@@ -33,6 +34,7 @@ std::string from_utf16(std::string bytes, const std::filesystem::path& path) {
 }  // namespace
 
 std::string read_text_file(const std::filesystem::path& path) {
+  const internal::FileWait wait("reading", path);
   std::ifstream file(path, std::ios::binary);
   std::string bytes(most_bytes + 1, '\0');
   file.read(bytes.data(), std::ssize(bytes));

@@ -59,7 +59,7 @@ class Dataset {
   /// the size and at most 256 evenly spaced samples, without those that throw BadPicture. Override
   /// it if get() does not always give the same sample for an index.
   virtual std::string content_fingerprint() const;
-  /// The whole path of the sample's file, or empty if it has none.
+  /// The whole path of the sample's file, or empty if it has none. It is called like get().
   virtual std::string sample_path(int64_t /*index*/) const { return {}; }
   /// A name that is the same on every machine. By default, such as "sample 7".
   virtual std::string sample_name(int64_t index) const;

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "lockstep/internal/stall.h"
+
 namespace lockstep::internal {
 
 /// While one lives, the other ranks wait for this process without a timeout. So whatever it spans
@@ -20,6 +22,8 @@ class Downloading {
     static std::atomic<int> downloads = 0;
     return downloads;
   }
+
+  FileWait unwatched_{FileWait::Activity()};  // A Dataset::get() may download.
 };
 
 }  // namespace lockstep::internal

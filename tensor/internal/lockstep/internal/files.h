@@ -75,6 +75,8 @@ class AtomicFile {
 
   void write(std::string_view bytes);
   void commit();
+  /// Where it can be read before the commit.
+  const std::filesystem::path& temporary_path() const { return temporary_path_; }
 
  private:
   [[noreturn]] void fail_to_write() const;

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <sys/types.h>
 
@@ -17,21 +17,23 @@ namespace lockstep::internal {
 /// While it lives, its thread is at work on a file, and should get on.
 class FileWait {
  public:
-  /// `action` is such as "reading". The path must outlive this object.
-  FileWait(const char* action, const std::filesystem::path& path);
+  struct Activity {
+    const char* action = nullptr;  ///< Such as "reading". Null for work that is not to be watched.
+    std::string_view name{};       ///< It must outlive the wait.
+  };
+
+  explicit FileWait(Activity activity);
+  FileWait(const char* action, const std::string& name) : FileWait(Activity{action, name}) {}
+  FileWait(const char* action, const std::filesystem::path& path)
+      : FileWait(action, path.native()) {}
+  FileWait(const char* action, std::string&& name) = delete;
   FileWait(const char* action, std::filesystem::path&& path) = delete;
-  /// `name` is called on another thread, and only if the wait lasts.
-  FileWait(const char* action, std::function<std::string()> name);
   FileWait(const FileWait&) = delete;
   FileWait& operator=(const FileWait&) = delete;
   ~FileWait();
 
  private:
-  friend class StallDetector;
-
-  const char* action_;
-  std::function<std::string()> name_;
-  const FileWait* outer_;
+  Activity outer_;
 };
 
 struct Stall {
