@@ -101,13 +101,15 @@ TEST_F(Cluster, OnlyARestartOfTheSameJobResumesUnderOverwrite) {
 }
 
 TEST_F(Cluster, AnUnfinishedRunResumesAfterARestartThatTorchrunDoesNotCount) {
-  for (const auto& [flags, agent, resumes] :
-       {std::tuple("", "x", true), {"--seed 1", "x", false}, {"", "y", false}}) {
+  for (const auto& [flags, agent, restarts, resumes] : {std::tuple("", "x", 0, true),
+                                                        {"--seed 1", "x", 0, false},
+                                                        {"", "y", 0, false},
+                                                        {"", "y", 1, true}}) {
     std::filesystem::remove_all(results.folder);
-    attempt("--max-steps 10", under_torchrun("a", 0, "x"));
+    attempt("--max-steps 10", under_torchrun("a", restarts, "x"));
     std::filesystem::remove(results.folder / "summary.json");
     const std::string out =
-        attempt(flags + std::string(" --overwrite"), under_torchrun("a", 0, agent)).out;
+        attempt(flags + std::string(" --overwrite"), under_torchrun("a", restarts, agent)).out;
     EXPECT_EQ(out.find("resuming after step 10") != std::string::npos, resumes) << flags << agent;
   }
 }

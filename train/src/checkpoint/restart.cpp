@@ -118,8 +118,8 @@ struct RecordedJob {
   }
 
   /// torchrun does not count a restart that another machine causes, by failing or by joining.
-  bool is_unfinished_run_of(const std::string& agent, const std::string& options) const {
-    return !agent.empty() && has(agent) && has(options) && !has_finished;
+  bool is_unfinished_run_of(const std::string& job, const std::string& options) const {
+    return !job.empty() && has(job) && has(options) && !has_finished;
   }
 
   std::string words;
@@ -164,8 +164,9 @@ fs::path find_earlier_attempt(const Task& task, const Options& options,
       const RecordedJob recorded(checkpoint);
       // In the run's own folder, other options are an error, and no reason to overwrite it.
       const auto wrote_it = [&](const JobName& job) {
-        return recorded.is_earlier_attempt_of(job) &&
-               (has_folder || (job.is_unique && recorded.has(hash)));
+        const bool is_of_job =
+            recorded.is_earlier_attempt_of(job) || recorded.is_unfinished_run_of(job.name, hash);
+        return is_of_job && (has_folder || (job.is_unique && recorded.has(hash)));
       };
       if (std::ranges::any_of(restarted, wrote_it) || recorded.is_unfinished_run_of(agent, hash))
         return checkpoint;
