@@ -177,7 +177,7 @@ void connect_pair(gloo::transport::Context& context, int peer, const std::string
   const auto ours = addresses.begin() + size * (context.rank - (peer < context.rank ? 1 : 0));
   try {
     context.getPair(peer)->connect({ours, ours + size});
-  } catch (const gloo::Exception& cause) {
+  } catch (const std::exception& cause) {  // Newer versions throw more than gloo::Exception.
     fail("there is no connection {}; {} ({})", connection, advice_on_connections, cause.what());
   }
 }
