@@ -212,7 +212,12 @@ std::unique_ptr<Transport> connect_gloo(const Membership& membership, const Gloo
     const std::string connection =
         name_connection({membership.rank, endpoint.address}, {peer, host});
     monitor.set_connection(connection);
-    connect_pair(*context, peer, theirs, connection);
+    try {
+      connect_pair(*context, peer, theirs, connection);
+    } catch (const Error& error) {
+      // While the other connections are open, or their loss would be taken for the cause.
+      throw Error(monitor.explain(error.what(), "the start", deadline));
+    }
   }
   monitor.set_connection("");
   return std::make_unique<GlooTransport>(std::move(mesh));
