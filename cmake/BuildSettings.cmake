@@ -19,7 +19,8 @@ elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   add_compile_options(-O2)
 endif()
 
-set(flags -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -fno-math-errno
+# Left to itself, each compiler fuses other multiplications and additions, which changes bits.
+set(flags -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -fno-fast-math -ffp-contract=off -fno-math-errno
           -fno-semantic-interposition)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlaps that cannot happen inside std::string (GCC bug 105329).

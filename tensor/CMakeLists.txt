@@ -8,9 +8,10 @@ lockstep_add_module(
           shape.cpp stall.cpp tensor.cpp training_ops.cpp upsample.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_grouped.cpp
           cpu/cores.cpp cpu/slabs.cpp cpu/stencil.cpp
-          cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
+          cpu/conv_input_grad.cpp cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
-          cpu/packed_weight.cpp cpu/parallel.cpp cpu/pool.cpp cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
+          cpu/packed_weight.cpp cpu/parallel.cpp cpu/pointwise_weight_grad.cpp cpu/pool.cpp
+          cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
           cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_weight_grad.cpp
           cpu/fma_loop.cpp cuda/settings.cpp
   LIBRARIES Threads::Threads OpenSSL::Crypto
@@ -31,7 +32,10 @@ function(add_instruction_set name)
   add_library(lockstep_simd_${name} OBJECT ${kernels})
   target_include_directories(lockstep_simd_${name} PRIVATE src internal)
   target_compile_definitions(lockstep_simd_${name} PRIVATE LOCKSTEP_ISA=${name})
-  target_compile_options(lockstep_simd_${name} PRIVATE -O3 -ffp-contract=fast ${ARGN})
+  target_compile_options(lockstep_simd_${name} PRIVATE -O3 ${ARGN})
+  # GCC would turn the copies in the transforms' short loops into calls of memmove.
+  target_compile_options(lockstep_simd_${name}
+                         PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
   target_sources(lockstep_tensor PRIVATE $<TARGET_OBJECTS:lockstep_simd_${name}>)
 endfunction()
 
@@ -39,6 +43,8 @@ add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon -DLOCKSTEP_NEON)
 endif()
 
 if(LOCKSTEP_HAS_CUDA)

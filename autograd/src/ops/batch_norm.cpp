@@ -130,9 +130,7 @@ Variable autograd::internal::counted_batch_norm(const Variable& input, const Var
       record("batch_norm", result, inputs,
              {x, relu_mask, moments.mean, moments.variance, weight.value(), bias.value(), count},
              gradient);
-  // The CPU gains nothing, as it adds in a pass of its own either way.
-  if (output.requires_grad() && x.device() != Device::cpu())
-    VariableAccess::state(output).node->backward_of_sum = gradient;
+  if (output.requires_grad()) VariableAccess::state(output).node->backward_of_sum = gradient;
   return output;
 }
 

@@ -28,8 +28,11 @@ Tensor partial_sums(const Tensor& batch, const Sum& sum) {
   const int64_t channels = batch.size(1);
   Tensor partials = Tensor::empty({pieces.count(), 2, channels});
   auto* first = partials.mutable_data<float>();
-  parallel_for(pieces.count(),
-               [&](int64_t piece) { sum(first + piece * 2 * channels, pieces[piece]); });
+  // From the end, which the last operation left in the cache. The start is then there for the next.
+  parallel_for(pieces.count(), [&](int64_t task) {
+    const int64_t piece = getenv("FWD") ? task : pieces.count() - 1 - task;
+    sum(first + piece * 2 * channels, pieces[piece]);
+  });
   return partials;
 }
 
@@ -66,19 +69,25 @@ bool can_recompute_output(const BatchNormBackward& pass) {
 class WideBackward {
  public:
   explicit WideBackward(const BatchNormBackward& pass)
-      : grad_(widened(pass.addend.defined() ? pass.grad + pass.addend : pass.grad)),
+      : grad_(widened(rounds_sum(pass) ? pass.grad + pass.addend : pass.grad)),
+        addend_(rounds_sum(pass) ? Tensor() : pass.addend),
         input_(widened(pass.input)),
         relu_(pass.relu_mask.defined()),
         relu_output_(can_recompute_output(pass) ? Tensor() : widened(pass.relu_mask)),
         affine_(pass.normalization) {}
 
   NormalizeBackward view() const {
-    return {grad_.data<float>(), input_.data<float>(), relu_, data_or_null(relu_output_),
+    return {grad_.data<float>(), data_or_null(addend_), input_.data<float>(), relu_, data_or_null(relu_output_),
             affine_.view()};
   }
 
  private:
+  static bool rounds_sum(const BatchNormBackward& pass) {
+    return pass.addend.defined() && pass.addend.dtype() != DType::float32;
+  }
+
   Tensor grad_;
+  Tensor addend_;
   Tensor input_;
   bool relu_;
   Tensor relu_output_;
@@ -151,9 +160,17 @@ void CpuBackend::batch_norm(Normalized& out, RunningUpdate& running, const Batch
 
 void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) {
   const WideBackward wide(pass);
+  NormalizeBackward operands = wide.view();
+  // An undefined tensor counts as float32, so an unwanted residual gradient passes through as is.
+  Tensor residual = out.residual.dtype() == DType::float32 ? out.residual : internal::empty_like(out.residual, DType::float32);
+  auto* residual_grad = residual.defined() ? residual.mutable_data<float>() : nullptr;
   const Tensor partials = partial_sums(pass.input, [&](float* results, Range rows) {
-    kernels().normalize_grad_sums(results, wide.view(), rows);
+    kernels().normalize_grad_sums(results, residual_grad, operands, rows);
   });
+  if (out.residual.dtype() != DType::float32) out.residual.copy_from(residual);
+  // The residual's gradient is all that the second pass needs of three operands.
+  if (residual_grad) operands = {residual_grad, nullptr, operands.input, false, nullptr, operands.affine};
+
   const int64_t channels = pass.input.size(1);
   Tensor sums = Tensor::empty({1, 2 * channels});
   reduce(sums, ReduceOp::sum, partials.reshape({1, -1, 2 * channels}));
@@ -162,15 +179,10 @@ void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackwar
 
   const Tensor grad_means = pass.means_of ? pass.means_of(out.bias, out.weight)
                                           : sums / Tensor::full({}, row_count(pass.input));
-  // An undefined tensor counts as float32, so an unwanted residual gradient passes through as is.
-  compute_as(DType::float32, out.residual, [&](Tensor& residual) {
-    compute_as(DType::float32, out.input, [&](Tensor& input) {
-      auto* input_grad = input.mutable_data<float>();
-      auto* residual_grad = residual.defined() ? residual.mutable_data<float>() : nullptr;
-      parallel_for(row_pieces(pass.input), [&](Range rows) {
-        kernels().normalize_input_grads(input_grad, residual_grad, wide.view(),
-                                        grad_means.data<float>(), rows);
-      });
+  compute_as(DType::float32, out.input, [&](Tensor& input) {
+    auto* input_grad = input.mutable_data<float>();
+    parallel_for(row_pieces(pass.input), [&](Range rows) {
+      kernels().normalize_input_grads(input_grad, operands, grad_means.data<float>(), rows);
     });
   });
 }

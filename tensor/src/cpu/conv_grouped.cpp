@@ -119,7 +119,7 @@ class GroupedConv final : public ConvAlgorithm {
     const GroupedPass pass(Stencil::Direction::forward, input.shape(), out.shape(), weight.shape(),
                            options);
     apply_stencil(out, input, bias, pass, [&](Rows<float> panel, Range filters) {
-      kernels().transpose(panel, {weight.data<float>() + filters.begin * pass.taps, pass.taps},
+      kernels().transpose({panel.first, panel.step}, {weight.data<float>() + filters.begin * pass.taps, pass.taps},
                           filters.size(), pass.taps);
     });
   }
@@ -194,6 +194,7 @@ class GroupedConv final : public ConvAlgorithm {
           slabs.copy_band(band, images, stencil, block, slab);
           kernels().pad_rows({grad_panel, width}, {grad_rows + slabs[slab].begin, grad.size(1)},
                              pixels, slabs[slab].size());
+          const auto [read, written] = pass.needed_after(index, slab, images.first, first_grad);
           kernels().gemm({.c = {sums_of(slab), sum_rows.data()},
                           .a = {band, windows.taps.data(), windows.corners.data()},
                           .b = {grad_panel, width},
@@ -203,7 +204,7 @@ class GroupedConv final : public ConvAlgorithm {
                           .accumulate = index > chunks[chunk].begin,
                           .lanewise = slabs.are_lanewise(),
                           .depth_block = depth_block,
-                          .needed_soon = pass.needed_after(index, slab, images.first, first_grad)});
+                          .needed_soon = {read, written}});
         }
       }
       for (int64_t slab = some.begin; slab < some.end; ++slab) {

@@ -23,17 +23,6 @@ ConvWindows::ConvWindows(const Shape& input, const Shape& weight, const Shape& o
   }
 }
 
-std::vector<ConvWindows::Run> ConvWindows::runs() const {
-  std::vector<Run> runs;
-  for (int64_t tap = 0; tap < std::ssize(taps_); ++tap) {
-    const bool goes_on =
-        tap > 0 && taps_[tap] == taps_[tap - 1] + 1 && runs.back().taps.size() < panel_width;
-    if (!goes_on) runs.push_back({{tap, tap}, taps_[tap]});
-    ++runs.back().taps.end;
-  }
-  return runs;
-}
-
 int64_t ConvWindows::top_row(int64_t pixel) const {
   const int64_t row = pixel / output_.width;
   return row / output_.height * sample_rows_ + row % output_.height * options_.stride.height;

@@ -14,12 +14,6 @@ namespace lockstep::cpu {
 /// its border of zeros. A band is some rows of that. Output pixels are numbered through the batch.
 class ConvWindows {
  public:
-  /// Some taps that are neighbours in the weight, and in a band too.
-  struct Run {
-    Range taps;
-    int64_t offset;
-  };
-
   ConvWindows(const Shape& input, const Shape& weight, const Shape& output,
               const Conv2dOptions& options);
 
@@ -30,8 +24,6 @@ class ConvWindows {
 
   /// The offset of each element of a window from its corner, in the order of the weight.
   const Offsets& taps() const { return taps_; }
-  /// All taps, in runs of at most `panel_width`.
-  std::vector<Run> runs() const;
 
   /// The band that the windows of these output pixels lie in.
   Range band_of(Range pixels) const;

@@ -27,18 +27,19 @@ class Convolution {
         bias_(bias),
         tiling_(tiling_of(form_, out)),
         tile_count_(out.size(0) * tiling_.rows * tiling_.columns),
-        blocks_(tile_count_, tiles_per_block()),
-        panels_(out_.channels, panel_width),
-        filter_panel_(form, input_.channels, std::min(out_.channels, panel_width)),
-        product_(form, blocks_.piece_size, panel_width),
-        product_rows_(multiples_of(product_.row_step, blocks_.piece_size)),
-        input_rows_(multiples_of(PlaneSize(form, 1, input_.channels).row_step, blocks_.piece_size)),
-        input_columns_(multiples_of(1, input_.channels)) {}
+        blocks_(tile_blocks()),
+        panels_(filter_panels()),
+        filter_panel_(PlaneLayout::in_strips(form.filter_points, input_.channels, panels_.piece_size)),
+        input_block_(PlaneLayout::in_strips(form.points, blocks_.piece_size, input_.channels)),
+        product_(PlaneLayout::in_rows(form.points, blocks_.piece_size, panels_.piece_size)),
+        product_rows_(multiples_of(product_.plane.row_step, blocks_.piece_size)),
+        input_rows_(multiples_of(max_lanes, blocks_.piece_size)),
+        input_columns_(StripLayout(blocks_.piece_size, input_.channels).column_offsets(input_.channels)) {}
 
   /// Transforms the smaller operand once for all threads, and the larger one piece by piece just
   /// before its use. Either way gives the same bits.
   void run() const {
-    if (has_more_tiles_than_filters()) {
+    if (are_filters_smaller()) {
       run_by_tile_blocks();
     } else {
       run_by_filter_panels();
@@ -46,80 +47,103 @@ class Convolution {
   }
 
  private:
-  bool has_more_tiles_than_filters() const { return tile_count_ > out_.channels; }
+  bool are_filters_smaller() const {
+    return tile_count_ * form_.points * form_.points > out_.channels * form_.filter_points * form_.filter_points;
+  }
 
-  /// If a block is transformed just before its use, it should stay in the second-level cache.
-  int64_t tiles_per_block() const {
-    if (!has_more_tiles_than_filters()) return 48;
-    return tiles_that_fit(form_, 24);
+  // The planes live in the last-level cache, and each product fetches the next one's operands. So
+  // these sizes hardly depend on the processor.
+
+  Pieces tile_blocks() const {
+    if (!are_filters_smaller()) return even_pieces(tile_count_, 128);
+    const bool is_narrow = std::max(input_.channels, out_.channels) <= max_lanes;
+    return balanced_pieces(tile_count_, tiles_that_fit(form_, is_narrow ? 96 : 48), 2);
+  }
+
+  Pieces filter_panels() const {
+    if (!are_filters_smaller()) return balanced_pieces(out_.channels, panel_width, max_lanes);
+    return {out_.channels, std::min(panel_width, round_up(out_.channels, max_lanes))};
   }
 
   void run_by_tile_blocks() const {
-    Tensor all_filters = Tensor::empty({panels_.count(), filter_panel_.floats});
-    auto* memory = all_filters.mutable_data<float>();
-    const auto filters = [&](int64_t panel) {
-      return filter_panel_.at(memory + panel * filter_panel_.floats);
+    Tensor all_filters = Tensor::empty({panels_.count(), filter_panel_.floats()});
+    const auto filters = [&, first = all_filters.mutable_data<float>()](int64_t panel) {
+      return filter_panel_.at(first + panel * filter_panel_.floats());
     };
     const Pieces row_blocks(input_.channels, 32);
     parallel_for(panels_.count() * row_blocks.count(), [&](int64_t task) {
       const int64_t panel = task / row_blocks.count();
       const Range rows = row_blocks[task % row_blocks.count()];
-      form_.filters(from_element(filters(panel), rows.begin, 0), filters_, rows, panels_[panel]);
+      form_.filters(filters(panel).from(rows.begin, 0), filters_, rows, panels_[panel]);
     });
 
-    const PlaneSize block(form_, blocks_.piece_size, input_.channels);
-    ThreadScratch scratch(product_.floats + block.floats);
+    ThreadScratch scratch(product_.floats() + input_block_.floats());
     parallel_for(blocks_, [&](Range tiles) {
-      const Planes inputs = block.at(scratch.get() + product_.floats);
+      const Planes inputs = input_block_.at(scratch.get() + product_.floats());
       transform_input(inputs, tiles);
+      const Span next_input =
+          rows_under(following(tiles, blocks_.whole), tiling_, form_.input_step, input_);
+      const Span output = rows_under(tiles, tiling_, form_.output_step, out_);
       for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-        finish(product_.at(scratch.get()), inputs, filters(panel), tiles, panels_[panel]);
+        finish(product_.at(scratch.get()), inputs, filters(panel), tiles, panels_[panel],
+               {part_of(next_input, panel, panels_.count()), panel == 0 ? output : Span()});
       }
     });
   }
 
   void run_by_filter_panels() const {
-    const PlaneSize size(form_, tile_count_, input_.channels);
-    Tensor all_inputs = Tensor::empty({size.floats});
-    const Planes inputs = size.at(all_inputs.mutable_data<float>());
-    parallel_for(Pieces(blocks_.whole, 8), [&](Range tiles) {
-      transform_input(from_element(inputs, tiles.begin, 0), tiles);
-    });
+    Tensor all_inputs = Tensor::empty({blocks_.count(), input_block_.floats()});
+    const auto inputs = [&, first = all_inputs.mutable_data<float>()](int64_t block) {
+      return input_block_.at(first + block * input_block_.floats());
+    };
+    for (int64_t block = 0; block < blocks_.count(); ++block) {
+      parallel_for(Pieces(blocks_[block], 8), [&](Range tiles) {
+        transform_input(inputs(block).from(tiles.begin - blocks_[block].begin, 0), tiles);
+      });
+    }
 
-    ThreadScratch scratch(product_.floats + filter_panel_.floats);
+    ThreadScratch scratch(product_.floats() + filter_panel_.floats());
     parallel_for(panels_, [&](Range channels) {
-      const Planes filters = filter_panel_.at(scratch.get() + product_.floats);
+      const Planes filters = filter_panel_.at(scratch.get() + product_.floats());
       form_.filters(filters, filters_, {0, input_.channels}, channels);
+      const Span weights = weights_of(following(channels, panels_.whole));
       for (int64_t block = 0; block < blocks_.count(); ++block) {
-        const Range tiles = blocks_[block];
-        finish(product_.at(scratch.get()), from_element(inputs, tiles.begin, 0), filters, tiles,
-               channels);
+        finish(product_.at(scratch.get()), inputs(block), filters, blocks_[block], channels,
+               {part_of(weights, block, blocks_.count())});
       }
     });
+  }
+
+  Span weights_of(Range channels) const {
+    const float* first = filters_.first + channels.begin * filters_.out_step;
+    if (filters_.in_step == 1) return {first, channels.size() * filters_.out_step};
+    return {first + 8 * filters_.tap_step, channels.size(), 9 * input_.channels, out_.channels};
   }
 
   void transform_input(const Planes& planes, Range tiles) const {
     const Pieces panels(input_.channels, panel_width);
     for (int64_t i = 0; i < panels.count(); ++i) {
-      form_.input(from_element(planes, 0, panels[i].begin), input_, padding_,
-                  {tiling_, tiles, panels[i]});
+      form_.input(planes.from(0, panels[i].begin), input_, padding_, {tiling_, tiles, panels[i]});
     }
   }
 
   void finish(const Planes& product, const Planes& inputs, const Planes& filters, Range tiles,
-              Range channels) const {
-    const Span next_input =
-        rows_under(following(tiles, blocks_.whole), tiling_, form_.input_step, input_);
-    const Span output = rows_under(tiles, tiling_, form_.output_step, out_);
-    multiply_planes(
-        form_, product, inputs, filters,
-        {.c = {nullptr, product_rows_.data()},
-         .a = {nullptr, input_rows_.data(), input_columns_.data()},
-         .rows = tiles.size(),
-         .columns = channels.size(),
-         .depth = input_.channels,
-         .needed_soon = {part_of(next_input, channels.begin / panel_width, panels_.count()),
-                         channels.begin == 0 ? output : Span()}});
+              Range channels, const std::array<Span, 2>& needed_later) const {
+    const int64_t count = std::ssize(pairs_);
+    for (int64_t i = 0; i < count; ++i) {
+      const PlanePair now = pairs_[i];
+      const PlanePair next = pairs_[std::min(i + 1, count - 1)];
+      kernels().gemm(
+          {.c = {plane_of(product, now.tile).first, product_rows_.data()},
+           .a = {plane_of(inputs, now.tile).first, input_rows_.data(), input_columns_.data()},
+           .b = plane_of(filters, now.filter).readable(),
+           .rows = tiles.size(),
+           .columns = channels.size(),
+           .depth = input_.channels,
+           .needed_soon = {part_of(needed_later[0], i, count), part_of(needed_later[1], i, count),
+                           next.filter != now.filter ? span_of(filters, next.filter) : Span(),
+                           span_of(inputs, next.tile)}});
+    }
     form_.output(out_, product, bias_, {tiling_, tiles, channels});
   }
 
@@ -133,11 +157,13 @@ class Convolution {
   int64_t tile_count_;
   Pieces blocks_;
   Pieces panels_;
-  PlaneSize filter_panel_;
-  PlaneSize product_;
+  PlaneLayout filter_panel_;
+  PlaneLayout input_block_;
+  PlaneLayout product_;
   Offsets product_rows_;
   Offsets input_rows_;
   Offsets input_columns_;
+  std::vector<PlanePair> pairs_ = plane_pairs(form_);
 };
 
 const WinogradForm& form_for(const Conv2dOptions& options) {

@@ -23,6 +23,8 @@ const std::vector<InstructionSet>& supported() {
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
       found.push_back({"avx2", &avx2::table});
     }
+#elif defined(__aarch64__)
+    found.push_back({"neon", &neon::table});
 #endif
     found.push_back({"portable", &portable::table});
     return found;

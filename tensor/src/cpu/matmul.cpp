@@ -9,7 +9,6 @@ namespace lockstep::cpu {
 namespace {
 
 constexpr int64_t block_rows = 192;
-constexpr int64_t block_depth = 256;
 
 /// One matrix of a batch.
 struct Matrix {
@@ -27,21 +26,23 @@ struct Matrix {
   int64_t column_step;
 };
 
-/// Copies a block into the padded rows that the product reads.
-void pack(Rows<float> panel, const Matrix& matrix, Range rows, Range columns) {
+/// Copies a block into the padded strips that the product reads.
+void pack(Strips<float> panel, const Matrix& matrix, Range rows, Range columns) {
   const float* corner = matrix.at(rows.begin, columns.begin);
   if (matrix.column_step == 1) {
     kernels().pad_rows(panel, {corner, matrix.row_step}, rows.size(), columns.size());
     return;
   }
-  if (columns.size() < panel.step) std::fill_n(panel.first, rows.size() * panel.step, 0.0F);
+  if (const int64_t rest = columns.size() % max_lanes; rest > 0) {
+    std::fill_n(panel.at(0, columns.size() - rest), rows.size() * max_lanes, 0.0F);
+  }
   if (matrix.row_step == 1) {
     kernels().transpose(panel, {corner, matrix.column_step}, columns.size(), rows.size());
     return;
   }
   for (int64_t row = 0; row < rows.size(); ++row) {
     for (int64_t i = 0; i < columns.size(); ++i) {
-      panel.first[row * panel.step + i] = corner[row * matrix.row_step + i * matrix.column_step];
+      *panel.at(row, i) = corner[row * matrix.row_step + i * matrix.column_step];
     }
   }
 }
@@ -49,27 +50,28 @@ void pack(Rows<float> panel, const Matrix& matrix, Range rows, Range columns) {
 void multiply(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
   const Pieces row_blocks = even_pieces(out.size(1), block_rows);
   const Pieces panels(out.size(2), panel_width);
-  const Pieces depths = even_pieces(a.size(2), block_depth);
+  const Pieces depths = even_pieces(a.size(2), terms_per_partial_sum);
   const int64_t tasks_per_matrix = row_blocks.count() * panels.count();
   const Offsets out_rows = multiples_of(out.size(2), row_blocks.piece_size);
   const Offsets a_rows = multiples_of(a.strides()[1], row_blocks.piece_size);
   const Offsets a_columns = multiples_of(a.strides()[2], depths.piece_size);
   const std::vector<float> shifts = padded_bias(bias);
   auto* results = out.mutable_data<float>();
-  ThreadScratch scratch(block_depth * panel_width);
+  const StripLayout panel_layout(depths.piece_size, panel_width);
+  ThreadScratch scratch(panel_layout.floats);
 
   parallel_for(out.size(0) * tasks_per_matrix, [&](int64_t task) {
     const int64_t index = task / tasks_per_matrix;
     const Range rows = row_blocks[task % tasks_per_matrix / panels.count()];
     const Range columns = panels[task % panels.count()];
     float* corner = results + (index * out.size(1) + rows.begin) * out.size(2) + columns.begin;
-    const Rows<float> panel{scratch.get(), round_up(columns.size(), max_lanes)};
+    const Strips<float> panel = panel_layout.at(scratch.get());
     for (int64_t block = 0; block < depths.count(); ++block) {
       pack(panel, Matrix(b, index), depths[block], columns);
       kernels().gemm({.c = {corner, out_rows.data()},
                       .a = {Matrix(a, index).at(rows.begin, depths[block].begin), a_rows.data(),
                             a_columns.data()},
-                      .b = {panel.first, panel.step},
+                      .b = panel.readable(),
                       .rows = rows.size(),
                       .columns = columns.size(),
                       .depth = depths[block].size(),

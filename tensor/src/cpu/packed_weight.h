@@ -2,38 +2,34 @@
 
 #include <vector>
 
-#include "cpu/conv_windows.h"
+#include "cpu/gemm_operands.h"
 
-/// A convolution's weight, [filters, taps], cut into panels for the right side of a product.
 namespace lockstep::cpu {
 
-/// Transposed: a panel has all taps of some filters.
-class FilterPanels {
+/// A convolution's weight, or a part of it, copied into the right side of a product.
+class PackedWeight {
  public:
-  explicit FilterPanels(const Tensor& weight);
+  /// [taps, filters]
+  static PackedWeight transposed(const Tensor& weight);
+  /// [kernel rows x filters, taps], for some taps of each of these rows of the kernel.
+  static PackedWeight by_kernel_rows(const Tensor& weight, const std::vector<int64_t>& kernel_rows,
+                                     Range taps);
 
-  int64_t count() const { return filters_.count(); }
-  Range filters(int64_t panel) const { return filters_[panel]; }
-  Rows<const float> operator[](int64_t panel) const;
+  const Pieces& panels() const { return panels_; }
+
+  Strips<const float> from(int64_t row, int64_t column) const {
+    return strips_.from(row, column).readable();
+  }
+
+  /// The columns that are read after panel `index`, if there are others.
+  Span panel_after(int64_t index) const;
 
  private:
-  int64_t taps_;
-  Pieces filters_;
+  PackedWeight(int64_t rows, int64_t columns);
+
+  Pieces panels_;
   Tensor memory_;
-};
-
-/// A panel has one run of taps of all filters.
-class RunPanels {
- public:
-  RunPanels(const Tensor& weight, const ConvWindows& windows);
-
-  int64_t count() const { return std::ssize(runs_); }
-  const ConvWindows::Run& run(int64_t panel) const { return runs_[panel]; }
-  Rows<const float> operator[](int64_t panel) const;
-
- private:
-  std::vector<ConvWindows::Run> runs_;
-  Tensor memory_;  ///< [runs, filters, the longest run, padded]
+  Strips<float> strips_;
 };
 
 }  // namespace lockstep::cpu

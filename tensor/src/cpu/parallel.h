@@ -21,6 +21,10 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
 
 void parallel_for(const Pieces& pieces, const std::function<void(Range)>& task);
 
+/// Pieces of at most `largest` that the threads can share evenly, in multiples of `unit`. Only for
+/// cuts that change no sum.
+Pieces balanced_pieces(int64_t total, int64_t largest, int64_t unit);
+
 /// Working memory of `floats` floats for each thread of one parallel_for.
 class ThreadScratch {
  public:

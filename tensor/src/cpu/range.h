@@ -44,4 +44,8 @@ constexpr Pieces even_pieces(int64_t total, int64_t largest) {
   return {total, total > largest ? divide_up(total, divide_up(total, largest)) : total};
 }
 
+constexpr Pieces even_pieces(Range range, int64_t largest) {
+  return {range, even_pieces(range.size(), largest).piece_size};
+}
+
 }  // namespace lockstep::cpu

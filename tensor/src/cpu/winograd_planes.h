@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "cpu/gemm_operands.h"
 #include "cpu/images.h"
@@ -8,33 +9,54 @@
 /// How the Winograd convolutions number their tiles, and lay out their planes.
 namespace lockstep::cpu {
 
-/// The size of planes in memory. The padding keeps rows and planes in different cache sets.
-struct PlaneSize {
-  PlaneSize(const WinogradForm& form, int64_t rows, int64_t columns)
-      : row_step(round_up(columns, max_lanes) + (columns > panel_width ? max_lanes : 0)),
-        plane_step(rows * row_step + max_lanes),
-        floats(form.planes * plane_step) {}
+/// Planes in memory. An odd number of cache lines keeps them in different cache sets.
+struct PlaneLayout {
+  /// For the operands of a product.
+  static PlaneLayout in_strips(int64_t points, int64_t rows, int64_t columns) {
+    const StripLayout plane(rows, columns);
+    return {points * points, {nullptr, max_lanes, plane.strip_step}, plane.floats | max_lanes};
+  }
 
-  Planes at(float* memory) const { return {memory, plane_step, row_step}; }
+  /// For its result.
+  static PlaneLayout in_rows(int64_t points, int64_t rows, int64_t columns) {
+    const int64_t row_step = round_up(columns, max_lanes);
+    return {points * points, {nullptr, row_step}, rows * row_step | max_lanes};
+  }
 
-  int64_t row_step;
+  Planes at(float* memory) const { return {{memory, plane.row_step, plane.strip_step}, plane_step}; }
+  int64_t floats() const { return planes * plane_step; }
+
+  int64_t planes;
+  Strips<float> plane;
   int64_t plane_step;
-  int64_t floats;
 };
 
-inline Planes from_element(Planes planes, int64_t row, int64_t column) {
-  planes.first += row * planes.row_step + column;
-  return planes;
+/// The planes of a tile and of a filter that meet in a product.
+struct PlanePair {
+  int64_t tile;
+  int64_t filter;
+};
+
+/// All of them, in the order of the filter's planes.
+inline std::vector<PlanePair> plane_pairs(const WinogradForm& form) {
+  const auto filter_point = [&](int64_t point) { return std::min(point, form.filter_points - 1); };
+  std::vector<PlanePair> pairs;
+  for (int64_t plane = 0; plane < form.points * form.points; ++plane) {
+    pairs.push_back({plane, filter_point(plane / form.points) * form.filter_points +
+                                filter_point(plane % form.points)});
+  }
+  std::ranges::stable_sort(pairs, {}, &PlanePair::filter);
+  return pairs;
 }
 
-/// Runs `product`, which has the sizes and the tables, on each of the planes.
-inline void multiply_planes(const WinogradForm& form, const Planes& c, const Planes& a,
-                            const Planes& b, Gemm product) {
-  product.c.first = c.first;
-  product.a.first = a.first;
-  product.b = {b.first, b.row_step};
-  product.repeat = {form.planes, c.plane_step, a.plane_step, b.plane_step};
-  kernels().gemm(product);
+inline Strips<float> plane_of(const Planes& planes, int64_t plane) {
+  Strips<float> strips = planes.first;
+  strips.first += plane * planes.plane_step;
+  return strips;
+}
+
+inline Span span_of(const Planes& planes, int64_t plane) {
+  return {plane_of(planes, plane).first, planes.plane_step};
 }
 
 /// The forms for stride 2 have over twice the planes, so half as many tiles fit in a cache.

@@ -5,17 +5,17 @@
 #include "cpu/parallel.h"
 #include "cpu/winograd_planes.h"
 
-// For each plane, the gradient is [out channels, tiles] x [tiles, in channels]. A task
-// works on a pair of panels: 64 x 64 channels, whose sums stay in its second-level cache.
+// For each plane, the gradient is [out channels, tiles] x [tiles, in channels]. The tiles are
+// transformed a block at a time, and a product works on a pair of panels: 64 x 64 channels.
 namespace lockstep::cpu {
 namespace {
 
 // All of these fix the order of the sums, so changing them changes bits.
-constexpr int64_t least_products_to_share_transforms = 512;
+constexpr int64_t least_tiles_per_chunk = 128;
+constexpr int64_t most_chunks = 16;
+constexpr int64_t most_chunked_panel_pairs = 2;
+constexpr int64_t tiles_per_chunked_block = 64;
 constexpr int64_t tiles_per_shared_block = 128;
-constexpr int64_t tiles_per_private_block = 32;
-constexpr int64_t least_tiles_per_partial_sum = 128;
-constexpr int64_t wanted_tasks = 16;
 
 class WeightGrad {
  public:
@@ -28,92 +28,108 @@ class WeightGrad {
         tile_count_(grad.size(0) * tiling_.rows * tiling_.columns),
         out_panels_(grad_.channels, panel_width),
         in_panels_(input_.channels, panel_width),
-        pairs_(out_panels_.count() * in_panels_.count()) {}
+        panel_pairs_(out_panels_.count() * in_panels_.count()),
+        block_tiles_(std::min(tile_count_, is_chunked() ? tiles_that_fit(form, tiles_per_chunked_block) : tiles_per_shared_block)) {}
 
   void compute(Tensor& out) const {
-    if (pairs_ * form_.planes >= least_products_to_share_transforms) {
-      compute_with_shared_transforms(out.mutable_data<float>());
-    } else {
+    if (is_chunked()) {
       compute_by_chunks_of_tiles(out);
+    } else {
+      compute_by_pairs_of_panels(out.mutable_data<float>());
     }
   }
 
  private:
-  /// With few channels, a task transforms what it needs by itself. That repeats a little work, but
-  /// keeps everything in its core's cache.
+  bool is_chunked() const { return panel_pairs_ <= most_chunked_panel_pairs; }
+
+  /// With few channels, a task sums a chunk of the tiles for all of them.
   void compute_by_chunks_of_tiles(Tensor& out) const {
-    const Pieces chunks(tile_count_,
-                        std::max(least_tiles_per_partial_sum,
-                                 divide_up(tile_count_, divide_up(wanted_tasks, pairs_))));
+    const Pieces chunks(tile_count_, std::max(least_tiles_per_chunk, divide_up(tile_count_, most_chunks)));
     Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
     auto* first_partial = partials.mutable_data<float>();
-    const PlaneSize block_size(form_, tiles_per_private_block, panel_width);
-    ThreadScratch scratch(sum_size_.floats + 2 * block_size.floats);
-    parallel_for(chunks.count() * pairs_, [&](int64_t task) {
-      const int64_t pair = task % pairs_;
-      const Planes sums = sum_size_.at(scratch.get());
-      const Planes grads = block_size.at(sums.first + sum_size_.floats);
-      const Planes inputs = block_size.at(grads.first + block_size.floats);
-      const Pieces blocks(chunks[task / pairs_], tiles_per_private_block);
+    ThreadScratch block_memory(block_floats());
+    ThreadScratch sum_memory(panel_pairs_ * sums_.floats());
+    parallel_for(chunks.count(), [&](int64_t chunk) {
+      const Pieces blocks = even_pieces(chunks[chunk], block_tiles_);
       for (int64_t block = 0; block < blocks.count(); ++block) {
         const Range tiles = blocks[block];
-        const Range next = following(tiles, blocks.whole);
-        form_.output_grad(grads, grad_, {tiling_, tiles, out_channels(pair)});
-        form_.input(inputs, input_, padding_, {tiling_, tiles, in_channels(pair)});
-        Gemm product = product_of(pair, tiles);
-        product.accumulate = block > 0;
-        product.needed_soon = {rows_under(next, tiling_, form_.output_step, grad_),
-                               rows_under(next, tiling_, form_.input_step, input_)};
-        multiply_planes(form_, sums, grads, inputs, product);
+        transform(block_memory.get(), tiles, 0);
+        for (int64_t pair = 0; pair < panel_pairs_; ++pair) {
+          const Planes sums = sums_.at(sum_memory.get() + pair * sums_.floats());
+          multiply(sums, block_memory.get(), pair, tiles, block > 0);
+          if (block + 1 == blocks.count()) finish(first_partial + chunk * out.numel(), sums, pair, false);
+        }
       }
-      finish(first_partial + task / pairs_ * out.numel(), sums, pair, false);
     });
     if (chunks.count() > 1) sum_partials(out.mutable_data<float>(), partials);
   }
 
-  /// With many channels, each panel is in many pairs. So a block of tiles is transformed once.
-  void compute_with_shared_transforms(float* out) const {
-    const Pieces blocks = even_pieces(tile_count_, tiles_that_fit(form_, tiles_per_shared_block));
-    const PlaneSize block_size(form_, blocks.piece_size, panel_width);
-    const int64_t grad_panels = out_panels_.count();
-    Tensor transformed = Tensor::empty({grad_panels + in_panels_.count(), block_size.floats});
-    const auto panel = [&, first = transformed.mutable_data<float>()](int64_t index) {
-      return block_size.at(first + index * block_size.floats);
-    };
-    ThreadScratch scratch(sum_size_.floats);
+  /// With many channels, the threads share each block of tiles.
+  void compute_by_pairs_of_panels(float* out) const {
+    const Pieces blocks = even_pieces(tile_count_, block_tiles_);
+    Tensor transformed = Tensor::empty({block_floats()});
+    auto* memory = transformed.mutable_data<float>();
+    ThreadScratch sum_memory(sums_.floats());
     for (int64_t block = 0; block < blocks.count(); ++block) {
       const Range tiles = blocks[block];
-      const Pieces parts(tiles, 8);
-      parallel_for(parts, [&](Range part) {
-        const int64_t row = part.begin - tiles.begin;
-        for (int64_t i = 0; i < grad_panels; ++i) {
-          form_.output_grad(from_element(panel(i), row, 0), grad_, {tiling_, part, out_panels_[i]});
-        }
-        for (int64_t i = 0; i < in_panels_.count(); ++i) {
-          form_.input(from_element(panel(grad_panels + i), row, 0), input_, padding_,
-                      {tiling_, part, in_panels_[i]});
-        }
-      });
-      parallel_for(pairs_, [&](int64_t pair) {
-        const Planes sums = sum_size_.at(scratch.get());
-        const Planes grads = panel(pair / in_panels_.count());
-        const Planes inputs = panel(grad_panels + pair % in_panels_.count());
-        multiply_planes(form_, sums, grads, inputs, product_of(pair, tiles));
+      parallel_for(Pieces(tiles, 16),
+                   [&](Range part) { transform(memory, part, part.begin - tiles.begin); });
+      parallel_for(panel_pairs_, [&](int64_t pair) {
+        const Planes sums = sums_.at(sum_memory.get());
+        multiply(sums, memory, pair, tiles, false);
         finish(out, sums, pair, block > 0);
       });
     }
   }
 
+  // A transformed block has the panels of the output's gradient, and then those of the input.
+
+  int64_t block_floats() const {
+    return out_panels_.count() * grad_panel_.floats() + in_panels_.count() * input_panel_.floats();
+  }
+
+  Planes grads_in(float* block, int64_t panel) const {
+    return grad_panel_.at(block + panel * grad_panel_.floats());
+  }
+
+  Planes inputs_in(float* block, int64_t panel) const {
+    return input_panel_.at(block + out_panels_.count() * grad_panel_.floats() + panel * input_panel_.floats());
+  }
+
+  void transform(float* block, Range tiles, int64_t row) const {
+    for (int64_t i = 0; i < out_panels_.count(); ++i) {
+      form_.output_grad(grads_in(block, i).from(row, 0), grad_, {tiling_, tiles, out_panels_[i]});
+    }
+    for (int64_t i = 0; i < in_panels_.count(); ++i) {
+      form_.input(inputs_in(block, i).from(row, 0), input_, padding_, {tiling_, tiles, in_panels_[i]});
+    }
+  }
+
+  void multiply(const Planes& sums, float* block, int64_t pair, Range tiles, bool accumulate) const {
+    const Planes grads = grads_in(block, pair / in_panels_.count());
+    const Planes inputs = inputs_in(block, pair % in_panels_.count());
+    const Range later = following(tiles, {0, tile_count_});
+    const Span later_grad = part_of(rows_under(later, tiling_, form_.output_step, grad_), pair, panel_pairs_);
+    const Span later_input = part_of(rows_under(later, tiling_, form_.input_step, input_), pair, panel_pairs_);
+    const int64_t count = std::ssize(plane_pairs_);
+    for (int64_t i = 0; i < count; ++i) {
+      const PlanePair now = plane_pairs_[i];
+      const PlanePair next = plane_pairs_[std::min(i + 1, count - 1)];
+      kernels().gemm(
+          {.c = {plane_of(sums, now.filter).first, sum_rows_.data()},
+           .a = {plane_of(grads, now.tile).first, grad_channels_.data(), grad_tiles_.data()},
+           .b = plane_of(inputs, now.tile).readable(),
+           .rows = out_channels(pair).size(),
+           .columns = in_channels(pair).size(),
+           .depth = tiles.size(),
+           .accumulate = accumulate || (i > 0 && plane_pairs_[i - 1].filter == now.filter),
+           .needed_soon = {part_of(later_grad, i, count), part_of(later_input, i, count),
+                           span_of(inputs, next.tile), span_of(grads, next.tile)}});
+    }
+  }
+
   Range out_channels(int64_t pair) const { return out_panels_[pair / in_panels_.count()]; }
   Range in_channels(int64_t pair) const { return in_panels_[pair % in_panels_.count()]; }
-
-  Gemm product_of(int64_t pair, Range tiles) const {
-    return {.c = {nullptr, rows_.data()},
-            .a = {nullptr, columns_.data(), rows_.data()},
-            .rows = out_channels(pair).size(),
-            .columns = in_channels(pair).size(),
-            .depth = tiles.size()};
-  }
 
   void finish(float* filters, const Planes& sums, int64_t pair, bool accumulate) const {
     form_.filter_grads({filters, 3, 3, input_.channels}, sums, out_channels(pair),
@@ -128,10 +144,15 @@ class WeightGrad {
   int64_t tile_count_;
   Pieces out_panels_;
   Pieces in_panels_;
-  int64_t pairs_;
-  PlaneSize sum_size_{form_, panel_width, panel_width};
-  Offsets rows_ = multiples_of(panel_width, tiles_per_shared_block);
-  Offsets columns_ = multiples_of(1, panel_width);
+  int64_t panel_pairs_;
+  int64_t block_tiles_;
+  std::vector<PlanePair> plane_pairs_ = plane_pairs(form_);
+  PlaneLayout grad_panel_ = PlaneLayout::in_strips(form_.points, block_tiles_, out_panels_[0].size());
+  PlaneLayout input_panel_ = PlaneLayout::in_strips(form_.points, block_tiles_, in_panels_[0].size());
+  PlaneLayout sums_ = PlaneLayout::in_rows(form_.filter_points, out_panels_[0].size(), in_panels_[0].size());
+  Offsets sum_rows_ = multiples_of(sums_.plane.row_step, panel_width);
+  Offsets grad_channels_ = StripLayout(block_tiles_, panel_width).column_offsets(panel_width);
+  Offsets grad_tiles_ = multiples_of(max_lanes, block_tiles_);
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ void spread_pixels(Rows<float> to, Rows<const float> from, int64_t pixels, int64
 
 void copy_pixels(Rows<float> to, const float* first, int64_t pixels, const Band& band) {
   const Rows<const float> from{first + band.channels.begin, band.images.channels};
-  if (!band.lane_offsets) return pad_rows(to, from, pixels, band.channels.size());
+  if (!band.lane_offsets) return pad_rows({to.first, to.step}, from, pixels, band.channels.size());
   for (int64_t lane = 0; lane < max_lanes; lane += lanes) {
     spread_pixels({to.first + lane, to.step}, from, pixels, band.channels.size(),
                   band.lane_offsets + lane);

@@ -6,11 +6,12 @@
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
+constexpr int64_t floats_per_page = 1024;
+
 /// Asks for the next page, as the hardware's own prefetching stops at the end of each.
 template <typename Access>
 Vec load_streaming(const float* address, Access access) {
-  constexpr int64_t floats_per_page = 1024;
-  __builtin_prefetch(address + floats_per_page, 0, 2);
+  prefetch(address + floats_per_page);
   return access.load(address);
 }
 
@@ -37,7 +38,7 @@ Vec normalized(const ChannelAffine& affine, const float* input, int64_t channel,
 
 template <typename Access>
 Vec scaled_and_shifted(const ChannelAffine& affine, Vec normal, int64_t channel, Access access) {
-  return normal * access.load(affine.weight + channel) + access.load(affine.bias + channel);
+  return fma(normal, access.load(affine.weight + channel), access.load(affine.bias + channel));
 }
 
 struct BackwardTerms {
@@ -49,7 +50,8 @@ template <typename Access>
 BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t channel,
                          Access access) {
   const Vec normal = normalized(pass.affine, pass.input + element, channel, access);
-  const Vec grad = load_streaming(pass.grad + element, access);
+  Vec grad = load_streaming(pass.grad + element, access);
+  if (pass.addend) grad += load_streaming(pass.addend + element, access);
   if (!pass.relu) return {normal, grad};
   const Vec output = pass.relu_output ? load_streaming(pass.relu_output + element, access)
                                       : scaled_and_shifted(pass.affine, normal, channel, access);
@@ -58,24 +60,38 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
 
 }  // namespace
 
+/// Welford's method, on a few rows at a time. The mean is kept as its distance from the first row,
+/// which keeps the precision when it is large.
 [[gnu::flatten]] void moments(float* results, const float* input, int64_t channels, Range rows) {
+  constexpr int64_t rows_per_update = 8;  // Changing it changes bits.
   float* const mean = results;
   float* const squares = results + channels;
   for (int64_t i = 0; i < 2 * channels; ++i) results[i] = 0;
 
-  // Summing differences from the first row keeps the precision when the mean is large.
   const float* origin = input + rows.begin * channels;
-  for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
-    add_to(mean + channel, load_streaming(input + element, access) - access.load(origin + channel),
-           access);
-  });
-  for (int64_t c = 0; c < channels; ++c) {
-    mean[c] = origin[c] + mean[c] / static_cast<float>(rows.size());
-  }
-  for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
-    const Vec deviation = access.load(input + element) - access.load(mean + channel);
-    add_to(squares + channel, deviation * deviation, access);
-  });
+  const int64_t ahead = std::max(floats_per_page, rows_per_update * channels);
+  const auto update = [&](int64_t done, int64_t count) {
+    const float share = 1 / static_cast<float>(done + count);
+    for_each_vector(channels, [&](int64_t channel, auto access) {
+      const Vec first = access.load(origin + channel);
+      const Vec old_mean = access.load(mean + channel);
+      Vec sum{};
+      Vec sum_of_squares{};
+      for (int64_t row = done; row < done + count; ++row) {
+        prefetch(origin + row * channels + channel + ahead);
+        const Vec deviation = access.load(origin + row * channels + channel) - first - old_mean;
+        sum += deviation;
+        sum_of_squares = fma(deviation, deviation, sum_of_squares);
+      }
+      const Vec shift = share * sum;
+      access.store(mean + channel, old_mean + shift);
+      add_to(squares + channel, fma(-shift, sum, sum_of_squares), access);
+    });
+  };
+  int64_t done = 0;
+  for (; done + rows_per_update <= rows.size(); done += rows_per_update) update(done, rows_per_update);
+  if (done < rows.size()) update(done, rows.size() - done);
+  for (int64_t c = 0; c < channels; ++c) mean[c] += origin[c];
 }
 
 [[gnu::flatten]] void normalize(const Normalize& shared, Range rows) {
@@ -89,28 +105,28 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
   });
 }
 
-[[gnu::flatten]] void normalize_grad_sums(float* results, const NormalizeBackward& shared,
+[[gnu::flatten]] void normalize_grad_sums(float* results, float* grad_before_relu, const NormalizeBackward& shared,
                                           Range rows) {
   const NormalizeBackward pass = shared;
   const int64_t channels = pass.affine.channels;
   for (int64_t i = 0; i < 2 * channels; ++i) results[i] = 0;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
     const auto [normal, grad] = read_terms(pass, element, channel, access);
+    if (grad_before_relu) access.store(grad_before_relu + element, grad);
     add_to(results + channel, grad, access);
     add_to(results + channels + channel, grad * normal, access);
   });
 }
 
-[[gnu::flatten]] void normalize_input_grads(float* input_grad, float* residual_grad,
+[[gnu::flatten]] void normalize_input_grads(float* input_grad,
                                             const NormalizeBackward& shared,
                                             const float* grad_means, Range rows) {
   const NormalizeBackward pass = shared;
   const int64_t channels = pass.affine.channels;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
     const auto [normal, grad] = read_terms(pass, element, channel, access);
-    if (residual_grad) access.store(residual_grad + element, grad);
     const Vec through_moments =
-        access.load(grad_means + channel) + access.load(grad_means + channels + channel) * normal;
+        fma(access.load(grad_means + channels + channel), normal, access.load(grad_means + channel));
     const Vec scale = access.load(pass.affine.weight + channel) *
                       access.load(pass.affine.inverse_deviation + channel);
     access.store(input_grad + element, scale * (grad - through_moments));

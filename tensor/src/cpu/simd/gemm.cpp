@@ -15,74 +15,141 @@ constexpr int rows_for(int64_t vectors) {
   return vectors == most_vectors ? 6 : most_rows;
 }
 
-/// As many floats of b as stay in the first-level cache while all of a passes by.
-constexpr int64_t block_floats = 8192;
-constexpr int64_t floats_per_line = 16;
+/// A tile prefetches one address with each of its terms. A burst of prefetches would fill the queue
+/// of cache misses, and stall the arithmetic.
+struct Prefetch {
+  const char* address;
+  int64_t step;
+};
 
-struct Tile {
+/// Deals out some spans to the tiles of a product, as far as these go.
+class Prefetches {
+ public:
+  using Spans = decltype(Gemm::needed_soon);
+
+  Prefetches(const Spans& spans, int64_t tiles, int64_t terms)
+      : span_(spans.begin()), last_(spans.end()), terms_(terms) {
+    constexpr int64_t line_bytes = 64;
+    int64_t bytes = 0;
+    int64_t rows = 0;
+    for (const Span& span : spans) {
+      bytes += span.rows * bytes_in_row(span);
+      rows += span.floats > 0 ? span.rows : 0;
+    }
+    // The last tile of each row may get little.
+    step_ = std::min(divide_up(bytes, std::max<int64_t>(tiles - rows, 1) * terms), line_bytes);
+  }
+
+  Prefetch next() {
+    if (left_ <= 0) start_row();
+    const int64_t bytes = std::min(step_ * terms_, left_);
+    const Prefetch part{address_, bytes == left_ ? divide_up(bytes, terms_) : step_};
+    address_ += bytes;
+    left_ -= bytes;
+    return part;
+  }
+
+ private:
+  static int64_t bytes_in_row(const Span& span) { return span.floats * int64_t{sizeof(float)}; }
+
+  [[gnu::noinline]] void start_row() {
+    for (; span_ != last_; ++span_, row_ = 0) {
+      if (row_ == span_->rows || span_->floats == 0) continue;
+      address_ = reinterpret_cast<const char*>(span_->first + row_++ * span_->row_step);
+      left_ = bytes_in_row(*span_);
+      return;
+    }
+    // The remaining tiles ask for what is in the cache anyway.
+    address_ = reinterpret_cast<const char*>(this);
+    left_ = 1;
+    step_ = 0;
+  }
+
+  Spans::const_iterator span_;
+  Spans::const_iterator last_;
+  int64_t terms_;
+  int64_t step_;
+  int64_t row_ = 0;
+  const char* address_ = nullptr;
+  int64_t left_ = 0;
+};
+
+/// The product of a with as much of b as stays in the first-level cache.
+struct Block {
   IndexedRows c;
   IndexedMatrix a;
-  Rows<const float> b;
+  Strips<const float> b;
   int64_t columns;
   int64_t depth;
   bool accumulate;
   const float* bias;
 };
 
+template <int RowCount, int VectorCount>
+using Sums = std::array<std::array<Vec, VectorCount>, RowCount>;
+
 template <int RowCount, int VectorCount, typename LastLanes>
-[[gnu::always_inline]] inline void write_tile(
-    const Tile tile, const std::array<std::array<Vec, VectorCount>, RowCount>& sums,
-    LastLanes last) {
+[[gnu::always_inline]] inline void write_tile(IndexedRows c, bool accumulate,
+                                              const Sums<RowCount, VectorCount>& sums,
+                                              LastLanes last) {
 #pragma GCC unroll 8
   for (int64_t row = 0; row < RowCount; ++row) {
-    float* const c = tile.c.first + tile.c.rows[row];
+    float* const target = c.first + c.rows[row];
     std::array<Vec, VectorCount> values = sums[row];
     constexpr int64_t end = VectorCount - 1;
-    if (tile.accumulate) {
+    if (accumulate) {
 #pragma GCC unroll 4
-      for (int64_t v = 0; v < end; ++v) values[v] += load(c + v * lanes);
-      values[end] += last.load(c + end * lanes);
+      for (int64_t v = 0; v < end; ++v) values[v] += load(target + v * lanes);
+      values[end] += last.load(target + end * lanes);
     }
 #pragma GCC unroll 4
-    for (int64_t v = 0; v < end; ++v) store(c + v * lanes, values[v]);
-    last.store(c + end * lanes, values[end]);
+    for (int64_t v = 0; v < end; ++v) store(target + v * lanes, values[v]);
+    last.store(target + end * lanes, values[end]);
   }
 }
 
 template <int RowCount, int VectorCount, bool Lanewise>
-void multiply_tile(const Tile& tile) {
+[[gnu::always_inline]] inline void multiply_tile(const Block& block, int64_t top, Prefetch ahead) {
   std::array<const float*, RowCount> a;
-  std::array<std::array<Vec, VectorCount>, RowCount> sums;
+  Sums<RowCount, VectorCount> sums;
 #pragma GCC unroll 8
   for (int64_t row = 0; row < RowCount; ++row) {
-    a[row] = tile.a.first + tile.a.rows[row];
+    a[row] = block.a.first + block.a.rows[top + row];
 #pragma GCC unroll 4
     for (int64_t v = 0; v < VectorCount; ++v) {
-      sums[row][v] = tile.bias ? load(tile.bias + v * lanes) : Vec{};
+      sums[row][v] = block.bias ? load(block.bias + v * lanes) : Vec{};
     }
   }
-  const float* b = tile.b.first;
-  const int64_t* column = tile.a.columns;
-  const int64_t* const end = column + tile.depth;
+  Strips<const float> b = block.b;
+  const int64_t* column = block.a.columns;
+  const int64_t* const end = column + block.depth;
   do {
+    prefetch(ahead.address);
+    ahead.address += ahead.step;
 #pragma GCC unroll 8
     for (int64_t row = 0; row < RowCount; ++row) {
 #pragma GCC unroll 4
       for (int64_t v = 0; v < VectorCount; ++v) {
-        if constexpr (Lanewise) {
-          sums[row][v] += load(a[row] + *column + v * lanes) * load(b + v * lanes);
-        } else {
-          sums[row][v] += a[row][*column] * load(b + v * lanes);
-        }
+        const Vec left = Lanewise ? load(a[row] + *column + v * lanes) : broadcast(a[row][*column]);
+        sums[row][v] = fma(left, load(b.at(0, v * lanes)), sums[row][v]);
       }
     }
-    b += tile.b.step;
+    b.first += b.row_step;
   } while (++column != end);
 
-  if (const int64_t rest = tile.columns % lanes; rest == 0) {
-    write_tile<RowCount, VectorCount>(tile, sums, AllLanes());
+  const IndexedRows c{block.c.first, block.c.rows + top};
+  if (const int64_t last = block.columns % lanes; last == 0) {
+    write_tile<RowCount, VectorCount>(c, block.accumulate, sums, AllLanes());
   } else {
-    write_tile<RowCount, VectorCount>(tile, sums, FirstLanes(rest));
+    write_tile<RowCount, VectorCount>(c, block.accumulate, sums, FirstLanes(last));
+  }
+}
+
+/// `rows` are a multiple of RowCount.
+template <int RowCount, int VectorCount, bool Lanewise>
+[[gnu::flatten]] void multiply_tiles(const Block& block, Range rows, Prefetches& prefetches) {
+  for (int64_t top = rows.begin; top < rows.end; top += RowCount) {
+    multiply_tile<RowCount, VectorCount, Lanewise>(block, top, prefetches.next());
   }
 }
 
@@ -91,87 +158,49 @@ template <int Index, bool Lanewise>
 constexpr auto tile_kernel() {
   constexpr int vectors =
       std::min<int>(Index % most_vectors + 1, Lanewise ? max_lanes / lanes : most_vectors);
-  return multiply_tile<std::min(Index / most_vectors + 1, rows_for(vectors)), vectors, Lanewise>;
+  return multiply_tiles<std::min(Index / most_vectors + 1, rows_for(vectors)), vectors, Lanewise>;
 }
 
-/// multiply_tile for each size up to a full tile, at (rows - 1) x most_vectors + (vectors - 1).
+/// multiply_tiles for each size up to a full tile, at (rows - 1) x most_vectors + (vectors - 1).
 template <bool Lanewise>
 constexpr auto tile_kernels = []<int... Index>(std::integer_sequence<int, Index...>) {
   return std::array{tile_kernel<Index, Lanewise>()...};
 }(std::make_integer_sequence<int, most_rows * most_vectors>());
 
-/// Asks for a span in equal parts.
-class Fetcher {
- public:
-  Fetcher() = default;
-  Fetcher(Span span, int64_t parts)
-      : span_(span), part_(span.floats > 0 ? divide_up(span.floats, parts) : 0) {}
-
-  void fetch_part() {
-    wanted_ = std::min(wanted_ + part_, span_.floats);
-    for (; fetched_ < wanted_; fetched_ += floats_per_line) {
-      __builtin_prefetch(span_.first + fetched_, 0, 2);
-    }
-  }
-
- private:
-  Span span_;
-  int64_t part_ = 0;
-  int64_t wanted_ = 0;
-  int64_t fetched_ = 0;
-};
-
-using Fetchers = std::array<Fetcher, std::tuple_size_v<decltype(Gemm::needed_soon)>>;
-
-/// Multiplies all rows of a with the part of b that `tile` has.
-void multiply_strip(Tile tile, int64_t rows, bool lanewise, Fetchers& fetchers) {
-  const auto& by_size = lanewise ? tile_kernels<true> : tile_kernels<false>;
-  const int64_t vectors = divide_up(tile.columns, lanes);
+void multiply_block(const Block& block, int64_t rows, bool lanewise, Prefetches& prefetches) {
+  const int64_t vectors = divide_up(block.columns, lanes);
+  const auto multiply = [&](int64_t tile_rows, Range some) {
+    const auto& by_size = lanewise ? tile_kernels<true> : tile_kernels<false>;
+    if (some.size() > 0) by_size[(tile_rows - 1) * most_vectors + vectors - 1](block, some, prefetches);
+  };
   const int64_t full = rows_for(vectors);
-  while (rows > 0) {
-    // Two short tiles at the end keep the multipliers busier than a full and a tiny one.
-    const int64_t count = full < rows && rows < 2 * full ? rows / 2 : std::min(full, rows);
-    for (Fetcher& fetcher : fetchers) fetcher.fetch_part();
-    by_size[(count - 1) * most_vectors + vectors - 1](tile);
-    tile.a.rows += count;
-    tile.c.rows += count;
-    rows -= count;
-  }
+  const int64_t rest = vectors == most_vectors ? rows % rows_for(most_vectors) : rows % most_rows;
+  // Two short tiles at the end keep the multipliers busier than a full and a tiny one.
+  const int64_t half = rows > full && rest > 0 && 2 * rest <= full ? (full + rest) / 2 : 0;
+  const int64_t end = rows - rest - (half > 0 ? full : 0);
+  multiply(full, {0, end});
+  multiply(half, {end, end + half});
+  multiply(rows - end - half, {end + half, rows});
 }
 
 }  // namespace
 
 void gemm(const Gemm& product) {
-  const Pieces strips(product.columns, tile_columns);
-  const int64_t strip_count = strips.count();
-  const int64_t widest = divide_up(strips[0].size(), lanes);
-  const Pieces depths =
-      even_pieces(product.depth,
-                  product.depth_block > 0 ? product.depth_block : block_floats / (widest * lanes));
-  const int64_t block_count = depths.count();
-  const int64_t tiles =
-      product.repeat.count * block_count * strip_count * divide_up(product.rows, rows_for(widest));
-  Fetchers fetchers;
-  for (size_t i = 0; i < fetchers.size(); ++i) fetchers[i] = Fetcher(product.needed_soon[i], tiles);
-
-  const auto& [count, c_step, a_step, b_step] = product.repeat;
-  for (int64_t i = 0; i < count; ++i) {
-    for (int64_t block = 0; block < block_count; ++block) {
-      const Range depth = depths[block];
-      const float* b = product.b.first + i * b_step + depth.begin * product.b.step;
-      for (int64_t strip = 0; strip < strip_count; ++strip) {
-        const Range columns = strips[strip];
-        const float* a = product.a.first + i * a_step + (product.lanewise ? columns.begin : 0);
-        multiply_strip(
-            {.c = {product.c.first + i * c_step + columns.begin, product.c.rows},
-             .a = {a, product.a.rows, product.a.columns + depth.begin},
-             .b = {b + columns.begin, product.b.step},
-             .columns = columns.size(),
-             .depth = depth.size(),
-             .accumulate = product.accumulate || block > 0,
-             .bias = product.bias && block == 0 ? product.bias + columns.begin : nullptr},
-            product.rows, product.lanewise, fetchers);
-      }
+  const Pieces depths = even_pieces(product.depth, product.depth_block);
+  const int64_t tiles = divide_up(product.rows, rows_for(most_vectors)) *
+                        divide_up(product.columns, tile_columns) * depths.count();
+  Prefetches prefetches(product.needed_soon, tiles, depths.piece_size);
+  for (int64_t term = 0; term < product.depth; term += depths.piece_size) {
+    for (int64_t column = 0; column < product.columns; column += tile_columns) {
+      multiply_block({.c = {product.c.first + column, product.c.rows},
+                      .a = {product.a.first + (product.lanewise ? column : 0), product.a.rows,
+                            product.a.columns + term},
+                      .b = product.b.from(term, column),
+                      .columns = std::min(tile_columns, product.columns - column),
+                      .depth = std::min(depths.piece_size, product.depth - term),
+                      .accumulate = product.accumulate || term > 0,
+                      .bias = product.bias && term == 0 ? product.bias + column : nullptr},
+                     product.rows, product.lanewise, prefetches);
     }
   }
 }

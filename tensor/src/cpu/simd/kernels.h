@@ -21,6 +21,24 @@ struct Rows {
   int64_t step = 0;
 };
 
+/// A matrix whose columns come in strips of `max_lanes`. By default they are side by side, as in
+/// plain rows. A product reads fastest where each strip is one stretch of memory.
+template <typename T>
+struct Strips {
+  constexpr T* at(int64_t row, int64_t column) const {
+    return first + row * row_step + column / max_lanes * strip_step + column % max_lanes;
+  }
+  /// `column` starts a strip.
+  constexpr Strips from(int64_t row, int64_t column) const {
+    return {at(row, column), row_step, strip_step};
+  }
+  constexpr Strips<const T> readable() const { return {first, row_step, strip_step}; }
+
+  T* first = nullptr;
+  int64_t row_step = 0;
+  int64_t strip_step = max_lanes;
+};
+
 /// Channels-last images.
 template <typename T>
 struct Images {
@@ -34,10 +52,12 @@ struct Images {
   int64_t channels;
 };
 
-/// Memory to fetch into the cache.
+/// Memory to fetch into the cache: `floats` in each of some rows.
 struct Span {
   const float* first = nullptr;
   int64_t floats = 0;
+  int64_t rows = 1;
+  int64_t row_step = 0;
 };
 
 /// The element in row r and column c is at first[rows[r] + columns[c]]. Tables of offsets describe
@@ -53,21 +73,20 @@ struct IndexedRows {
   const int64_t* rows = nullptr;
 };
 
-/// Several products of one size, and how far apart their operands are.
-struct Repeat {
-  int64_t count = 1;
-  int64_t c_step = 0;
-  int64_t a_step = 0;
-  int64_t b_step = 0;
-};
+/// The most terms of a product that are summed by themselves. Changing it changes bits.
+constexpr int64_t terms_per_partial_sum = 256;
 
-/// c = a x b + bias, or c += a x b, in which case the rows of c may overlap. The order of each sum
-/// depends on the sizes alone. The rows of b, and the bias, are padded to a multiple of
-/// `max_lanes`.
+/// c = a x b + bias, or c += a x b. The rows of c do not overlap. Those of b, and the bias, are
+/// padded to a multiple of `max_lanes`.
+///
+/// The order of each element's sum: the depth is cut by even_pieces(depth, depth_block). A piece is
+/// one chain of fused multiply-adds, from its first term to its last. The first chain starts at the
+/// bias and the others at zero, and their results are added to c in turn. So rows and columns can
+/// be cut in any way, to suit the registers, the caches and the threads.
 struct Gemm {
   IndexedRows c{};
   IndexedMatrix a{};
-  Rows<const float> b{};
+  Strips<const float> b{};
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
@@ -75,19 +94,17 @@ struct Gemm {
   const float* bias = nullptr;
   /// Each element of a is `max_lanes` floats: one for each column of b, which has no more.
   bool lanewise = false;
-  /// The most terms that are summed before c gets them. By default this follows the vector width.
-  int64_t depth_block = 0;
-  Repeat repeat{};
+  int64_t depth_block = terms_per_partial_sum;
   /// Is fetched bit by bit, while the arithmetic leaves the memory bus idle.
-  std::array<Span, 2> needed_soon{};
+  std::array<Span, 4> needed_soon{};
 };
 
 using GemmKernel = void(const Gemm&);
 /// `rows` and `columns` are those of `from`.
-using TransposeKernel = void(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns);
+using TransposeKernel = void(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns);
 
 /// Copies rows of `columns` floats, and fills each up to a whole vector with zeros.
-using PadRowsKernel = void(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns);
+using PadRowsKernel = void(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns);
 
 /// Some channels of a rectangle of pixels, which has zeros where it reaches beyond the images.
 struct Band {
@@ -109,9 +126,12 @@ using AddRowsKernel = void(double* totals, Rows<const float> from, int64_t rows,
 
 /// A matrix for each position of a transformed tile. Columns are channels.
 struct Planes {
-  float* first;
+  constexpr Planes from(int64_t row, int64_t column) const {
+    return {first.from(row, column), plane_step};
+  }
+
+  Strips<float> first;
   int64_t plane_step;
-  int64_t row_step;
 };
 
 /// How many tiles cover an output image.
@@ -155,7 +175,8 @@ using WinogradFilterGradsKernel = void(const Images<float>&, const Planes&, Rang
 
 /// The transforms for one kind of convolution.
 struct WinogradForm {
-  int64_t planes = 0;
+  int64_t points = 0;  ///< Along each side of a transformed tile, which has a plane for each.
+  int64_t filter_points = 0;  ///< The last of them also serves the points of a tile beyond it.
   int64_t input_step = 0;  ///< From one tile to the next, in pixels.
   int64_t output_step = 0;
   WinogradInputKernel* input = nullptr;
@@ -199,6 +220,7 @@ struct Normalize {
 
 struct NormalizeBackward {
   const float* grad;
+  const float* addend;  ///< If not null, it is added to `grad`.
   const float* input;
   bool relu;
   const float* relu_output;  ///< If null, it is computed again, without a residual.
@@ -209,9 +231,9 @@ struct NormalizeBackward {
 using MomentsKernel = void(float* results, const float* input, int64_t channels, Range rows);
 using NormalizeKernel = void(const Normalize&, Range rows);
 /// Writes each channel's sum of grad, then each channel's sum of grad x normalised input.
-using NormalizeGradSumsKernel = void(float* results, const NormalizeBackward&, Range rows);
-/// `residual_grad` may be null.
-using NormalizeInputGradsKernel = void(float* input_grad, float* residual_grad,
+/// `grad_before_relu` may be null.
+using NormalizeGradSumsKernel = void(float* results, float* grad_before_relu, const NormalizeBackward&, Range rows);
+using NormalizeInputGradsKernel = void(float* input_grad,
                                        const NormalizeBackward&, const float* grad_means,
                                        Range rows);
 
@@ -243,6 +265,9 @@ namespace avx2 {
 extern const Kernels table;
 }
 namespace avx512 {
+extern const Kernels table;
+}
+namespace neon {
 extern const Kernels table;
 }
 

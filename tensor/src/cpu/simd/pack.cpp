@@ -45,10 +45,10 @@ void transpose_part_of_square(Rows<float> to, Rows<const float> from, int64_t ro
 
 }  // namespace
 
-void transpose(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
+void transpose(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; row += lanes) {
     for (int64_t column = 0; column < columns; column += lanes) {
-      const Rows<float> target{to.first + column * to.step + row, to.step};
+      const Rows<float> target{to.at(column, row), to.row_step};
       const Rows<const float> source{from.first + row * from.step + column, from.step};
       if (row + lanes <= rows && column + lanes <= columns) {
         transpose_whole_square(target, source);
@@ -60,20 +60,24 @@ void transpose(Rows<float> to, Rows<const float> from, int64_t rows, int64_t col
   }
 }
 
-void pad_rows(Rows<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
+void pad_rows(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
   // A shorter loop has more rows in flight, which hides the cache's latency.
   if (columns == max_lanes) {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < max_lanes; column += lanes) {
-        store(to.first + row * to.step + column, load(from.first + row * from.step + column));
+        store(to.first + row * to.row_step + column, load(from.first + row * from.step + column));
       }
     }
     return;
   }
   for (int64_t row = 0; row < rows; ++row) {
-    for_each_vector(columns, [&](int64_t column, auto access) {
-      store(to.first + row * to.step + column, access.load(from.first + row * from.step + column));
-    });
+    const float* source = from.first + row * from.step;
+    float* target = to.at(row, 0);
+    int64_t rest = columns;
+    for (; rest >= max_lanes; rest -= max_lanes, source += max_lanes, target += to.strip_step) {
+      for (int64_t i = 0; i < max_lanes; i += lanes) store(target + i, load(source + i));
+    }
+    for_each_vector(rest, [&](int64_t i, auto access) { store(target + i, access.load(source + i)); });
   }
 }
 

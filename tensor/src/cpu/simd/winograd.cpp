@@ -3,114 +3,158 @@
 #include "cpu/simd/declarations.h"
 #include "cpu/simd/winograd_matrices.h"
 
-// Moves tiles and filters into Winograd's planes and back, a vector of channels at a time.
+// Moves tiles and filters into Winograd's planes and back, up to `panel_width` channels at a time.
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// Applies a matrix along the rows of a square, then along its columns. Elements are read row by
-/// row, and written column by column, so planes hold the transpose. Both callbacks get a position.
-template <auto TimesMatrix, int64_t In, int64_t Out, typename Read, typename Write>
-[[gnu::always_inline]] inline void transform_square(Read read, Write write) {
-  std::array<Line<Out>, In> halfway;
-#pragma GCC unroll 9
+// A transform reads a square and writes one. Each of these kinds gives the address of a position,
+// and accesses a vector of its channels.
+
+/// Pixels beyond the edge of the images get the address `outside`.
+template <typename T>
+struct Tile {
+  T* at(int64_t y, int64_t x) const {
+    const bool is_inside = static_cast<uint64_t>(top + y) < static_cast<uint64_t>(image.height) &&
+                           static_cast<uint64_t>(left + x) < static_cast<uint64_t>(image.width);
+    return is_inside ? image.pixel(0, top + y, left + x) : outside;
+  }
+  Vec read(T* address, int64_t channel, auto access) const { return access.load(address + channel); }
+  void write(T* address, int64_t channel, Vec value, auto access) const {
+    access.store(address + channel, value + load(bias + channel));
+  }
+
+  Images<T> image;
+  int64_t top;
+  int64_t left;
+  T* outside;
+  const float* bias = nullptr;
+};
+
+/// The nine taps of some filters.
+template <typename T>
+struct Taps {
+  T* at(int64_t y, int64_t x) const { return taps.first + (y * 3 + x) * taps.step; }
+  Vec read(T* address, int64_t channel, auto access) const {
+    prefetch(address + channel + ahead);
+    return access.load(address + channel);
+  }
+  void write(T* address, int64_t channel, Vec value, auto access) const {
+    prefetch(address + channel + ahead);
+    access.store(address + channel, accumulate ? access.load(address + channel) + value : value);
+  }
+
+  Rows<T> taps;
+  int64_t ahead;  ///< How far on the taps lie that are needed soon.
+  bool accumulate = false;
+};
+
+/// One row of each plane. They are padded to whole vectors.
+template <int64_t Points>
+struct PlaneRows {
+  float* at(int64_t y, int64_t x) const { return first + (y * Points + x) * plane_step; }
+  int64_t offset_of(size_t channel) const {
+    return static_cast<int64_t>(channel / max_lanes * strip_step + channel % max_lanes);
+  }
+  Vec read(const float* address, int64_t channel, auto /*access*/) const {
+    return load(address + offset_of(channel));
+  }
+  void write(float* address, int64_t channel, Vec value, auto /*access*/) const {
+    store(address + offset_of(channel), value);
+  }
+
+  PlaneRows(const Planes& planes, int64_t row)
+      : first(planes.first.at(row, 0)), strip_step(planes.first.strip_step), plane_step(planes.plane_step) {}
+
+  float* first;
+  int64_t strip_step;
+  int64_t plane_step;
+};
+
+/// The same for filters, whose planes are too large for the second-level cache.
+template <int64_t Points>
+struct FilterPlaneRows : PlaneRows<Points> {
+  FilterPlaneRows(const Planes& planes, int64_t row)
+      : PlaneRows<Points>(planes, row), ahead(2 * planes.first.row_step) {}
+
+  Vec read(const float* address, int64_t channel, auto access) const {
+    prefetch(address + this->offset_of(channel) + ahead);
+    return PlaneRows<Points>::read(address, channel, access);
+  }
+  void write(float* address, int64_t channel, Vec value, auto access) const {
+    prefetch(address + this->offset_of(channel) + ahead);
+    PlaneRows<Points>::write(address, channel, value, access);
+  }
+
+  int64_t ahead;
+};
+
+/// Applies a matrix along the rows of a square, then along its columns, and writes the transpose.
+/// The channels are innermost, so that a line's addresses and values all fit in registers.
+template <auto TimesMatrix, int64_t In, int64_t Out, typename From, typename To>
+[[gnu::always_inline]] inline void transform_square(const From from, const To to, int64_t channels) {
+  alignas(Vec) std::array<std::array<std::array<float, panel_width>, In>, Out> halfway;
+#pragma GCC unroll 1
   for (int64_t y = 0; y < In; ++y) {
-    Line<In> row;
+    std::array<decltype(from.at(0, 0)), In> sources;
 #pragma GCC unroll 9
-    for (int64_t x = 0; x < In; ++x) row[x] = read(y * In + x);
-    halfway[y] = TimesMatrix(row);
+    for (int64_t x = 0; x < In; ++x) sources[x] = from.at(y, x);
+    for_each_vector(channels, [&](int64_t channel, auto access) {
+      Line<In> row;
+#pragma GCC unroll 9
+      for (int64_t x = 0; x < In; ++x) row[x] = from.read(sources[x], channel, access);
+      const Line<Out> result = TimesMatrix(row);
+#pragma GCC unroll 9
+      for (int64_t x = 0; x < Out; ++x) store(&halfway[x][y][channel], result[x]);
+    });
   }
-#pragma GCC unroll 9
+#pragma GCC unroll 1
   for (int64_t x = 0; x < Out; ++x) {
-    Line<In> column;
+    std::array<float*, Out> targets;
 #pragma GCC unroll 9
-    for (int64_t y = 0; y < In; ++y) column[y] = halfway[y][x];
-    const Line<Out> result = TimesMatrix(column);
+    for (int64_t y = 0; y < Out; ++y) targets[y] = to.at(x, y);
+    for_each_vector(channels, [&](int64_t channel, auto access) {
+      Line<In> column;
 #pragma GCC unroll 9
-    for (int64_t y = 0; y < Out; ++y) write(x * Out + y, result[y]);
+      for (int64_t y = 0; y < In; ++y) column[y] = load(&halfway[x][y][channel]);
+      const Line<Out> result = TimesMatrix(column);
+#pragma GCC unroll 9
+      for (int64_t y = 0; y < Out; ++y) to.write(targets[y], channel, result[y], access);
+    });
   }
 }
 
-/// The address of each pixel of a tile, row by row.
-template <typename T, int64_t Size>
-using TilePixels = std::array<T*, Size * Size>;
-
-/// Tiles start `Step` pixels apart. Pixels beyond the edge of the images get the address `outside`.
-template <int64_t Size, int64_t Step, typename T>
-TilePixels<T, Size> locate_tile(const Images<T>& images, const TileBlock& block, int64_t number,
-                                Padding padding, T* outside) {
-  const int64_t index = block.tiles.begin + number;
-  const int64_t row = index / block.tiling.columns;
-  const int64_t sample = row / block.tiling.rows;
-  const int64_t top = row % block.tiling.rows * Step - padding.top;
-  const int64_t left = index % block.tiling.columns * Step - padding.left;
-  TilePixels<T, Size> pixels;
-  pixels.fill(outside);
-  const Range rows{std::max<int64_t>(top, 0), std::min(top + Size, images.height)};
-  const Range columns{std::max<int64_t>(left, 0), std::min(left + Size, images.width)};
-  for (int64_t y = rows.begin; y < rows.end; ++y) {
-    for (int64_t x = columns.begin; x < columns.end; ++x) {
-      pixels[(y - top) * Size + x - left] = images.pixel(sample, y, x) + block.channels.begin;
+/// Calls visit(row of the planes, tile, channels) for the tiles of a block, which start `step` pixels apart.
+template <typename T, typename Visit>
+void for_each_tile(const Images<T>& images, const TileBlock& block, int64_t step, Padding padding,
+                   T* outside, const Visit& visit) {
+  int64_t x = block.tiles.begin % block.tiling.columns;
+  int64_t y = block.tiles.begin / block.tiling.columns % block.tiling.rows;
+  int64_t sample = block.tiles.begin / block.tiling.columns / block.tiling.rows;
+  for (int64_t row = 0; row < block.tiles.size(); ++row) {
+    Images<T> image = images;
+    image.first = images.pixel(sample, 0, 0) + block.channels.begin;
+    const Tile<T> tile{image, y * step - padding.top, x * step - padding.left, outside};
+    // With so few channels, the loops over them would cost as much as the arithmetic.
+    if (block.channels.size() == max_lanes) {
+      visit(row, tile, max_lanes);
+    } else {
+      visit(row, tile, block.channels.size());
     }
+    if (++x < block.tiling.columns) continue;
+    x = 0;
+    if (++y < block.tiling.rows) continue;
+    y = 0;
+    ++sample;
   }
-  return pixels;
-}
-
-/// One vector in each plane.
-Rows<float> through_planes(const Planes& planes, int64_t row, int64_t column) {
-  return {planes.first + row * planes.row_step + column, planes.plane_step};
-}
-
-// The next four stay out of line. In a loop, the compiler would work out all their addresses ahead
-// of it, and keep them on the stack.
-
-template <auto TimesMatrix, int64_t Size, int64_t Points, typename Access>
-[[gnu::noinline, gnu::flatten]] void tile_to_planes(Rows<float> planes,
-                                                    const TilePixels<const float, Size>& pixels,
-                                                    int64_t channel, Access access) {
-  transform_square<TimesMatrix, Size, Points>(
-      [&](int64_t pixel) { return access.load(pixels[pixel] + channel); },
-      [&](int64_t plane, Vec value) { store(planes.first + plane * planes.step, value); });
-}
-
-template <typename Form, typename Access>
-[[gnu::noinline, gnu::flatten]] void planes_to_tile(const TilePixels<float, Form::outputs>& pixels,
-                                                    int64_t channel, Rows<float> planes, Vec bias,
-                                                    Access access) {
-  transform_square<Form::times_a_transposed, Form::points, Form::outputs>(
-      [&](int64_t plane) { return load(planes.first + plane * planes.step); },
-      [&](int64_t pixel, Vec value) { access.store(pixels[pixel] + channel, value + bias); });
-}
-
-template <typename Form, typename Access>
-[[gnu::noinline, gnu::flatten]] void filter_to_planes(Rows<float> planes, Rows<const float> taps,
-                                                      Access access) {
-  transform_square<Form::times_g, 3, Form::points>(
-      [&](int64_t tap) { return access.load(taps.first + tap * taps.step); },
-      [&](int64_t plane, Vec value) { store(planes.first + plane * planes.step, value); });
-}
-
-template <typename Form, typename Access>
-[[gnu::noinline, gnu::flatten]] void planes_to_filter(Rows<float> taps, Rows<float> planes,
-                                                      bool accumulate, Access access) {
-  transform_square<Form::times_g_transposed, Form::points, 3>(
-      [&](int64_t plane) { return load(planes.first + plane * planes.step); },
-      [&](int64_t tap, Vec value) {
-        float* const address = taps.first + tap * taps.step;
-        access.store(address, accumulate ? access.load(address) + value : value);
-      });
 }
 
 template <auto TimesMatrix, int64_t Size, int64_t Step, int64_t Points>
-void tiles_to_planes(const Planes& planes, const Images<const float>& images, Padding padding,
+[[gnu::flatten]] void tiles_to_planes(const Planes& planes, const Images<const float>& images, Padding padding,
                      const TileBlock& block) {
   alignas(Vec) static constexpr std::array<float, panel_width> zeros{};
-  for (int64_t row = 0; row < block.tiles.size(); ++row) {
-    const auto pixels = locate_tile<Size, Step>(images, block, row, padding, zeros.data());
-    for_each_vector(block.channels.size(), [&](int64_t channel, auto access) {
-      tile_to_planes<TimesMatrix, Size, Points>(through_planes(planes, row, channel), pixels,
-                                                channel, access);
-    });
-  }
+  for_each_tile(images, block, Step, padding, zeros.data(), [&](int64_t row, auto tile, int64_t channels) {
+    transform_square<TimesMatrix, Size, Points>(tile, PlaneRows<Points>(planes, row), channels);
+  });
 }
 
 template <typename Form>
@@ -124,69 +168,76 @@ void transform_output_grad(const Planes& planes, const Images<const float>& grad
                                                                              block);
 }
 
-/// For filters whose output channels are neighbours in memory.
 template <typename Form>
-void filters_to_planes(const Planes& planes, const Filters& filters, int64_t in_count,
-                       int64_t out_count) {
-  for (int64_t in = 0; in < in_count; ++in) {
-    for_each_vector(out_count, [&](int64_t out, auto access) {
-      filter_to_planes<Form>(through_planes(planes, in, out),
-                             {filters.first + in * filters.in_step + out, filters.tap_step},
-                             access);
-    });
+[[gnu::flatten]] void transform_output(const Images<float>& out, const Planes& planes, const float* bias,
+                      const TileBlock& block) {
+  alignas(Vec) std::array<float, panel_width> discarded;
+  alignas(Vec) std::array<float, panel_width> shifts{};
+  if (bias) std::copy_n(bias + block.channels.begin, block.channels.size(), shifts.begin());
+  for_each_tile(out, block, Form::outputs, {0, 0}, discarded.data(), [&](int64_t row, auto tile, int64_t channels) {
+    tile.bias = shifts.data();
+    transform_square<Form::times_a_transposed, Form::points, Form::outputs>(
+        PlaneRows<Form::points>(planes, row), tile, channels);
+  });
+}
+
+template <typename Form>
+[[gnu::noinline, gnu::flatten]] void taps_to_planes(const Planes& planes, Rows<const float> taps, int64_t ahead, int64_t channels) {
+  transform_square<Form::times_g, 3, Form::filter_points>(
+      Taps<const float>{taps, ahead}, FilterPlaneRows<Form::filter_points>(planes, 0), channels);
+}
+
+/// For one strip of filters whose input channels are neighbours in memory.
+template <typename Form>
+void transpose_to_planes(const Planes& planes, const Filters& filters, int64_t in_count,
+                         int64_t out_count) {
+  constexpr int64_t most_rows = 64;
+  constexpr int64_t tap_size = (most_rows + 1) * max_lanes;
+  alignas(Vec) std::array<float, 9 * tap_size> turned;
+  if (out_count < max_lanes) turned.fill(0);
+  for (int64_t row = 0; row < in_count; row += most_rows) {
+    const int64_t rows = std::min(most_rows, in_count - row);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      transpose({&turned[tap * tap_size], max_lanes},
+                {filters.first + tap * filters.tap_step + row, filters.out_step}, out_count, rows);
+    }
+    // The rows of a strip follow each other, so several can pass for one wide row.
+    for (int64_t done = 0; done < rows * max_lanes; done += panel_width) {
+      taps_to_planes<Form>({{planes.first.at(row, 0) + done, panel_width}, planes.plane_step},
+                           {&turned[done], tap_size}, 0, std::min(panel_width, rows * max_lanes - done));
+    }
   }
 }
 
 template <typename Form>
 void transform_filters(const Planes& planes, const Filters& filters, Range in, Range out) {
-  const float* first = filters.first + in.begin * filters.in_step + out.begin * filters.out_step;
+  Filters part = filters;
+  part.first += in.begin * filters.in_step + out.begin * filters.out_step;
   if (filters.out_step == 1) {
-    filters_to_planes<Form>(planes, {first, filters.tap_step, filters.in_step, 1}, in.size(),
-                            out.size());
+    for (int64_t row = 0; row < in.size(); ++row, part.first += filters.in_step) {
+      taps_to_planes<Form>(planes.from(row, 0), {part.first, filters.tap_step}, 2 * filters.in_step, out.size());
+    }
     return;
   }
-  constexpr int64_t tap_size = max_lanes * panel_width;
-  alignas(Vec) std::array<float, 9 * tap_size> turned;
-  for (int64_t row = 0; row < in.size(); row += max_lanes) {
-    const int64_t count = std::min(max_lanes, in.size() - row);
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      transpose({&turned[tap * tap_size], panel_width},
-                {first + tap * filters.tap_step + row, filters.out_step}, out.size(), count);
-    }
-    filters_to_planes<Form>(
-        {planes.first + row * planes.row_step, planes.plane_step, planes.row_step},
-        {turned.data(), tap_size, panel_width, 1}, count, out.size());
+  for (int64_t done = 0; done < out.size(); done += max_lanes) {
+    transpose_to_planes<Form>(planes.from(0, done), part, in.size(), std::min(max_lanes, out.size() - done));
+    part.first += max_lanes * filters.out_step;
   }
 }
 
 template <typename Form>
-void transform_output(const Images<float>& out, const Planes& planes, const float* bias,
-                      const TileBlock& block) {
-  alignas(Vec) std::array<float, panel_width> discarded;
-  for (int64_t row = 0; row < block.tiles.size(); ++row) {
-    const auto pixels =
-        locate_tile<Form::outputs, Form::outputs>(out, block, row, {0, 0}, discarded.data());
-    for_each_vector(block.channels.size(), [&](int64_t channel, auto access) {
-      const Vec shift = bias ? access.load(bias + block.channels.begin + channel) : Vec{};
-      planes_to_tile<Form>(pixels, channel, through_planes(planes, row, channel), shift, access);
-    });
-  }
-}
-
-template <typename Form>
-void transform_filter_grads(const Images<float>& grads, const Planes& planes, Range out, Range in,
+[[gnu::flatten]] void transform_filter_grads(const Images<float>& grads, const Planes& planes, Range out, Range in,
                             bool accumulate) {
   for (int64_t row = 0; row < out.size(); ++row) {
-    for_each_vector(in.size(), [&](int64_t channel, auto access) {
-      planes_to_filter<Form>(
-          {grads.pixel(out.begin + row, 0, 0) + in.begin + channel, grads.channels},
-          through_planes(planes, row, channel), accumulate, access);
-    });
+    transform_square<Form::times_g_transposed, Form::filter_points, 3>(
+        FilterPlaneRows<Form::filter_points>(planes, row),
+        Taps<float>{{grads.pixel(out.begin + row, 0, 0) + in.begin, grads.channels}, 18 * grads.channels, accumulate},
+        in.size());
   }
 }
 
 template <typename Form>
-constexpr WinogradForm for_all_passes = {.planes = Form::points * Form::points,
+constexpr WinogradForm for_all_passes = {.points = Form::points, .filter_points = Form::filter_points,
                                          .input_step = Form::input_step,
                                          .output_step = Form::outputs,
                                          .input = transform_input<Form>,
@@ -200,7 +251,7 @@ constexpr WinogradForm for_all_passes = {.planes = Form::points * Form::points,
 constinit const WinogradForms winograd = {
     .same_size = for_all_passes<SameSize>,
     .halving = for_all_passes<Halving>,
-    .doubling = {.planes = Doubling::points * Doubling::points,
+    .doubling = {.points = Doubling::points, .filter_points = Doubling::filter_points,
                  .input_step = Doubling::input_step,
                  .output_step = Doubling::outputs,
                  .input = transform_input<Doubling>,
