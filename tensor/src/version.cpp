@@ -6,4 +6,8 @@ std::string version() {
   return LOCKSTEP_VERSION;
 }
 
+int arithmetic_version() {
+  return 1;
+}
+
 }  // namespace lockstep

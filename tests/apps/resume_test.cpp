@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "lockstep/tensor/safetensors.h"
+#include "lockstep/tensor/version.h"
 
 #include "apps/job.h"
 
@@ -117,8 +118,12 @@ TEST(Checkpoint, OfVersionOneOpensWhole) {
       "--optimizer adam --virtual-ranks 2 -b 12 --epochs 3 --patience 5 --resume " + file;
 
   const Results same = workspace.train(1, flags + " --max-steps 6");
+  EXPECT_THAT(same.out, AllOf(HasSubstr("the arithmetic differs: its version was 0 and is now"),
+                              Not(HasSubstr("processor was"))));
   const Safetensors before = load_safetensors(file);
   const Safetensors after = load_safetensors(same.checkpoint());
+  EXPECT_EQ(nlohmann::json::parse(after.metadata.at("run"))["platform"]["arithmetic"],
+            std::to_string(arithmetic_version()));
   EXPECT_EQ(before.tensors.size(), 40U);
   EXPECT_TRUE(encode_safetensors({after.tensors}) == encode_safetensors({before.tensors}));
   const auto state_of = [](const Safetensors& checkpoint) {

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "lockstep/tensor/version.h"
+
 #include "apps/job.h"
 
 namespace lockstep::testing {
@@ -8,6 +10,7 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
+using ::testing::Not;
 
 TEST(SameBits, FiveVirtualRanksOnAnyFewer) {
   Workspace workspace;
@@ -61,11 +64,26 @@ TEST(SameBits, RanksWithOtherDataOfTheSameSizeAreNamed) {
   }
 }
 
+TEST(SameBits, AnotherInstructionSetGetsNoNote) {
+  Workspace workspace;
+  const std::string flags = "--device cpu --epochs 1 ";
+  const std::string ranks =
+      "--world-size 2 --max-steps 1 --dist-url file://" + (workspace / "store").string();
+  const Environment portable = {{"LOCKSTEP_CPU_ISA", "portable"}};
+  Subprocess second(workspace.command(flags + ranks + " --rank 1"), portable);
+  EXPECT_THAT(run(workspace.command(flags + ranks + " --rank 0")).out,
+              AllOf(HasSubstr("the results are in"), Not(HasSubstr("other bits"))));
+  EXPECT_EQ(second.wait().status, 0);
+  EXPECT_THAT(run(workspace.command(flags + "--resume auto"), portable).out,
+              AllOf(HasSubstr("resuming after step 1"), Not(HasSubstr("may differ"))));
+}
+
 TEST(SameBits, TheSummarySaysWhatTheyDependOn) {
   const nlohmann::json environment = Workspace().train(1, "--max-steps 1").summary()["environment"];
   for (const char* key : {"lockstep", "compiler", "libc", "processor", "instruction_set"}) {
     EXPECT_NE(environment.at(key), "") << key;
   }
+  EXPECT_EQ(environment.at("arithmetic"), std::to_string(arithmetic_version()));
   EXPECT_THAT(environment["commit"].get<std::string>(),
               MatchesRegex("[0-9a-f]{40}(-dirty)?|unknown"));
   EXPECT_THAT(environment["data"]["train"]["sha256"].get<std::string>(),

@@ -1,7 +1,7 @@
 #include "checkpoint/provenance.h"
 
 #include <fstream>
-#include <vector>
+#include <ranges>
 
 #include <fmt/ranges.h>
 #include <unistd.h>
@@ -52,6 +52,7 @@ std::string to_string(const Fingerprints& splits) {
 
 Platform platform_of(Device device) {
   Platform platform = {{"lockstep", version()},
+                       {"arithmetic", std::to_string(arithmetic_version())},
                        {"commit", source_commit()},
                        {"compiler", compiler},
                        {"libc", c_library()}};
@@ -64,6 +65,17 @@ Platform platform_of(Device device) {
     if (problem.empty()) platform[name] = number;
   }
   return platform;
+}
+
+std::string entry_of(const Platform& platform, const std::string& name) {
+  if (platform.contains(name)) return platform.at(name);
+  return name == "arithmetic" ? "0" : "none";
+}
+
+std::vector<std::string> entries_that_decide_bits(const Platform& platform) {
+  if (!platform.contains("gpu")) return {"arithmetic", "commit", "gpu", "lockstep"};
+  const auto names = std::views::keys(platform);
+  return {names.begin(), names.end()};
 }
 
 std::string without_cache_size(const std::string& processor) {

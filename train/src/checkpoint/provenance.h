@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "lockstep/tensor/device.h"
 
@@ -30,6 +31,12 @@ struct Provenance {
 std::string to_string(const Fingerprints& splits);
 
 Platform platform_of(Device device);
+
+/// "none" if the platform has no such entry. A file without `arithmetic` has version 0.
+std::string entry_of(const Platform& platform, const std::string& name);
+
+/// The entries that may change the bits, if another platform differs from this one in them.
+std::vector<std::string> entries_that_decide_bits(const Platform& platform);
 
 /// Older files add the size of the cache to the `processor`. It changes no bit.
 std::string without_cache_size(const std::string& processor);

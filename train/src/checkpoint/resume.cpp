@@ -141,12 +141,13 @@ void compare_with(const Resume& resume, const Options& options, const Provenance
     if (stretches_schedule(options, resume))
       notes.back() += ", which stretches the " + options.lr_schedule + " schedule from here on";
   }
-  for (const auto& [name, value] : now.platform) {
-    const std::string was = earlier.platform.contains(name) ? earlier.platform.at(name) : "none";
-    if (without_cache_size(was) == value) continue;
+  for (const std::string& name : entries_that_decide_bits(now.platform)) {
+    const std::string was = entry_of(earlier.platform, name);
+    const std::string is = entry_of(now.platform, name);
+    if (was == is) continue;
     notes.push_back(
-        fmt::format("{} was {} and is now {}, so the bits may differ from an unbroken run's", name,
-                    was, value));
+        fmt::format("{} was {} and is now {}, so the bits may differ from an unbroken run's",
+                    name == "arithmetic" ? "the arithmetic differs: its version" : name, was, is));
   }
 }
 

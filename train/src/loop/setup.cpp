@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 #include <sstream>
 #include <utility>
 
@@ -201,10 +200,9 @@ void make_data_and_model(const Task& task, Prepared& run, const dist::Membership
 void note_other_platforms(const Platform& platform, dist::ProcessGroup& group,
                           std::vector<std::string>& notes) {
   std::istringstream names(
-      from_rank_zero(group, fmt::format("{}", fmt::join(std::views::keys(platform), " "))));
+      from_rank_zero(group, fmt::format("{}", fmt::join(entries_that_decide_bits(platform), " "))));
   for (std::string name; names >> name;) {
-    const std::string difference =
-        difference_in(group, name, platform.contains(name) ? platform.at(name) : "none");
+    const std::string difference = difference_in(group, name, entry_of(platform, name));
     if (!difference.empty())
       notes.push_back(difference + "; another layout of the ranks may give other bits");
   }
