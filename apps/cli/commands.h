@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,5 +44,16 @@ struct PredictOptions {
 
 /// Prints each picture's likeliest classes. A bad picture does not hold up the others.
 train::Outcome predict(const PredictOptions& options);
+
+/// What is not set follows from the run.
+struct ReproduceOptions {
+  std::string run;
+  std::optional<std::string> data;
+  std::optional<std::string> init_from;
+  std::optional<int> ranks;
+};
+
+/// Trains a run again in a temporary folder, and fails if the weights differ.
+train::Outcome reproduce(const ReproduceOptions& options);
 
 }  // namespace lockstep::cli

@@ -145,6 +145,19 @@ void add_report(CLI::App& app) {
   });
 }
 
+void add_reproduce(CLI::App& app, train::Outcome& outcome) {
+  const auto options = std::make_shared<ReproduceOptions>();
+  CLI::App* parser = app.add_subcommand("reproduce", "Train a run again, and compare the bits");
+  parser->add_option("RUN", options->run, "The folder of a finished run")->required();
+  bind_flag(*parser, options->data, "data", "Where the data set is [the recorded path]",
+            {.placeholder = "DATA"});
+  bind_flag(*parser, options->init_from, "init-from",
+            "The weights that the run started from [the recorded path]", {.placeholder = "FILE"});
+  bind_flag(*parser, options->ranks, "np,n", "Processes to train on [1, or all for --sync-bn]",
+            {1, train::max_ranks, {}, "RANKS"});
+  parser->callback([&outcome, options] { outcome = reproduce(*options); });
+}
+
 train::Outcome run(const Arguments& arguments) {
   train::Outcome outcome;
   CLI::App app("Tools for data-parallel training with Lockstep", "lockstep");
@@ -155,6 +168,7 @@ train::Outcome run(const Arguments& arguments) {
   add_doctor(app, outcome);
   add_predict(app, outcome);
   add_report(app);
+  add_reproduce(app, outcome);
   bench::add_subcommands(app, outcome);
 
   // What follows "--" is for trailing_command() alone.

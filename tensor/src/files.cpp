@@ -17,9 +17,13 @@
 
 namespace lockstep::internal {
 
+std::string TemporaryFolder::parent() {
+  const char* named = std::getenv("TMPDIR");
+  return named != nullptr && *named != '\0' ? named : "/tmp";
+}
+
 TemporaryFolder::TemporaryFolder() {
-  const char* parent = std::getenv("TMPDIR");
-  const std::string inside = parent != nullptr && *parent != '\0' ? parent : "/tmp";
+  const std::string inside = parent();
   path_ = inside + "/lockstep-XXXXXX";
   if (mkdtemp(path_.data()) == nullptr)
     throw std::system_error(errno, std::generic_category(), "cannot make a folder in " + inside);

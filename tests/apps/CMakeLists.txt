@@ -7,7 +7,8 @@ target_compile_definitions(test_workspace PRIVATE APPS_FOLDER="$<TARGET_FILE_DIR
 lockstep_add_tests(
   apps
   SOURCES explain_test.cpp flags_test.cpp interruption_test.cpp pictures_test.cpp ranks_test.cpp
-          report_test.cpp resume_test.cpp same_bits_test.cpp trace_test.cpp training_test.cpp
+          report_test.cpp reproduce_test.cpp resume_test.cpp same_bits_test.cpp trace_test.cpp
+          training_test.cpp
   LIBRARIES lockstep_train_internal test_ranks test_workspace)
 target_compile_definitions(apps_tests
                            PRIVATE CHECKPOINTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")

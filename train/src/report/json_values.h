@@ -9,6 +9,7 @@
 
 #include "lockstep/internal/json_limits.h"
 
+#include "report/run.h"
 #include "report/text.h"
 
 /// The values in a run's files. Each function throws a Damage if it meets another type.

@@ -38,6 +38,8 @@ class TemporaryFolder {
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
+  /// TMPDIR, or /tmp.
+  static std::string parent();
   const std::string& path() const { return path_; }
 
  private:
