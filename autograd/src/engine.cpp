@@ -68,6 +68,7 @@ class Pass {
   void run(Node& root, const Tensor& grad) {
     if (outer_ != nullptr) outer_->flush();
     count_users(root);
+    order_terms(root);
     waiting_[&root].grad = grad;
     ready_.push(&root);
     while (!ready_.empty()) {
@@ -103,8 +104,24 @@ class Pass {
   static inline thread_local Pass* current = nullptr;
 
  private:
+  /// What one user contributes to a node's gradient.
+  struct Term {
+    const Edge* edge;
+    Tensor grad{};
+    bool has_arrived = false;
+  };
+
   struct Waiting {
-    /// Terms are added in the order of their coming, and in the type of the node's result.
+    /// A term that comes early is kept until its turn. An undefined one counts as zero.
+    void receive(Tensor term, const Edge& edge) {
+      *std::ranges::find(terms.begin() + added, terms.end(), &edge, &Term::edge) = {
+          &edge, std::move(term), true};
+      for (; added < users && terms[added].has_arrived; ++added) {
+        if (terms[added].grad.defined()) add(std::exchange(terms[added].grad, {}), edge);
+      }
+    }
+
+    /// In the type of the node's result.
     void add(Tensor term, const Edge& edge) {
       if (!grad.defined()) {
         grad = std::move(term);
@@ -118,12 +135,14 @@ class Pass {
     }
 
     int users = 0;
+    std::vector<Term> terms;  ///< One for each user, in the order of the sum.
+    int added = 0;
     Tensor grad;
     Tensor addend;  ///< The latest term, if the node adds that itself.
   };
 
   /// Leaves go first, so that their hooks can start work early. Then the newest operation goes,
-  /// which retraces the forward pass and fixes the order in which gradients are added.
+  /// which retraces the forward pass.
   struct RunsLater {
     bool operator()(const Node* a, const Node* b) const {
       return std::pair(a->leaf != nullptr, a->serial) < std::pair(b->leaf != nullptr, b->serial);
@@ -142,6 +161,23 @@ class Pass {
       for (const Edge& edge : node.inputs) {
         if (edge.node && waiting_[edge.node.get()].users++ == 0)
           unvisited.push_back(edge.node.get());
+      }
+    }
+  }
+
+  /// The graph's shape fixes the order of each sum. The order of the forward pass cannot: in
+  /// f(x) + g(x), the compiler chooses which call comes first. If it goes from left to right, the
+  /// terms mostly arrive in their turn.
+  void order_terms(const Node& root) {
+    std::vector<const Node*> unvisited = {&root};
+    while (!unvisited.empty()) {
+      const Node& node = *unvisited.back();
+      unvisited.pop_back();
+      for (const Edge& edge : node.inputs) {
+        if (!edge.node) continue;
+        Waiting& waiting = waiting_[edge.node.get()];
+        waiting.terms.push_back({&edge});
+        if (std::ssize(waiting.terms) == waiting.users) unvisited.push_back(edge.node.get());
       }
     }
   }
@@ -181,9 +217,9 @@ class Pass {
       Node* input = node.inputs[i].node.get();
       if (input == nullptr) continue;
       Waiting& waiting = waiting_[input];
-      if (grads[i].defined())
-        waiting.add(fit_to_input(std::move(grads[i]), node, i), node.inputs[i]);
-      if (--waiting.users == 0) ready_.push(input);
+      if (grads[i].defined()) grads[i] = fit_to_input(std::move(grads[i]), node, i);
+      waiting.receive(std::move(grads[i]), node.inputs[i]);
+      if (waiting.added == waiting.users) ready_.push(input);
     }
   }
 

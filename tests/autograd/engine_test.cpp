@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <future>
 #include <sstream>
 #include <stdexcept>
@@ -38,6 +40,19 @@ TEST(Backward, WaitsForTheLongerOfTwoPaths) {
   const Variable shared = x * x;
   (shared + chain(shared * 2, 5) * shared).backward();
   EXPECT_EQ(grad_of(x), Floats({2 * 3 + 8 * 27}));
+}
+
+// As when compilers evaluate the operands of one expression in different orders.
+TEST(Backward, AddsInAnOrderThatTheForwardPassDoesNotChange) {
+  constexpr std::array factors = {1.0, 1e8, -1e8};
+  std::array order = {0, 1, 2};
+  do {
+    const Variable x = leaf({1});
+    std::array<Variable, 3> terms;
+    for (const int i : order) terms[i] = x * factors[i];
+    (terms[0] + terms[1] + terms[2]).backward();
+    EXPECT_EQ(grad_of(x), Floats({1})) << order[0] << order[1] << order[2];
+  } while (std::ranges::next_permutation(order).found);
 }
 
 TEST(Backward, IgnoresBranchesThatDoNotLeadToTheRoot) {
