@@ -25,8 +25,8 @@ void add_three_numbers() {
 /// Cuts each global batch into `shards`, of which a rank runs one or several. Returns all weights.
 Tensor train(dist::ProcessGroup& group, int shards) {
   Rng rng(0);
-  nn::Sequential model(nn::Linear({.in = features, .out = 32}, rng), nn::Relu(),
-                       nn::Linear({.in = 32, .out = features}, rng));
+  nn::Sequential model{nn::Linear({.in = features, .out = 32}, rng), nn::Relu(),
+                       nn::Linear({.in = 32, .out = features}, rng)};
   dist::DistributedDataParallel ddp(model, group, {.virtual_ranks = shards});
   nn::Sgd sgd(model.parameters(), {.lr = 0.1, .momentum = 0.9});
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lockstep/dist/init.h"
+#include "lockstep/internal/digest.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
 #include "lockstep/tensor/cpu.h"
@@ -52,10 +53,7 @@ void print_each(dist::ProcessGroup& group, const std::string& line) {
 }
 
 std::string hash_of(const Tensor& tensor) {
-  const std::vector<float> values = tensor.to_vector();
-  const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
-                               values.size() * sizeof(float));
-  return fmt::format("{:08x}", static_cast<uint32_t>(std::hash<std::string_view>()(bytes)));
+  return lockstep::internal::Digest().add_elements(tensor).finish().substr(0, 8);
 }
 
 }  // namespace lesson

@@ -36,8 +36,8 @@ using ::testing::Pointwise;
 /// Each call gives the same first weights.
 nn::Sequential small_classifier(double dropout = 0) {
   Rng rng(1);
-  return nn::Sequential(nn::Flatten(), nn::Dropout(dropout, rng),
-                        nn::Linear({.in = 12, .out = 3}, rng));
+  return nn::Sequential{nn::Flatten(), nn::Dropout(dropout, rng),
+                        nn::Linear({.in = 12, .out = 3}, rng)};
 }
 
 struct Samples {
@@ -112,9 +112,12 @@ TEST(LibraryPage, ASequentialFitsMnistAndIsSaved) {
   Rng rng(0);
 
   // NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
-  nn::Sequential net(nn::Conv2d({.in = 1, .out = 8, .kernel = 3}, rng),
-                     nn::BatchNorm2d({.channels = 8, .relu = true}), nn::MaxPool2d(), nn::Flatten(),
-                     nn::Dropout(0.2, rng), nn::Linear({.in = 8 * 13 * 13, .out = 10}, rng));
+  nn::Sequential net{nn::Conv2d({.in = 1, .out = 8, .kernel = 3}, rng),
+                     nn::BatchNorm2d({.channels = 8, .relu = true}),
+                     nn::MaxPool2d(),
+                     nn::Flatten(),
+                     nn::Dropout(0.2, rng),
+                     nn::Linear({.in = 8 * 13 * 13, .out = 10}, rng)};
   // NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
   save_safetensors("net.safetensors", {.tensors = net.state_dict()});
   net.load_state_dict(load_safetensors("net.safetensors").tensors);

@@ -189,7 +189,8 @@ class Dropout : public Module {
 };
 
 /// Applies its layers in turn. A layer without a name is named by its position. To nest
-/// a lone Sequential, append() it: the constructor would take it for a move.
+/// a lone Sequential, append() it: the constructor would take it for a move. List layers in braces:
+/// between parentheses, the compiler chooses the order in which they draw their weights.
 class Sequential : public Module {
  public:
   Sequential() = default;
