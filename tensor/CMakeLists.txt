@@ -3,7 +3,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 lockstep_add_module(
   tensor
   SOURCES allocator.cpp axes.cpp batch_norm.cpp cat.cpp checks.cpp conv.cpp conv_transpose.cpp
-          device.cpp digest.cpp dtype.cpp elementwise.cpp file_call.cpp files.cpp half.cpp layout.cpp
+          device.cpp digest.cpp dtype.cpp elementary.cpp elementwise.cpp file_call.cpp files.cpp
+          half.cpp layout.cpp
           matmul.cpp memory_pool.cpp pool.cpp print.cpp random.cpp reductions.cpp safetensors.cpp
           shape.cpp stall.cpp tensor.cpp training_ops.cpp upsample.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_grouped.cpp

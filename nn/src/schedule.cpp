@@ -1,14 +1,14 @@
 #include "lockstep/nn/schedule.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <utility>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/elementary.h"
 
 namespace lockstep::nn {
 
+namespace elementary = internal::elementary;
 using internal::require;
 
 namespace {
@@ -28,14 +28,14 @@ Schedule step_schedule(double lr, int64_t period, double factor) {
   require(period > 0, "step_schedule: the period must be positive, but is {}", period);
   return [=](int64_t step) {
     const int64_t drops = step / period;
-    return lr * std::pow(factor, drops);
+    return lr * elementary::pow(factor, drops);
   };
 }
 
 Schedule cosine_schedule(double lr, int64_t total_steps) {
   require(total_steps > 0, "cosine_schedule: the steps must be positive, but are {}", total_steps);
   return [=](int64_t step) {
-    return lr * (1 + std::cos(std::numbers::pi * progress(step, total_steps))) / 2;
+    return lr * (1 + elementary::sin_cos_pi(progress(step, total_steps)).cos) / 2;
   };
 }
 

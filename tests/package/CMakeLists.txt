@@ -5,6 +5,13 @@ add_library(examples OBJECT ${examples})
 target_link_libraries(examples PRIVATE lockstep::lockstep)
 target_compile_options(examples PRIVATE -O0)
 
+set(libraries tensor autograd nn data dist train vision)
+list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:lockstep_\\0>")
+add_test(NAME package.no_c_math
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DLIBRARIES=${libraries}" -P
+                 ${CMAKE_CURRENT_SOURCE_DIR}/no_c_math.cmake)
+set_tests_properties(package.no_c_math PROPERTIES LABELS package)
+
 # A plain project cannot link to libraries that were built with sanitizers.
 if(LOCKSTEP_SANITIZE OR NOT LOCKSTEP_INSTALL OR NOT TARGET lockstep_cli)
   return()

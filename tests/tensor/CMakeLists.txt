@@ -2,6 +2,7 @@ lockstep_add_tests(
   tensor
   SOURCES cores_test.cpp
           cpu_test.cpp
+          elementary_test.cpp
           errors_test.cpp
           half_test.cpp
           memory_test.cpp

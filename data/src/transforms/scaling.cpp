@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/elementary.h"
 
 #include "pictures/pixels.h"
 #include "transforms/steps.h"
@@ -9,6 +10,7 @@
 namespace lockstep::data {
 namespace {
 
+namespace elementary = internal::elementary;
 using internal::reject;
 using Range = std::pair<double, double>;
 
@@ -26,7 +28,8 @@ Box random_box(Size2d picture, Range scale, Range ratio, Rng& rng) {
   const auto width = static_cast<double>(picture.width);
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = height * width * uniform_in(scale.first, scale.second, rng);
-    const double aspect = std::exp(uniform_in(std::log(ratio.first), std::log(ratio.second), rng));
+    const double aspect = elementary::exp(
+        uniform_in(elementary::log(ratio.first), elementary::log(ratio.second), rng));
     const Size2d size(round_to_even(std::sqrt(area / aspect)),
                       round_to_even(std::sqrt(area * aspect)));
     if (size.height < 1 || size.height > picture.height) continue;

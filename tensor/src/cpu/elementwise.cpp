@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "lockstep/internal/dispatch.h"
+#include "lockstep/internal/elementary.h"
 
 #include "cpu/cpu_backend.h"
 #include "cpu/strided_loop.h"
@@ -14,6 +15,7 @@
 namespace lockstep::cpu {
 namespace {
 
+namespace elementary = internal::elementary;
 using internal::with_element_type;
 
 template <typename To, typename From>
@@ -102,12 +104,29 @@ void unary_in(Tensor& out, UnaryOp op, const Tensor& x) {
     case UnaryOp::sign:
       return exact([](T v) { return static_cast<T>(v > 0) - static_cast<T>(v < 0); });
     case UnaryOp::relu: return exact([](T v) { return v < 0 ? T{0} : v; });
-    case UnaryOp::exp: return real([](float v) { return std::exp(v); });
-    case UnaryOp::log: return real([](float v) { return std::log(v); });
+    case UnaryOp::exp: return real([](float v) { return elementary::exp(v); });
+    case UnaryOp::log: return real([](float v) { return elementary::log(v); });
     case UnaryOp::sqrt: return real([](float v) { return std::sqrt(v); });
-    case UnaryOp::tanh: return real([](float v) { return std::tanh(v); });
-    case UnaryOp::sigmoid: return real([](float v) { return 1 / (1 + std::exp(-v)); });
+    case UnaryOp::tanh: return real([](float v) { return elementary::tanh(v); });
+    case UnaryOp::sigmoid: return real([](float v) { return elementary::sigmoid(v); });
   }
+}
+
+/// Returns whether the exponent is one of so many halves.
+template <int... Halves>
+bool power_if_among(Tensor& out, const Tensor& x, float exponent) {
+  const auto try_one = [&]<int Count>(std::integral_constant<int, Count>) {
+    if (2 * exponent != Count) return false;
+    map<float>(out, x, [](float v) { return elementary::pow_halves<Count>(v); });
+    return true;
+  };
+  return (try_one(std::integral_constant<int, Halves>()) || ...);
+}
+
+void power(Tensor& out, const Tensor& x, float exponent) {
+  // The common exponents, and those of their gradients.
+  if (power_if_among<-6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8>(out, x, exponent)) return;
+  map<float>(out, x, [exponent](float v) { return elementary::pow(v, exponent); });
 }
 
 template <typename T>
@@ -120,7 +139,7 @@ void binary_in(Tensor& out, BinaryOp op, const Tensor& a, const Tensor& b) {
     case BinaryOp::multiply:
       return exact([](T x, T y) { return wrapping<std::multiplies<>>(x, y); });
     case BinaryOp::divide: return real([](float x, float y) { return x / y; });
-    case BinaryOp::power: return real([](float x, float y) { return std::pow(x, y); });
+    case BinaryOp::power: return power(out, a, b.item());
     case BinaryOp::maximum: return exact([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
     case BinaryOp::minimum: return exact([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
     case BinaryOp::relu_backward: return real([](float x, float y) { return zero_if(y <= 0, x); });

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "lockstep/internal/elementary.h"
+
 #include "cpu/cpu_backend.h"
 #include "cpu/parallel.h"
 #include "philox.h"
@@ -23,10 +25,11 @@ Four uniform_block(uint64_t key, int64_t block) {
 /// The Box-Muller transform, on each of two pairs.
 Four to_normal(Four values) {
   for (size_t i = 0; i < values.size(); i += 2) {
-    const float radius = std::sqrt(-2 * std::log(1 - values[i]));
+    const float radius = std::sqrt(-2 * internal::elementary::log(1 - values[i]));
     const float angle = 2 * std::numbers::pi_v<float> * values[i + 1];
-    values[i] = radius * std::cos(angle);
-    values[i + 1] = radius * std::sin(angle);
+    const auto [sin, cos] = internal::elementary::sin_cos_pi(angle * std::numbers::inv_pi);
+    values[i] = radius * static_cast<float>(cos);
+    values[i + 1] = radius * static_cast<float>(sin);
   }
   return values;
 }

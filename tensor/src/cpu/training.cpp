@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/elementary.h"
 #include "lockstep/tensor/ops.h"
 
 #include "cpu/cpu_backend.h"
@@ -11,14 +12,16 @@
 namespace lockstep::cpu {
 namespace {
 
+namespace elementary = internal::elementary;
+
 /// Returns the loss of one sample, and writes its gradient.
 float cross_entropy_row(float* grad, const float* logits, int64_t classes, int64_t label,
                         double smoothing) {
   const float largest = *std::max_element(logits, logits + classes);
+  for (int64_t c = 0; c < classes; ++c) grad[c] = elementary::exp(logits[c] - largest);
   double total = 0;
   double logit_sum = 0;
   for (int64_t c = 0; c < classes; ++c) {
-    grad[c] = std::exp(logits[c] - largest);
     total += grad[c];
     logit_sum += logits[c] - largest;
   }
@@ -29,7 +32,7 @@ float cross_entropy_row(float* grad, const float* logits, int64_t classes, int64
   }
   // Without smoothing, a logit of minus infinity in another class must not make the loss NaN.
   const double smoothed = smoothing > 0 ? spread * logit_sum : 0;
-  return static_cast<float>(std::log(total) - (1 - smoothing) * (logits[label] - largest) -
+  return static_cast<float>(elementary::log(total) - (1 - smoothing) * (logits[label] - largest) -
                             smoothed);
 }
 
@@ -88,8 +91,8 @@ void apply_adam(const Stretch& stretch, const AdamRule& rule, double lr) {
   const auto square_rate = static_cast<float>(1 - rule.beta2);
   const auto epsilon = static_cast<float>(rule.epsilon);
   // Both averages start at zero, and these two make up for that.
-  const auto step_size = static_cast<float>(lr / (1 - std::pow(rule.beta1, step)));
-  const auto correction = static_cast<float>(std::sqrt(1 - std::pow(rule.beta2, step)));
+  const auto step_size = static_cast<float>(lr / (1 - elementary::pow(rule.beta1, step)));
+  const auto correction = static_cast<float>(std::sqrt(1 - elementary::pow(rule.beta2, step)));
   for (int64_t i = 0; i < count; ++i) {
     const float slope = grad[i] + decay * value[i];
     mean[i] += mean_rate * (slope - mean[i]);

@@ -1,0 +1,17 @@
+# Fails if one of LIBRARIES calls a function of the C library whose bits differ between systems.
+set(functions "exp(2|10|m1)?|log(2|10|1p)?|pow|a?(sin|cos|tan)(h|pi)?|sincos|atan2|cbrt|hypot")
+string(APPEND functions "|erfc?|[lt]gamma")
+
+execute_process(COMMAND ${NM} --print-file-name --undefined-only ${LIBRARIES}
+                OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+if(NOT symbols MATCHES " U ")
+  message(FATAL_ERROR "${NM} lists no symbols in ${LIBRARIES}")
+endif()
+string(REPLACE "\n" ";" calls "${symbols}")
+list(FILTER calls INCLUDE REGEX " U (__|_ZGV.*_)?(${functions})[fl]?(_finite)?$")
+# The axes of the report's charts reach no result, and a GPU has bits of its own.
+list(FILTER calls EXCLUDE REGEX ":(axis|train_src_report_[a-z_]+)\\.cpp\\.o:|\\.cu\\.o:")
+if(calls)
+  list(JOIN calls "\n" calls)
+  message(FATAL_ERROR "Use lockstep/internal/elementary.h in place of these:\n${calls}")
+endif()
