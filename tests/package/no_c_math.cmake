@@ -1,4 +1,6 @@
 # Fails if one of LIBRARIES calls a function of the C library whose bits differ between systems.
+cmake_minimum_required(VERSION 3.22)
+
 set(functions "exp(2|10|m1)?|log(2|10|1p)?|pow|a?(sin|cos|tan)(h|pi)?|sincos|atan2|cbrt|hypot")
 string(APPEND functions "|erfc?|[lt]gamma")
 
