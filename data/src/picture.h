@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "lockstep/tensor/tensor.h"
@@ -82,6 +83,11 @@ struct PictureView {
  private:
   // Without __restrict, each byte written could be one of the members, which would be read again.
   void gather_row(const T* from, T* __restrict to) const {
+    if (channels == 3 && channel_stride == 1) {  // A colour picture that is mirrored or turned.
+      for (int64_t x = 0; x < width; ++x)
+        std::memcpy(to + 3 * x, from + x * column_stride, 3 * sizeof(T));
+      return;
+    }
     for (int64_t c = 0; c < channels; ++c) {
       for (int64_t x = 0; x < width; ++x) {
         to[x * channels + c] = from[c * channel_stride + x * column_stride];

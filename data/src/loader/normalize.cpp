@@ -62,16 +62,22 @@ Tensor Normalizer::convert_pixels(const Tensor& batch) const {
   const auto* pixels = batch.data<uint8_t>();
   auto* out = result.mutable_data<float>();
   const int64_t period = std::ssize(channels_);
-  const int64_t picture_size = batch.numel() / batch.size(0);
+  const int64_t count = batch.numel();
 
-  // A picture at a time, so that it stays in the cache for all its channels.
-  for (int64_t start = 0; start < batch.numel(); start += picture_size) {
-    for (int64_t c = 0; c < period; ++c) {
-      const auto& of_pixel = channels_[c].of_pixel;
-      for (int64_t i = start + c; i < start + picture_size; i += period) {
-        out[i] = of_pixel[pixels[i]];
-      }
+  // Grey and colour go in whole vectors: these many values hold whole pixels of either.
+  constexpr int64_t group = 12;
+  int64_t i = 0;
+  if (3 % period == 0) {
+    const std::array tables = {channels_[0].of_pixel.data(), channels_[1 % period].of_pixel.data(),
+                               channels_[2 % period].of_pixel.data()};
+    for (; i + group <= count; i += group) {
+      std::array<float, group> values;
+      for (int64_t j = 0; j < group; ++j) values[j] = tables[j % 3][pixels[i + j]];
+      for (int64_t j = 0; j < group; ++j) out[i + j] = values[j];
     }
+  }
+  for (; i < count; i += period) {
+    for (int64_t c = 0; c < period; ++c) out[i + c] = channels_[c].of_pixel[pixels[i + c]];
   }
   return result;
 }
