@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "lockstep/internal/elementary.h"
 
@@ -22,16 +23,18 @@ Four uniform_block(uint64_t key, int64_t block) {
   return values;
 }
 
-/// The Box-Muller transform, on each of two pairs.
-Four to_normal(Four values) {
+/// The Box-Muller transform, on each pair. The radii have a loop of their own, which is vectorised.
+void to_normal(std::span<float> values) {
   for (size_t i = 0; i < values.size(); i += 2) {
-    const float radius = std::sqrt(-2 * internal::elementary::log(1 - values[i]));
+    values[i] = std::sqrt(-2 * internal::elementary::log(1 - values[i]));
+  }
+  for (size_t i = 0; i < values.size(); i += 2) {
+    const float radius = values[i];
     const float angle = 2 * std::numbers::pi_v<float> * values[i + 1];
     const auto [sin, cos] = internal::elementary::sin_cos_pi(angle * std::numbers::inv_pi);
     values[i] = radius * static_cast<float>(cos);
     values[i + 1] = radius * static_cast<float>(sin);
   }
-  return values;
 }
 
 }  // namespace
@@ -39,10 +42,15 @@ Four to_normal(Four values) {
 void CpuBackend::random(Tensor& out, Distribution distribution, const internal::RandomKey& key) {
   auto* elements = out.mutable_data<float>();
   parallel_for(Pieces(out.numel(), elements_per_task), [&](Range range) {
-    for (int64_t first = range.begin; first < range.end; first += 4) {
-      Four values = uniform_block(key.value, first / 4);
-      if (distribution == Distribution::normal) values = to_normal(values);
-      std::copy_n(values.begin(), std::min<int64_t>(4, range.end - first), elements + first);
+    std::array<float, 256> buffer;
+    for (int64_t first = range.begin; first < range.end; first += std::ssize(buffer)) {
+      const int64_t count = std::min(std::ssize(buffer), range.end - first);
+      const std::span values = std::span(buffer).first(round_up(count, 4));
+      for (int64_t i = 0; i < count; i += 4) {
+        std::ranges::copy(uniform_block(key.value, (first + i) / 4), &values[i]);
+      }
+      if (distribution == Distribution::normal) to_normal(values);
+      std::copy_n(values.begin(), count, elements + first);
     }
   });
 }

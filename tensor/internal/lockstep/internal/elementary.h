@@ -29,8 +29,10 @@ struct Format : std::numeric_limits<Real> {
   static constexpr Real rounder = Real{1.5} / Format::epsilon();
 
   /// log 2 in two parts. The first is so short that its product with an exponent is exact.
+  // NOLINTBEGIN(modernize-use-std-numbers)
   static constexpr Real ln2_high = is_float ? 0x1.62e4p-1 : 0x1.62e42fefa2p-1;
   static constexpr Real ln2_low = (0x1.62e42fefa2p-1 - ln2_high) + 0x1.9ef35793c7673p-41;
+  // NOLINTEND(modernize-use-std-numbers)
 };
 
 template <std::floating_point Real>
