@@ -49,6 +49,3 @@ lockstep_add_module(
   LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB JPEG::JPEG PNG::PNG
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)
-# A fused multiply-add would round crops and filter weights differently on some processors.
-set_property(SOURCE src/transforms/resample.cpp src/transforms/scaling.cpp
-             PROPERTY COMPILE_OPTIONS -ffp-contract=off)

@@ -30,7 +30,7 @@ Tensor partial_sums(const Tensor& batch, const Sum& sum) {
   auto* first = partials.mutable_data<float>();
   // From the end, which the last operation left in the cache. The start is then there for the next.
   parallel_for(pieces.count(), [&](int64_t task) {
-    const int64_t piece = getenv("FWD") ? task : pieces.count() - 1 - task;
+    const int64_t piece = pieces.count() - 1 - task;
     sum(first + piece * 2 * channels, pieces[piece]);
   });
   return partials;
