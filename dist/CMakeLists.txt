@@ -13,7 +13,7 @@ lockstep_add_module(
           rendezvous/tcp_store.cpp rendezvous/token.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp
           transport/shared_queue.cpp transport/shared_region.cpp transport/shared_transport.cpp
-          transport/tree_reduce.cpp
+          transport/shared_all_reduce.cpp transport/tree_reduce.cpp
           heartbeat/diagnosis.cpp heartbeat/heartbeat.cpp heartbeat/links.cpp heartbeat/monitor.cpp
   LIBRARIES OpenSSL::Crypto Threads::Threads)
 

@@ -5,32 +5,13 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/layout.h"
 
-#include "tree.h"
-
 namespace lockstep::dist::internal {
 namespace {
 
 using lockstep::internal::Combine;
 using lockstep::internal::Merge;
+using lockstep::internal::Reduction;
 using Bytes = std::span<std::byte>;
-
-/// The sum of a subtree, in the slice that this rank is in charge of.
-struct Term {
-  int holder;
-  RankRange ranks;
-  std::byte* slice = nullptr;
-};
-
-std::vector<Term> terms_of_all_ranks(int world_size, int virtual_ranks) {
-  std::vector<Term> terms;
-  for (int rank = 0; rank < world_size; ++rank) {
-    const RankRange own = virtual_ranks_of(rank, world_size, virtual_ranks);
-    for (const RankRange subtree : subtrees_in(own, virtual_ranks)) {
-      terms.push_back({rank, subtree});
-    }
-  }
-  return terms;
-}
 
 /// Finishes the tree, and leaves its root in the first term.
 std::vector<Merge> merges_of(const std::vector<Term>& terms, int virtual_ranks) {
@@ -63,28 +44,55 @@ Combine combine_of(ReduceOp op) {
 
 }  // namespace
 
+std::vector<Tensor> own_terms_of(const Operation& operation) {
+  std::vector<Tensor> terms = operation.earlier_terms;
+  terms.push_back(operation.tensor);
+  return terms;
+}
+
+std::vector<Term> terms_of(const Operation& operation, const Membership& self) {
+  const int virtual_ranks = operation.virtual_ranks.value_or(self.size);
+  std::vector<Term> terms;
+  for (int rank = 0; rank < self.size; ++rank) {
+    const RankRange own = virtual_ranks_of(rank, self.size, virtual_ranks);
+    for (size_t index = 0; const RankRange subtree : subtrees_in(own, virtual_ranks)) {
+      terms.push_back({rank, index++, subtree});
+    }
+  }
+  lockstep::internal::require(std::ranges::count(terms, self.rank, &Term::holder) ==
+                                  std::ssize(operation.earlier_terms) + 1,
+                              "the terms of rank {} do not match its virtual ranks", self.rank);
+  return terms;
+}
+
+Reduction reduction_of(const Operation& operation, const std::vector<Term>& terms, Bytes result) {
+  const int virtual_ranks = terms.back().ranks.end;
+  const DType dtype = operation.tensor.dtype();
+  return {.dtype = dtype,
+          .count = static_cast<int64_t>(result.size() / size_of(dtype)),
+          .combine = combine_of(operation.reduce_op),
+          .merges = merges_of(terms, virtual_ranks),
+          .root = terms.front().slice,
+          .result = result.data(),
+          .divisor = operation.reduce_op == ReduceOp::average ? virtual_ranks : 1};
+}
+
 AllReducePlan plan_all_reduce(const Operation& operation, const Membership& self, Slicing slicing) {
   const auto slice = [&](const Tensor& tensor, int owner) {
     const Bytes whole = bytes_of(tensor);
     return slicing == Slicing::none ? whole : nth_slice(whole, owner, self.size);
   };
-  const int virtual_ranks = operation.virtual_ranks.value_or(self.size);
-  std::vector<Term> terms = terms_of_all_ranks(self.size, virtual_ranks);
-  std::vector<Tensor> own_terms = operation.earlier_terms;
-  own_terms.push_back(operation.tensor);
-  lockstep::internal::require(
-      std::ranges::count(terms, self.rank, &Term::holder) == std::ssize(own_terms),
-      "the terms of rank {} do not match its virtual ranks", self.rank);
+  std::vector<Term> terms = terms_of(operation, self);
+  const std::vector<Tensor> own_terms = own_terms_of(operation);
 
   const Bytes result = slice(operation.tensor, self.rank);
   const Tensor inbox =
       Tensor::empty({std::ssize(terms) - std::ssize(own_terms), std::ssize(result)},
                     {DType::uint8, operation.tensor.device()});
   Exchange collect;
-  auto next_own = own_terms.begin();
   for (Term& term : terms) {
     if (term.holder == self.rank) {
-      term.slice = slice(*next_own++, self.rank).data();
+      term.slice = slice(own_terms[term.index], self.rank).data();
     } else {
       term.slice = bytes_of(inbox).data() + collect.incoming.size() * result.size();
       collect.incoming.push_back({term.holder, {term.slice, result.size()}});
@@ -101,17 +109,7 @@ AllReducePlan plan_all_reduce(const Operation& operation, const Membership& self
     hand_out.incoming.push_back({peer, slice(operation.tensor, peer)});
   }
 
-  const DType dtype = operation.tensor.dtype();
-  return {inbox,
-          std::move(collect),
-          {.dtype = dtype,
-           .count = static_cast<int64_t>(result.size() / size_of(dtype)),
-           .combine = combine_of(operation.reduce_op),
-           .merges = merges_of(terms, virtual_ranks),
-           .root = terms.front().slice,
-           .result = result.data(),
-           .divisor = operation.reduce_op == ReduceOp::average ? virtual_ranks : 1},
-          std::move(hand_out)};
+  return {inbox, std::move(collect), reduction_of(operation, terms, result), std::move(hand_out)};
 }
 
 Bytes bytes_of(const Tensor& tensor) {

@@ -7,8 +7,27 @@
 #include "lockstep/internal/reduction.h"
 
 #include "transport/transport.h"
+#include "tree.h"
 
 namespace lockstep::dist::internal {
+
+/// The sum of a subtree, which its holder hands in to an all-reduce.
+struct Term {
+  int holder;
+  size_t index;  ///< Among the holder's terms.
+  RankRange ranks;
+  std::byte* slice = nullptr;  ///< The part of it that this rank adds up.
+};
+
+std::vector<Tensor> own_terms_of(const Operation& operation);
+
+/// Those of all ranks, in order, and as yet without slices.
+std::vector<Term> terms_of(const Operation& operation, const Membership& self);
+
+/// Adds the terms' slices in the fixed tree.
+lockstep::internal::Reduction reduction_of(const Operation& operation,
+                                           const std::vector<Term>& terms,
+                                           std::span<std::byte> result);
 
 /// Messages that all travel at the same time. Those to or from one peer keep their order, and empty
 /// ones are left out.

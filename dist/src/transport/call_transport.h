@@ -23,6 +23,8 @@ class CallTransport final : public Transport {
   std::unique_ptr<Transfer> receive(Channel /*channel*/, const Message& message) override {
     return transport_.receive(channel_, message);
   }
+  bool shares_memory() const override { return transport_.shares_memory(); }
+  std::span<std::byte> mailbox(int from, int to) override { return transport_.mailbox(from, to); }
   void abort() override { transport_.abort(); }
 
  private:

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "transport/shared_all_reduce.h"
 #include "transport/tree_reduce.h"
 
 namespace lockstep::dist::internal {
@@ -12,6 +13,8 @@ using Bytes = std::span<std::byte>;
 
 /// Up to this many bytes from all peers, one round of whole tensors beats two rounds of slices.
 constexpr size_t most_bytes_for_one_round = size_t{256} << 10;
+/// The same where ranks share memory, and a round costs little.
+constexpr size_t most_bytes_for_one_shared_round = size_t{8} << 10;
 
 class Collectives {
  public:
@@ -24,7 +27,11 @@ class Collectives {
         deadline_(deadline) {}
 
   void all_reduce(const Operation& operation) {
-    const bool is_small = operation.tensor.nbytes() * (size_ - 1) <= most_bytes_for_one_round;
+    const size_t bytes_from_peers = operation.tensor.nbytes() * (size_ - 1);
+    if (transport_.shares_memory() && bytes_from_peers > most_bytes_for_one_shared_round)
+      return shared_all_reduce(operation, {rank_, size_}, transport_, [this] { barrier(); });
+
+    const bool is_small = bytes_from_peers <= most_bytes_for_one_round;
     const AllReducePlan plan =
         plan_all_reduce(operation, {rank_, size_}, is_small ? Slicing::none : Slicing::by_rank);
     run(plan.collect);
@@ -48,8 +55,9 @@ class Collectives {
   }
 
   void barrier() {
-    all_gather(Tensor::empty({size_}, {.dtype = DType::uint8}),
-               Tensor::zeros({}, {.dtype = DType::uint8}));
+    std::vector<std::byte> tokens(size_);
+    const auto token = [&](int rank) { return Bytes(tokens).subspan(rank, 1); };
+    exchange([&](int) { return token(rank_); }, token);
   }
 
  private:

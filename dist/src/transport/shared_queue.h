@@ -6,11 +6,10 @@
 #include <span>
 
 #include "deadline.h"
+#include "transport/cache_lines.h"
 
 /// What processes put in shared memory. Zeroed bytes are the starting state of each.
 namespace lockstep::dist::internal {
-
-constexpr size_t cache_line = 64;
 
 /// Lets one thread sleep until another process has news for it.
 class alignas(cache_line) Doorbell {

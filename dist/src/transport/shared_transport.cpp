@@ -21,14 +21,18 @@ using lockstep::internal::fail;
 
 namespace {
 
-/// The region holds a doorbell for each rank, and then a queue from each rank to each.
+/// The region holds a doorbell for each rank, and then a queue and a mailbox from each to each.
 struct RegionLayout {
   size_t capacity() const {
     return std::clamp(std::bit_floor((size_t{32} << 20) / (ranks * ranks)), size_t{4} << 10,
                       size_t{1} << 20);
   }
   size_t queue_offset(size_t from, size_t to) const {
-    return ranks * sizeof(Doorbell) + (from * ranks + to) * (ByteQueue::header_bytes + capacity());
+    return ranks * sizeof(Doorbell) +
+           (from * ranks + to) * (ByteQueue::header_bytes + 2 * capacity());
+  }
+  size_t mailbox_offset(size_t from, size_t to) const {
+    return queue_offset(from, to) + ByteQueue::header_bytes + capacity();
   }
   size_t bytes() const { return queue_offset(ranks, 0); }
 
@@ -71,15 +75,17 @@ struct PeerQueue {
   std::deque<QueuedMessage*> messages{};
 };
 
-/// It has no thread. Collectives all run on one, which moves every message while it waits for any.
+/// It has no thread. The one that runs a collective moves every message while it waits for any.
 class SharedTransport final : public Transport {
  public:
   SharedTransport(std::unique_ptr<Transport> network, std::unique_ptr<SharedRegion> region,
                   const Membership& membership)
-      : network_(std::move(network)), region_(std::move(region)), rank_(membership.rank) {
-    const RegionLayout layout{static_cast<size_t>(membership.size)};
+      : network_(std::move(network)),
+        region_(std::move(region)),
+        layout_{static_cast<size_t>(membership.size)},
+        rank_(membership.rank) {
     const auto queue = [&](int from, int to) {
-      return ByteQueue(region_->data() + layout.queue_offset(from, to), layout.capacity());
+      return ByteQueue(region_->data() + layout_.queue_offset(from, to), layout_.capacity());
     };
     for (int peer = 0; peer < membership.size; ++peer) {
       peer_queues_.push_back({peer, true, queue(rank_, peer)});
@@ -98,6 +104,10 @@ class SharedTransport final : public Transport {
   }
 
   bool shares_memory() const override { return true; }
+
+  std::span<std::byte> mailbox(int from, int to) override {
+    return {region_->data() + layout_.mailbox_offset(from, to), layout_.capacity()};
+  }
 
   void refresh_deadlines() override { network_->refresh_deadlines(); }
 
@@ -155,6 +165,7 @@ class SharedTransport final : public Transport {
 
   std::unique_ptr<Transport> network_;
   std::unique_ptr<SharedRegion> region_;
+  RegionLayout layout_;
   int rank_;
   std::vector<PeerQueue> peer_queues_;
   std::atomic<bool> is_aborted_ = false;

@@ -36,6 +36,8 @@ class Transport {
   virtual std::unique_ptr<Transfer> receive(Channel channel, const Message& message) = 0;
 
   virtual bool shares_memory() const { return false; }
+  /// If it does: memory that both ranks can read and write. All mailboxes have one size.
+  virtual std::span<std::byte> mailbox(int /*from*/, int /*to*/) { return {}; }
 
   /// From any thread: makes every wait look at its deadline again, which has moved.
   virtual void refresh_deadlines() {}
