@@ -6,6 +6,8 @@
 #include "lockstep/autograd/function.h"
 #include "lockstep/internal/check.h"
 
+#include "immediate_wait.h"
+
 namespace lockstep::dist::internal {
 
 using lockstep::internal::require;
@@ -79,6 +81,10 @@ void Reducer::launch_next_bucket() {
     if (!bucket.parameters[i].variable.grad().defined()) bucket.gradients[i].fill(0);
   }
   if (bucket.is_last) used_parameters_.mark();
+  // Nothing is left to overlap with, unless a registered hook has work of its own.
+  const bool ends_pass = bucket.is_last && autograd::internal::is_pass_exhausted();
+  const ImmediateWait immediate_wait(!has_registered_hook_ &&
+                                     (ends_pass || mode_ == SyncMode::naive));
   launched_.push_back(comm_hook_->run(GradBucket(bucket, virtual_ranks_.current())));
   ready_ = 0;
 }
@@ -128,6 +134,7 @@ void Reducer::set_comm_hook(std::shared_ptr<CommHook> hook) {
   require(!in_pass_ && virtual_ranks_.is_first(),
           "register_comm_hook: a step is under way; call it between steps");
   comm_hook_ = std::move(hook);
+  has_registered_hook_ = true;
   if (!buckets_.empty()) used_parameters_.detach_from(buckets_.back());
 }
 

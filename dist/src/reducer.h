@@ -51,6 +51,7 @@ class Reducer {
   VirtualRanks virtual_ranks_;
   UsedParameters used_parameters_;
   std::shared_ptr<CommHook> comm_hook_ = std::make_shared<AllReduceHook>();
+  bool has_registered_hook_ = false;
   std::vector<HookHandle> grad_hooks_;
   std::vector<Variable> frozen_;
   bool enabled_ = true;

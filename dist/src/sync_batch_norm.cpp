@@ -4,6 +4,8 @@
 
 #include "lockstep/nn/layers.h"
 
+#include "immediate_wait.h"
+
 namespace lockstep::dist {
 namespace {
 
@@ -17,6 +19,7 @@ class GroupPeers : public BatchPeers {
     Shape shape = local.shape();
     shape.insert(0, group_.size());
     Tensor all = Tensor::empty(shape, {local.dtype(), local.device()});
+    const internal::ImmediateWait immediate_wait;
     group_.all_gather(all, local.contiguous()).wait();
     return all;
   }

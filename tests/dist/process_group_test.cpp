@@ -1,6 +1,7 @@
 #include <atomic>
 #include <chrono>
 #include <latch>
+#include <limits>
 #include <string>
 #include <thread>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "lockstep/tensor/random.h"
 
 #include "dist/ranks.h"
+#include "immediate_wait.h"
 #include "support/errors.h"
 
 namespace lockstep::dist {
@@ -105,6 +107,50 @@ TEST(ProcessGroup, BarrierWaitsForTheLastRank) {
     group.barrier().wait();
     EXPECT_TRUE(has_arrived);
   });
+}
+
+TEST(ProcessGroup, AnAverageOfTinyNumbersIsRoundedAsAQuotient) {
+  for (const int ranks : {2, 3, 4}) {
+    on_ranks(ranks, [&](ProcessGroup& group) {
+      std::vector<float> values(200);
+      std::vector<float> expected;
+      for (size_t i = 0; i < values.size(); ++i) {
+        const float sum = static_cast<float>(i) * std::numeric_limits<float>::denorm_min();
+        if (group.rank() == 0) values[i] = sum;
+        expected.push_back(sum / static_cast<float>(ranks));
+      }
+      const Tensor average = Tensor::from(values);
+      group.all_reduce(average, ReduceOp::average).wait();
+      EXPECT_EQ(average.to_vector(), expected);
+    });
+  }
+}
+
+TEST(ProcessGroup, ABrokenPromiseToWaitAtOnceKeepsTheOrderOfTheCalls) {
+  on_ranks(2, [](ProcessGroup& group) {
+    for (int turn = 0; turn < 200; ++turn) {
+      const internal::ImmediateWait immediate_wait(group.rank() == 0 || turn % 3 == 0);
+      const Tensor value = Tensor::full({}, 1 + group.rank());
+      const Work first = group.all_reduce(value, ReduceOp::max);
+      const Work second = group.all_reduce(value);
+      if (turn % 2 == 0) first.wait();
+      second.wait();
+      EXPECT_EQ(value.item(), 4);
+    }
+  });
+}
+
+TEST(ProcessGroup, ACollectiveOnTheCallersThreadKeepsItsDeadline) {
+  std::latch has_failed(1);
+  const auto body = [&](ProcessGroup& group) {
+    if (group.rank() == 1) return has_failed.wait();
+    const internal::ImmediateWait immediate_wait;
+    const Work work = group.barrier();
+    for (const Work& failed : {work, work})
+      EXPECT_THAT(error_from([&] { failed.wait(); }), HasSubstr("2 s waiting for rank 1"));
+    has_failed.count_down();
+  };
+  on_ranks(2, body, {.timeout = 2s});
 }
 
 TEST(ProcessGroup, ARingInWhichAllSendFirstDeliversInOrder) {

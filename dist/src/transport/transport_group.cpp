@@ -14,6 +14,7 @@
 #include "lockstep/internal/layout.h"
 #include "lockstep/internal/timing.h"
 
+#include "immediate_wait.h"
 #include "operation_result.h"
 #include "transport/call_transport.h"
 #include "transport/collectives.h"
@@ -74,7 +75,9 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
   Work start(const Operation& operation) override {
     mark_result_written(operation, rank());
     if (operation.kind == Kind::send || operation.kind == Kind::receive) return post(operation);
-    return enqueue([this, operation] { run(operation, to_string(operation)); });
+    const auto collective = [this, operation] { run(operation, to_string(operation)); };
+    return ImmediateWait::is_promised() && unfinished_ == 0 ? defer(collective)
+                                                            : enqueue(collective);
   }
 
   Work check(const Operation& operation, std::function<void()> launch) override {
@@ -112,26 +115,49 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
   }
 
   Work enqueue(std::function<void()> collective) {
-    std::packaged_task<void()> task(std::move(collective));
-    std::future<void> done = task.get_future();
-    ++unfinished_;
-    {
-      const std::scoped_lock lock(mutex_);
-      queue_.push(std::move(task));
-    }
+    std::future<void> done = push(std::move(collective));
     has_work_.notify_one();
     return work_of(std::move(done));
   }
 
+  /// Puts it in the empty queue, and lets the worker sleep. So whoever waits for it runs it, unless
+  /// a later collective wakes the worker first. That happens at the latest when the group closes.
+  Work defer(std::function<void()> collective) {
+    return Work([this, done = push(std::move(collective)).share()] {
+      const auto is_due = [&] { return done.wait_for(Seconds(0)) != std::future_status::ready; };
+      if (is_due()) {
+        const std::scoped_lock running(running_);
+        if (is_due()) run_next();
+      }
+      done.get();
+    });
+  }
+
+  std::future<void> push(std::function<void()> collective) {
+    ++unfinished_;
+    const std::scoped_lock lock(mutex_);
+    return queue_.emplace(std::move(collective)).get_future();
+  }
+
   void run_queue(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (has_work_.wait(lock, stop, [&] { return !queue_.empty(); })) {
-      std::packaged_task<void()> task = std::move(queue_.front());
-      queue_.pop();
-      lock.unlock();
-      task();
-      lock.lock();
+    while (wait_for_work(stop)) {
+      const std::scoped_lock running(running_);
+      run_next();
     }
+  }
+
+  bool wait_for_work(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    return has_work_.wait(lock, stop, [&] { return !queue_.empty(); });
+  }
+
+  void run_next() {
+    std::unique_lock lock(mutex_);
+    if (queue_.empty()) return;
+    std::packaged_task<void()> task = std::move(queue_.front());
+    queue_.pop();
+    lock.unlock();
+    task();
   }
 
   /// After a failure the ranks are out of step for good, so all later collectives fail alike.
@@ -172,6 +198,7 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
   std::shared_ptr<HeartbeatMonitor> monitor_;
   std::stop_callback<std::function<void()>> abort_on_failure_;
   Seconds timeout_;
+  std::mutex running_;  ///< Held by the thread that calls run_next().
   std::mutex mutex_;
   std::condition_variable_any has_work_;
   std::queue<std::packaged_task<void()>> queue_;

@@ -26,7 +26,8 @@ struct HostGroup {
   ControlPlane& control_plane;  ///< Lives as long as the group.
 };
 
-/// A group whose collectives run, one after the other, on a thread of its own.
+/// A group whose collectives run, one after the other, on a thread of its own, or after an
+/// ImmediateWait on the caller's.
 HostGroup make_transport_group(const Membership& membership, std::unique_ptr<Transport> transport,
                                std::shared_ptr<HeartbeatMonitor> monitor, Seconds timeout);
 
