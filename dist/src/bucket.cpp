@@ -1,6 +1,7 @@
 #include "bucket.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 namespace lockstep::dist::internal {
@@ -10,6 +11,25 @@ constexpr double bytes_per_mb = 1 << 20;
 
 /// The first bucket is small, so that communication starts early.
 constexpr double first_bucket_mb = 1;
+
+/// The range of a planned bucket's limit. Below it, an all-reduce's fixed cost would show.
+constexpr double least_planned_mb = 1;
+constexpr double most_planned_mb = 25;
+
+double mb_of(const Variable& parameter) {
+  return static_cast<double>(parameter.value().nbytes()) / bytes_per_mb;
+}
+
+/// The most MiB in a bucket that `mb_after` of gradients follow.
+///
+/// A planned bucket holds no more than follows it, so that the rest of backward can hide it. The
+/// plan does not depend on the world size, as a hook's results and state may depend on the plan.
+double limit_of(const DdpOptions& options, int virtual_ranks, double mb_after) {
+  if (options.sync == SyncMode::naive) return 0;
+  if (!std::isnan(options.bucket_mb)) return options.bucket_mb;
+  if (options.sync == SyncMode::bucketed || virtual_ranks == 1) return most_planned_mb;
+  return std::clamp(mb_after, least_planned_mb, most_planned_mb);
+}
 
 /// Each gradient starts on a multiple of 256 bytes, as a tensor of its own would.
 int64_t padded_size(const Variable& parameter) {
@@ -38,21 +58,27 @@ void allocate_buffer(Bucket& bucket, int64_t flags) {
 
 std::vector<Bucket> make_buckets(const nn::Module& module, ProcessGroup& group,
                                  const DdpOptions& options) {
-  const double bucket_mb = options.sync == SyncMode::naive ? 0 : options.bucket_mb;
-  const std::vector<nn::NamedVariable> parameters = module.named_parameters();
+  const int virtual_ranks = options.virtual_ranks.value_or(group.size());
+  std::vector<nn::NamedVariable> parameters = module.named_parameters();
+  std::erase_if(parameters, [](const auto& named) { return !named.variable.requires_grad(); });
+  double mb_after = 0;
+  for (const auto& [name, parameter] : parameters) mb_after += mb_of(parameter);
+
   std::vector<Bucket> buckets;
-  double room = 0;
+  double filled = 0;
   for (const auto& [name, parameter] : std::views::reverse(parameters)) {
-    if (!parameter.requires_grad()) continue;
-    const double mb = static_cast<double>(parameter.value().nbytes()) / bytes_per_mb;
-    if (buckets.empty() || mb > room) {
-      room = buckets.empty() ? std::min(first_bucket_mb, bucket_mb) : bucket_mb;
+    const double mb = mb_of(parameter);
+    mb_after -= mb;
+    double limit = limit_of(options, virtual_ranks, mb_after);
+    if (buckets.size() == 1) limit = std::min(limit, first_bucket_mb);
+    if (buckets.empty() || filled + mb > limit) {
       buckets.push_back({.group = &group,
-                         .virtual_ranks = options.virtual_ranks.value_or(group.size()),
+                         .virtual_ranks = virtual_ranks,
                          .index = static_cast<int>(buckets.size())});
+      filled = 0;
     }
     buckets.back().parameters.push_back({name, parameter});
-    room -= mb;
+    filled += mb;
   }
   if (!buckets.empty()) buckets.back().is_last = true;
   for (int64_t flags = 0; Bucket & bucket : buckets) {

@@ -1,5 +1,6 @@
 #include "lockstep/dist/ddp.h"
 
+#include <cmath>
 #include <numeric>
 #include <sstream>
 #include <utility>
@@ -19,11 +20,15 @@ namespace {
 
 constexpr int most_virtual_ranks = 4096;
 
+std::string describe_buckets(const DdpOptions& options) {
+  if (options.sync == SyncMode::naive) return "a bucket for each parameter";
+  if (std::isnan(options.bucket_mb)) return "planned buckets";
+  return fmt::format("buckets of {} MiB", options.bucket_mb);
+}
+
 /// A line for everything that decides the sizes and the order of the collectives.
 std::string describe(const nn::Module& module, const DdpOptions& options, int ranks) {
-  std::string lines = options.sync == SyncMode::naive
-                          ? "a bucket for each parameter\n"
-                          : fmt::format("buckets of {} MiB\n", options.bucket_mb);
+  std::string lines = describe_buckets(options) + "\n";
   lines += options.sync == SyncMode::overlap ? "overlap\n" : "no overlap\n";
   lines += fmt::format("{} virtual ranks\n", options.virtual_ranks.value_or(ranks));
   for (const auto& members : {module.named_parameters(), module.named_buffers()}) {
@@ -75,8 +80,8 @@ void require_no_sync_batch_norm(nn::Module& module) {
 DistributedDataParallel::DistributedDataParallel(nn::Module& module, ProcessGroup& group,
                                                  const DdpOptions& options)
     : module_(module) {
-  require(options.bucket_mb >= 0, "DistributedDataParallel: bucket_mb cannot be {}",
-          options.bucket_mb);
+  require(std::isnan(options.bucket_mb) || options.bucket_mb >= 0,
+          "DistributedDataParallel: bucket_mb cannot be {}", options.bucket_mb);
   const int virtual_ranks = options.virtual_ranks.value_or(group.size());
   require(group.size() <= virtual_ranks && virtual_ranks <= most_virtual_ranks,
           "DistributedDataParallel: {} ranks can run from {} to {} virtual ranks, not {}",

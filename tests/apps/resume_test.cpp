@@ -50,6 +50,18 @@ TEST(Resume, AutoStartsOrGoesOn) {
               HasSubstr("--save-dir"));
 }
 
+TEST(Resume, KeepsTheBucketSizeUnlessAnotherIsGiven) {
+  Workspace workspace;
+  const std::string resume =
+      " --resume " + workspace.train(1, "--max-steps 1 --bucket-mb 0.1").checkpoint();
+  const auto buckets = [&](const std::string& flags) {
+    return workspace.train(1, "--max-steps 2 " + flags).details().at("buckets").size();
+  };
+  EXPECT_EQ(buckets(""), 1U);
+  EXPECT_EQ(buckets(resume), 3U);
+  EXPECT_EQ(buckets("--bucket-mb 25" + resume), 1U);
+}
+
 TEST(Resume, NamesAChangedSetting) {
   Workspace workspace;
   const std::string resume = " --resume " + workspace.train(1, "--epochs 2").checkpoint();

@@ -1,5 +1,6 @@
 #include "lockstep/dist/ddp.h"
 
+#include <thread>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -127,6 +128,63 @@ TEST(Ddp, OnlyOverlapCommunicatesDuringBackward) {
     EXPECT_THAT(counts({SyncMode::bucketed}), ElementsAre(0, 1));
     EXPECT_THAT(counts({SyncMode::bucketed, 0.001}), ElementsAre(0, 3));
     EXPECT_THAT(counts({SyncMode::overlap, 0.001}), ElementsAre(3, 3));
+  });
+}
+
+TEST(Ddp, ABucketThatNothingCanHideRunsOnTheCallersThread) {
+  struct ThreadSpy : ProcessGroup {
+    explicit ThreadSpy(ProcessGroup& real) : ProcessGroup(real.membership()), inner(real) {}
+    Work start(const Operation& operation) override {
+      Operation watched = operation;
+      watched.on_begin = [this](const Moment&) { latest = std::this_thread::get_id(); };
+      return inner.start(watched);
+    }
+    ProcessGroup& inner;
+    std::thread::id latest;
+  };
+  on_ranks(2, [](ProcessGroup& group) {
+    // The group's thread may take it over, if it is still awake from the collective before.
+    const auto is_ever_on_caller = [&](SyncMode mode, bool has_hook) {
+      ThreadSpy spy(group);
+      nn::Sequential model = conv_net(0);
+      DistributedDataParallel ddp(model, spy, {mode});
+      if (has_hook) ddp.register_comm_hook(std::make_shared<AllReduceHook>());
+      bool was_on_caller = false;
+      for (int step = 0; step < 20; ++step) {
+        loss_of(ddp(twelve_samples())).backward();
+        if (has_hook) group.barrier().wait();  // For the flags, which nobody waits for.
+        was_on_caller |= spy.latest == std::this_thread::get_id();
+      }
+      return was_on_caller;
+    };
+    for (const SyncMode mode : {SyncMode::naive, SyncMode::bucketed, SyncMode::overlap}) {
+      EXPECT_TRUE(is_ever_on_caller(mode, false));
+      EXPECT_FALSE(is_ever_on_caller(mode, true));
+    }
+  });
+}
+
+TEST(Ddp, DefaultBucketsShrinkTowardsTheEndOfBackward) {
+  struct EqualLayers : nn::Module {
+    EqualLayers() {
+      for (int i = 0; i < 128; ++i) add_parameter(std::to_string(i), Tensor::empty({1 << 17}));
+    }
+  };
+  on_ranks(1, [](ProcessGroup& group) {
+    EqualLayers model;
+    const auto mebibytes = [&](const DdpOptions& options) {
+      std::vector<double> sizes;
+      for (const BucketInfo& bucket : DistributedDataParallel(model, group, options).buckets())
+        sizes.push_back(static_cast<double>(bucket.bytes) / (1 << 20));
+      return sizes;
+    };
+    EXPECT_THAT(mebibytes({.virtual_ranks = 2}), ElementsAre(1, 25, 19, 9.5, 4.5, 2.5, 1, 1, 0.5));
+    // A size that is given stands. Without overlap or peers, smaller buckets would gain nothing.
+    for (const DdpOptions& options :
+         {DdpOptions{.bucket_mb = 25, .virtual_ranks = 2},
+          DdpOptions{.sync = SyncMode::bucketed, .virtual_ranks = 2}, DdpOptions{}}) {
+      EXPECT_THAT(mebibytes(options), ElementsAre(1, 25, 25, 13));
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 #include "checkpoint/resume.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "lockstep/internal/check.h"
@@ -84,6 +85,12 @@ void inherit_virtual_ranks(Options& options, const Resume& resume, int world_siz
                        count, world_size));
   }
   if (!options.virtual_ranks) options.virtual_ranks = count;
+}
+
+void inherit_bucket_size(Options& options, const Resume& resume) {
+  const Value earlier = recorded(resume, "bucket-mb");
+  if (std::isnan(options.bucket_mb) && std::holds_alternative<double>(earlier))
+    options.bucket_mb = std::get<double>(earlier);
 }
 
 std::string recorded_precision(const Resume& resume) {

@@ -25,6 +25,9 @@ std::optional<Resume> find_checkpoint(const Task& task, Options& options,
 /// Takes the virtual ranks from the checkpoint, unless they were given.
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size);
 
+/// Without --bucket-mb, a run keeps the one it had: a hook's state may follow the buckets.
+void inherit_bucket_size(Options& options, const Resume& resume);
+
 std::string recorded_precision(const Resume& resume);
 
 /// Applies each flag's rule for a resume. Throws an InputError that names what has changed. Where

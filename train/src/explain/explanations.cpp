@@ -1,6 +1,7 @@
 #include "explain/explanations.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <sstream>
 #include <utility>
@@ -60,17 +61,26 @@ std::string padding_in_words(const Sharding& sharding, int ranks, const std::str
       repeats.size() > listed.size() ? ", and more" : "");
 }
 
-std::string sync_in_words(const Options& options) {
-  if (options.sync == "naive")
-    return "With --sync naive, each parameter is averaged by itself, after backward.";
+std::string bucket_sizes_in_words(const Options& options, int world_size) {
+  const bool is_planned = std::isnan(options.bucket_mb);
+  const bool shrinks =
+      is_planned && options.sync == "overlap" && options.virtual_ranks.value_or(world_size) > 1;
   return fmt::format(
       "Gradients are averaged in buckets of up to {:g} MiB, filled from the last layer. The first "
-      "holds at most 1 MiB, and a larger parameter has a bucket to itself. With --sync {}.",
-      options.bucket_mb,
-      options.sync == "overlap"
-          ? "overlap, each leaves as soon as it is full and the one before is done, "
-            "while backward goes on"
-          : "bucketed, they leave after backward");
+      "holds at most 1 MiB, and a larger parameter has a bucket to itself.{}",
+      is_planned ? 25 : options.bucket_mb,
+      shrinks ? " They shrink to 1 MiB as backward nears its end, so that little is left to send."
+              : "");
+}
+
+std::string sync_in_words(const Options& options, int world_size) {
+  if (options.sync == "naive")
+    return "With --sync naive, each parameter is averaged by itself, after backward.";
+  return fmt::format("{} With --sync {}.", bucket_sizes_in_words(options, world_size),
+                     options.sync == "overlap"
+                         ? "overlap, each leaves as soon as it is full and the one before is done, "
+                           "while backward goes on"
+                         : "bucketed, they leave after backward");
 }
 
 /// What the rank itself was doing when a collective began.
@@ -164,7 +174,7 @@ std::string explain_validation(int64_t samples, int64_t batch_size, int world_si
 std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const Options& options,
                             int world_size) {
   Section section("What is sent");
-  section.paragraph(sync_in_words(options));
+  section.paragraph(sync_in_words(options, world_size));
   int64_t bytes = 0;
   for (size_t number = 0; const dist::BucketInfo& bucket : buckets) {
     const std::string head = fmt::format("bucket {}: {}", number++, as_exact_size(bucket.bytes));

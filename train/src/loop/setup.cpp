@@ -1,6 +1,7 @@
 #include "loop/setup.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <ranges>
 #include <sstream>
@@ -165,7 +166,8 @@ void add_notes(const Task& task, Setup& setup, nn::Module& model) {
   });
   if (options.sync_bn && !has_batch_norm)
     setup.notes.push_back(setup.model_name + " has no batch norm for --sync-bn to act on");
-  if (options.sync == "naive" && options.bucket_mb != task.defaults.bucket_mb)
+  if (options.sync == "naive" && !std::isnan(options.bucket_mb) &&
+      options.bucket_mb != task.defaults.bucket_mb)
     setup.notes.emplace_back("--sync naive has no buckets for --bucket-mb to act on");
 }
 
@@ -243,6 +245,7 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   if (note_on_precision) notes.push_back(*note_on_precision);
   note_time_to_stop(options, notes);
   require_same(group, "the data", to_string(run.provenance.data));
+  if (continued != nullptr) inherit_bucket_size(options, *continued);
   if (continued != nullptr) compare_with(*continued, options, run.provenance, notes);
   if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);
   note_other_platforms(run.provenance.platform, group, notes);

@@ -52,6 +52,12 @@ bool has_member(const Flag& flag) {
   return std::visit([]<typename T>(const T&) { return std::is_member_pointer_v<T>; }, flag.value);
 }
 
+/// A member whose default is NaN uses that for "not set".
+bool is_nan_unless_set(const Flag& flag) {
+  const auto* member = std::get_if<double Options::*>(&flag.value);
+  return member != nullptr && std::isnan(Options().**member);
+}
+
 std::string range_in_words(const Accepts& range) {
   const auto bound = [](double number) -> std::string {
     if (number == 0x1p63) return "2^63 - 1";
@@ -176,7 +182,9 @@ Value parse_value(const Flag& flag, const std::string& text) {
 Value value_of(const Flag& flag, const Options& options) {
   const auto given = options.extra.find(name_of(flag));
   if (!has_member(flag) && given != options.extra.end()) return given->second;
-  return visit_value(flag, options, [](const auto& content) { return as_value(content); });
+  const Value value =
+      visit_value(flag, options, [](const auto& content) { return as_value(content); });
+  return is_nan_unless_set(flag) && std::isnan(std::get<double>(value)) ? Value() : value;
 }
 
 void set_value(const Flag& flag, Options& options, const Value& value) {
@@ -185,6 +193,8 @@ void set_value(const Flag& flag, Options& options, const Value& value) {
     const auto* content = std::get_if<Plain<std::remove_const_t<T>>>(&value);
     if constexpr (!std::is_const_v<T>) member = content != nullptr ? T(*content) : T();
   });
+  if (value == Value() && is_nan_unless_set(flag))
+    options.*std::get<double Options::*>(flag.value) = std::nan("");
 }
 
 }  // namespace lockstep::train

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,7 +29,9 @@ enum class SyncMode {
 
 struct DdpOptions {
   SyncMode sync = SyncMode::overlap;
-  double bucket_mb = 25;  ///< The most MiB in a bucket, unless one parameter alone is larger.
+  /// The most MiB in a bucket, unless one parameter alone is larger. The default, NaN, plans them:
+  /// up to 25 MiB, and down to 1 MiB towards the end of backward, where less can hide them.
+  double bucket_mb = std::numeric_limits<double>::quiet_NaN();
   /// Gives the bits that this many ranks would, on any group up to that size. By default the
   /// group's own. See DistributedDataParallel::own_virtual_ranks().
   std::optional<int> virtual_ranks{};

@@ -57,7 +57,7 @@ struct Options {
   bool multiprocessing_distributed = false;
   std::optional<int64_t> virtual_ranks{};
   std::string sync = "overlap";
-  double bucket_mb = 25;
+  double bucket_mb = std::numeric_limits<double>::quiet_NaN();  ///< NaN is "not set".
 
   std::string device = "auto";
   std::optional<int64_t> gpu{};
