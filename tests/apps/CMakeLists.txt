@@ -13,3 +13,6 @@ lockstep_add_tests(
 target_compile_definitions(apps_tests
                            PRIVATE CHECKPOINTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 add_dependencies(apps_tests train_mnist train_cifar train_imagenet lockstep_cli)
+
+lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
+add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)

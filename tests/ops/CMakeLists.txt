@@ -15,7 +15,7 @@ add_library(
   upsampling_test.cpp)
 lockstep_set_up_test_code(conformance_suite lockstep::autograd)
 
-lockstep_add_tests(ops SOURCES cpu_device.cpp cpu_threads_test.cpp LIBRARIES conformance_suite)
+lockstep_add_tests(ops SOURCES cpu_device.cpp cpu_bits_test.cpp LIBRARIES conformance_suite)
 # These loop over every element.
 set_property(SOURCE harness.cpp image_reference.cpp reference.cpp PROPERTY COMPILE_OPTIONS -O1)
 

@@ -19,6 +19,8 @@ struct Precision {
 };
 
 constexpr Precision fp32{"fp32", DType::float32, 1e-4};
+/// Every instruction set and thread count must give the same bits.
+constexpr Precision exact_fp32{"fp32", DType::float32, 0};
 constexpr std::array precisions = {fp32, Precision{"tf32", DType::float32, 4e-3, true},
                                    Precision{"bf16", DType::bfloat16, 2e-2},
                                    Precision{"fp16", DType::float16, 4e-3}};
@@ -85,7 +87,8 @@ void compare(Device device, const Precision& precision, Findings& findings) {
   for (const OpCase& op : op_cases()) {
     if (!applies(op, precision)) continue;
     try {
-      const Results expected = run_on_plainest_cpu(op, precision.dtype);
+      const Results expected = device == Device::cpu() ? run_on_plainest_cpu(op, precision.dtype)
+          : run_on(Device::cpu(), op, DType::float32, precision.dtype);
       const Results actual = run_on(device, op, precision.dtype, precision.dtype);
       largest = std::fmax(largest, largest_error(actual, expected, precision.tolerance));
       ++passed;
@@ -95,14 +98,14 @@ void compare(Device device, const Precision& precision, Findings& findings) {
     }
   }
   if (passed == 0) return;
-  Findings::pass(precision.name,
-                 fmt::format("{} groups of operations agree, to within {:.1e}", passed, largest));
+  const std::string margin = precision.tolerance == 0 ? "exactly" : fmt::format("to within {:.1e}", largest);
+  Findings::pass(precision.name, fmt::format("{} groups of operations agree, {}", passed, margin));
 }
 
 }  // namespace
 
 void compare_ops(Device device, Findings& findings) {
-  if (device == Device::cpu()) return compare(device, fp32, findings);
+  if (device == Device::cpu()) return compare(device, exact_fp32, findings);
   const bool has_all = cuda::device_info(device.index).has_bfloat16_and_tf32();
   for (const Precision& precision : precisions) {
     const bool needs_ampere = precision.is_tf32 || precision.dtype == DType::bfloat16;

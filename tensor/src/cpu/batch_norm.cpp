@@ -36,6 +36,14 @@ Tensor partial_sums(const Tensor& batch, const Sum& sum) {
   return partials;
 }
 
+/// `result` is a new tensor, or undefined. A large one would not stay in the cache, and bypassing
+/// that saves reading each line before it is written.
+Output output_to(Tensor& result) {
+  if (!result.defined()) return {nullptr, false};
+  constexpr size_t least_bytes = size_t{8} << 20;
+  return {result.mutable_data<float>(), result.nbytes() >= least_bytes && result.size(1) % max_lanes == 0};
+}
+
 /// The normalisation in the kernels' terms.
 class Affine {
  public:
@@ -150,7 +158,7 @@ void CpuBackend::batch_norm(Normalized& out, RunningUpdate& running, const Batch
   const Tensor wide_residual = widened(pass.residual);
   const Affine affine(pass.normalization);
   compute_as(DType::float32, out.values, [&](Tensor& result) {
-    const Normalize job{result.mutable_data<float>(), wide_input.data<float>(),
+    const Normalize job{output_to(result), wide_input.data<float>(),
                         data_or_null(wide_residual), pass.relu, affine.view()};
     parallel_for(row_pieces(pass.input), [&](Range rows) { kernels().normalize(job, rows); });
   });
@@ -162,14 +170,17 @@ void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackwar
   const WideBackward wide(pass);
   NormalizeBackward operands = wide.view();
   // An undefined tensor counts as float32, so an unwanted residual gradient passes through as is.
-  Tensor residual = out.residual.dtype() == DType::float32 ? out.residual : internal::empty_like(out.residual, DType::float32);
-  auto* residual_grad = residual.defined() ? residual.mutable_data<float>() : nullptr;
+  const bool is_wide = out.residual.dtype() == DType::float32;
+  Tensor residual = is_wide ? out.residual : internal::empty_like(out.residual, DType::float32);
+  const Output residual_grad = output_to(residual);
   const Tensor partials = partial_sums(pass.input, [&](float* results, Range rows) {
     kernels().normalize_grad_sums(results, residual_grad, operands, rows);
   });
-  if (out.residual.dtype() != DType::float32) out.residual.copy_from(residual);
-  // The residual's gradient is all that the second pass needs of three operands.
-  if (residual_grad) operands = {residual_grad, nullptr, operands.input, false, nullptr, operands.affine};
+  if (!is_wide) out.residual.copy_from(residual);
+  if (residual.defined()) {
+    // It has the addend and the ReLU in it, so the second pass need not read those again.
+    operands = {.grad = residual_grad.first, .input = operands.input, .affine = operands.affine};
+  }
 
   const int64_t channels = pass.input.size(1);
   Tensor sums = Tensor::empty({1, 2 * channels});
@@ -180,7 +191,7 @@ void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackwar
   const Tensor grad_means = pass.means_of ? pass.means_of(out.bias, out.weight)
                                           : sums / Tensor::full({}, row_count(pass.input));
   compute_as(DType::float32, out.input, [&](Tensor& input) {
-    auto* input_grad = input.mutable_data<float>();
+    const Output input_grad = output_to(input);
     parallel_for(row_pieces(pass.input), [&](Range rows) {
       kernels().normalize_input_grads(input_grad, operands, grad_means.data<float>(), rows);
     });

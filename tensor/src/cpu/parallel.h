@@ -15,7 +15,7 @@ constexpr int64_t elements_per_task = 32768;
 
 /// Runs task(0), ..., task(count - 1) in any order, on any threads. Tasks do not nest.
 ///
-/// This is why the thread count changes no bits: callers cut their work by its shape alone, each
+/// This is why the thread count changes no bits: callers cut their sums by the shapes alone, each
 /// task writes its own results, and partial sums are added afterwards in the order of the tasks.
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
 

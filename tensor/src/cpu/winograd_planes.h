@@ -60,6 +60,7 @@ inline Span span_of(const Planes& planes, int64_t plane) {
 }
 
 /// The forms for stride 2 have over twice the planes, so half as many tiles fit in a cache.
+/// The weight's gradient cuts its sums by this, so changing it changes bits.
 inline int64_t tiles_that_fit(const WinogradForm& form, int64_t at_stride_one) {
   return form.input_step == form.output_step ? at_stride_one : at_stride_one / 2;
 }

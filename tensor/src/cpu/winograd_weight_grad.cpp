@@ -29,7 +29,7 @@ class WeightGrad {
         out_panels_(grad_.channels, panel_width),
         in_panels_(input_.channels, panel_width),
         panel_pairs_(out_panels_.count() * in_panels_.count()),
-        block_tiles_(std::min(tile_count_, is_chunked() ? tiles_that_fit(form, tiles_per_chunked_block) : tiles_per_shared_block)) {}
+        block_tiles_(std::min(tile_count_, tiles_that_fit(form, is_chunked() ? tiles_per_chunked_block : tiles_per_shared_block))) {}
 
   void compute(Tensor& out) const {
     if (is_chunked()) {

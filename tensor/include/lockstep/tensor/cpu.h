@@ -18,11 +18,11 @@ void set_threads(int count);
 /// share. dist::init_process_group() works out the share by itself.
 void share_cores_with(int processes);
 
-/// The instruction sets that this machine runs, best first, among "avx512", "avx2" and "portable".
+/// The instruction sets that this machine runs, best first, among "avx512", "avx2", "neon" and "portable".
 std::vector<std::string> supported_instruction_sets();
 
 /// The set that Lockstep's own kernels use: the last set_instruction_set(), else LOCKSTEP_CPU_ISA,
-/// else the best one. It can change the last bits of a result.
+/// else the best one. All give the same bits.
 std::string instruction_set();
 void set_instruction_set(const std::string& name);
 

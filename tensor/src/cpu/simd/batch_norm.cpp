@@ -1,5 +1,5 @@
 #include "cpu/simd/declarations.h"
-#include "cpu/simd/vec.h"
+#include "cpu/simd/fma.h"
 
 // Every loop here walks its rows from front to back, which is what memory serves fastest. The
 // sums and the per-channel constants stay in the first-level cache.
@@ -10,9 +10,18 @@ constexpr int64_t floats_per_page = 1024;
 
 /// Asks for the next page, as the hardware's own prefetching stops at the end of each.
 template <typename Access>
-Vec load_streaming(const float* address, Access access) {
+Vec load_in_sequence(const float* address, Access access) {
   prefetch(address + floats_per_page);
   return access.load(address);
+}
+
+template <typename Access>
+void write(Output out, int64_t element, Vec value, Access access) {
+  if (out.bypasses_cache) {
+    store_nontemporal(out.first + element, value);
+  } else {
+    access.store(out.first + element, value);
+  }
 }
 
 /// Calls body(element offset, channel, access) for each vector of each row.
@@ -23,6 +32,7 @@ void for_each_element(Range rows, int64_t channels, const Body& body) {
       body(row * channels + channel, channel, access);
     });
   }
+  finish_nontemporal_stores();
 }
 
 template <typename Access>
@@ -32,7 +42,7 @@ void add_to(float* sums, Vec terms, Access access) {
 
 template <typename Access>
 Vec normalized(const ChannelAffine& affine, const float* input, int64_t channel, Access access) {
-  return (load_streaming(input, access) - access.load(affine.mean + channel)) *
+  return (load_in_sequence(input, access) - access.load(affine.mean + channel)) *
          access.load(affine.inverse_deviation + channel);
 }
 
@@ -50,10 +60,10 @@ template <typename Access>
 BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t channel,
                          Access access) {
   const Vec normal = normalized(pass.affine, pass.input + element, channel, access);
-  Vec grad = load_streaming(pass.grad + element, access);
-  if (pass.addend) grad += load_streaming(pass.addend + element, access);
+  Vec grad = load_in_sequence(pass.grad + element, access);
+  if (pass.addend) grad += load_in_sequence(pass.addend + element, access);
   if (!pass.relu) return {normal, grad};
-  const Vec output = pass.relu_output ? load_streaming(pass.relu_output + element, access)
+  const Vec output = pass.relu_output ? load_in_sequence(pass.relu_output + element, access)
                                       : scaled_and_shifted(pass.affine, normal, channel, access);
   return {normal, output <= 0 ? Vec{} : grad};
 }
@@ -99,26 +109,26 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
   for_each_element(rows, job.affine.channels, [&](int64_t element, int64_t channel, auto access) {
     const Vec normal = normalized(job.affine, job.input + element, channel, access);
     Vec value = scaled_and_shifted(job.affine, normal, channel, access);
-    if (job.residual) value += load_streaming(job.residual + element, access);
+    if (job.residual) value += load_in_sequence(job.residual + element, access);
     if (job.relu) value = value < 0 ? Vec{} : value;
-    access.store(job.out + element, value);
+    write(job.out, element, value, access);
   });
 }
 
-[[gnu::flatten]] void normalize_grad_sums(float* results, float* grad_before_relu, const NormalizeBackward& shared,
+[[gnu::flatten]] void normalize_grad_sums(float* results, Output grad_before_relu, const NormalizeBackward& shared,
                                           Range rows) {
   const NormalizeBackward pass = shared;
   const int64_t channels = pass.affine.channels;
   for (int64_t i = 0; i < 2 * channels; ++i) results[i] = 0;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
     const auto [normal, grad] = read_terms(pass, element, channel, access);
-    if (grad_before_relu) access.store(grad_before_relu + element, grad);
+    if (grad_before_relu.first) write(grad_before_relu, element, grad, access);
     add_to(results + channel, grad, access);
     add_to(results + channels + channel, grad * normal, access);
   });
 }
 
-[[gnu::flatten]] void normalize_input_grads(float* input_grad,
+[[gnu::flatten]] void normalize_input_grads(Output input_grad,
                                             const NormalizeBackward& shared,
                                             const float* grad_means, Range rows) {
   const NormalizeBackward pass = shared;
@@ -129,7 +139,7 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
         fma(access.load(grad_means + channels + channel), normal, access.load(grad_means + channel));
     const Vec scale = access.load(pass.affine.weight + channel) *
                       access.load(pass.affine.inverse_deviation + channel);
-    access.store(input_grad + element, scale * (grad - through_moments));
+    write(input_grad, element, scale * (grad - through_moments), access);
   });
 }
 

@@ -1,7 +1,7 @@
 #include <array>
 
 #include "cpu/simd/declarations.h"
-#include "cpu/simd/vec.h"
+#include "cpu/simd/fma.h"
 
 namespace lockstep::cpu::LOCKSTEP_ISA {
 

@@ -28,7 +28,7 @@ struct Strips {
   constexpr T* at(int64_t row, int64_t column) const {
     return first + row * row_step + column / max_lanes * strip_step + column % max_lanes;
   }
-  /// `column` starts a strip.
+  /// Unless `column` starts a strip, the result ends with that strip.
   constexpr Strips from(int64_t row, int64_t column) const {
     return {at(row, column), row_step, strip_step};
   }
@@ -121,7 +121,7 @@ struct Band {
 /// Writes a row for each pixel. They follow each other at a multiple of `max_lanes`.
 using CopyBandKernel = void(Rows<float> to, const Band&);
 
-/// Adds each row to `totals`, which is padded to a multiple of `max_lanes`.
+/// Adds each row to `totals`, from the first to the last.
 using AddRowsKernel = void(double* totals, Rows<const float> from, int64_t rows, int64_t columns);
 
 /// A matrix for each position of a transformed tile. Columns are channels.
@@ -210,8 +210,14 @@ struct ChannelAffine {
   const float* bias;
 };
 
+/// Where batch norm writes. To bypass the cache, each row must be whole, aligned cache lines.
+struct Output {
+  float* first;
+  bool bypasses_cache;
+};
+
 struct Normalize {
-  float* out;
+  Output out;
   const float* input;
   const float* residual;  ///< May be null.
   bool relu;
@@ -219,12 +225,12 @@ struct Normalize {
 };
 
 struct NormalizeBackward {
-  const float* grad;
-  const float* addend;  ///< If not null, it is added to `grad`.
-  const float* input;
-  bool relu;
-  const float* relu_output;  ///< If null, it is computed again, without a residual.
-  ChannelAffine affine;
+  const float* grad = nullptr;
+  const float* addend = nullptr;  ///< If not null, it is added to `grad`.
+  const float* input = nullptr;
+  bool relu = false;
+  const float* relu_output = nullptr;  ///< If null, it is computed again, without a residual.
+  ChannelAffine affine{};
 };
 
 /// Writes each channel's mean, then each channel's sum of squared deviations from it.
@@ -232,8 +238,8 @@ using MomentsKernel = void(float* results, const float* input, int64_t channels,
 using NormalizeKernel = void(const Normalize&, Range rows);
 /// Writes each channel's sum of grad, then each channel's sum of grad x normalised input.
 /// `grad_before_relu` may be null.
-using NormalizeGradSumsKernel = void(float* results, float* grad_before_relu, const NormalizeBackward&, Range rows);
-using NormalizeInputGradsKernel = void(float* input_grad,
+using NormalizeGradSumsKernel = void(float* results, Output grad_before_relu, const NormalizeBackward&, Range rows);
+using NormalizeInputGradsKernel = void(Output input_grad,
                                        const NormalizeBackward&, const float* grad_means,
                                        Range rows);
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cpu/simd/vec.h"
+#include "cpu/simd/fma.h"
 
 // Winograd's transforms along one axis, for three taps. In the usual notation,
 //

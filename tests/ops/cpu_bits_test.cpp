@@ -1,5 +1,6 @@
-#include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <string>
 
 #include "lockstep/autograd/image_ops.h"
@@ -41,13 +42,16 @@ Tensors noise_of(const std::vector<Shape>& shapes) {
   return inputs;
 }
 
+/// With any instruction set and any number of threads.
 void expect_the_same_bits(const std::vector<Shape>& shapes, const Function& function) {
   SCOPED_TRACE("first input " + to_string(shapes[0]));
   const Tensors inputs = noise_of(shapes);
   const int original = cpu::threads();
+  const auto alone = run(function, inputs, 1);
   with_each_kernel_set([&] {
-    const auto alone = run(function, inputs, 1);
-    for (const int threads : {2, 3}) {
+    // The portable kernels are slow, and threads mean no more to them than to the others.
+    const bool is_portable = cpu::instruction_set() == "portable";
+    for (const int threads : is_portable ? std::vector{3} : std::vector{2, 3}) {
       const auto split = run(function, inputs, threads);
       for (size_t i = 0; i < alone.size(); ++i) {
         EXPECT_TRUE(split[i] == alone[i]) << "output " << i << " on " << threads << " threads";
@@ -61,13 +65,13 @@ Function convolution(const Conv2dOptions& options) {
   return [options](const Variables& x) { return conv2d(x[0], x[1], x[2], options); };
 }
 
-TEST(ThreadCount, ChangesNoBitOfElementwiseOperations) {
+TEST(SameBits, OfElementwiseOperations) {
   expect_the_same_bits({{301, 503}, {503}, {301, 1}}, [](const Variables& x) {
     return tanh(x[0] * x[1]) + exp(x[0]) / (1 + sigmoid(x[2]));
   });
 }
 
-TEST(ThreadCount, ChangesNoBitOfReductions) {
+TEST(SameBits, OfReductions) {
   for (const Dims& dims : {Dims{}, {0}, {2}, {0, 1}, {1, 2}, {0, 2}}) {
     expect_the_same_bits({{7, 101, 263}}, [&](const Variables& x) { return mean(x[0], dims); });
   }
@@ -75,7 +79,7 @@ TEST(ThreadCount, ChangesNoBitOfReductions) {
                        [](const Variables& x) { return softmax(x[0], 0) + log_softmax(x[0], 1); });
 }
 
-TEST(ThreadCount, ChangesNoBitOfMatrixProducts) {
+TEST(SameBits, OfMatrixProducts) {
   const auto product = [](const Variables& x) { return matmul(x[0], x[1]); };
   expect_the_same_bits({{131, 257}, {257, 193}}, product);
   expect_the_same_bits({{5, 20'011}, {20'011, 7}}, product);
@@ -85,57 +89,39 @@ TEST(ThreadCount, ChangesNoBitOfMatrixProducts) {
                        [](const Variables& x) { return linear(x[0], x[1], x[2]); });
 }
 
-TEST(ThreadCount, ChangesNoBitOfWinogradConvolutions) {
+TEST(SameBits, OfWinogradConvolutions) {
   expect_the_same_bits({{13, 24, 17, 18}, {70, 24, 3, 3}, {70}}, convolution({.padding = 1}));
   expect_the_same_bits({{5, 130, 4, 4}, {192, 130, 3, 3}, {192}}, convolution({.padding = 1}));
 }
 
-TEST(ThreadCount, ChangesNoBitOfWinogradWithManyChannelsOrStrideTwo) {
+TEST(SameBits, OfWinogradWithManyChannelsOrStrideTwo) {
   expect_the_same_bits({{33, 200, 5, 5}, {200, 200, 3, 3}, {200}}, convolution({.padding = 1}));
   expect_the_same_bits({{37, 64, 16, 16}, {70, 64, 3, 3}, {70}},
                        convolution({.stride = 2, .padding = 1}));
 }
 
-TEST(ThreadCount, ChangesNoBitOfOtherConvolutions) {
+TEST(SameBits, OfOtherConvolutions) {
   expect_the_same_bits({{37, 6, 14, 14}, {16, 6, 5, 5}, {16}}, convolution({}));
   expect_the_same_bits({{1, 3, 97, 95}, {32, 3, 7, 7}, {32}}, convolution({.stride = 2}));
   expect_the_same_bits({{37, 64, 8, 8}, {128, 64, 1, 1}, {128}}, convolution({.stride = 2}));
+  expect_the_same_bits({{9, 300, 11, 11}, {270, 300, 1, 1}, {270}}, convolution({}));
+  expect_the_same_bits({{7, 23, 9, 12}, {70, 23, 4, 4}, {70}}, convolution({.padding = 2}));
+  expect_the_same_bits({{7, 23, 9, 12}, {9, 23, 3, 3}, {9}}, convolution({.stride = 2, .dilation = 3}));
+  expect_the_same_bits({{37, 1, 28, 28}, {6, 1, 5, 5}, {6}}, convolution({.padding = 2}));
 }
 
 /// Each has several tasks, and sums that are long enough to be cut.
-void for_each_grouped_layer(
-    const std::function<void(const std::vector<Shape>&, const Function&)>& check) {
-  check({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}}, convolution({.padding = 1, .groups = 35}));
-  check({{2, 19, 97, 95}, {38, 1, 5, 5}, {38}}, convolution({.stride = 2, .groups = 19}));
-  check({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
-  check({{5, 32, 15, 15}, {32, 4, 13, 13}, {32}}, convolution({.padding = 6, .groups = 8}));
-  check({{5, 32, 15, 15}, {32, 8, 9, 9}, {32}}, convolution({.padding = 4, .groups = 4}));
-  check({{9, 140, 13, 13}, {150, 70, 3, 3}, {150}}, convolution({.padding = 1, .groups = 2}));
-  check({{9, 900, 14, 14}, {120, 300, 1, 1}, {120}}, convolution({.groups = 3}));
+TEST(SameBits, OfGroupedConvolutions) {
+  expect_the_same_bits({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}}, convolution({.padding = 1, .groups = 35}));
+  expect_the_same_bits({{2, 19, 97, 95}, {38, 1, 5, 5}, {38}}, convolution({.stride = 2, .groups = 19}));
+  expect_the_same_bits({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
+  expect_the_same_bits({{5, 32, 15, 15}, {32, 4, 13, 13}, {32}}, convolution({.padding = 6, .groups = 8}));
+  expect_the_same_bits({{5, 32, 15, 15}, {32, 8, 9, 9}, {32}}, convolution({.padding = 4, .groups = 4}));
+  expect_the_same_bits({{9, 140, 13, 13}, {150, 70, 3, 3}, {150}}, convolution({.padding = 1, .groups = 2}));
+  expect_the_same_bits({{9, 900, 14, 14}, {120, 300, 1, 1}, {120}}, convolution({.groups = 3}));
 }
 
-TEST(ThreadCount, ChangesNoBitOfGroupedConvolutions) {
-  for_each_grouped_layer(expect_the_same_bits);
-}
-
-// The portable kernels are left out: on x86 they have no fused multiply-add.
-TEST(VectorWidth, ChangesNoBitOfGroupedConvolutions) {
-  if (std::ranges::count(cpu::supported_instruction_sets(), "avx512") == 0) {
-    GTEST_SKIP() << "this machine has no AVX-512";
-  }
-  const std::string original = cpu::instruction_set();
-  for_each_grouped_layer([](const std::vector<Shape>& shapes, const Function& function) {
-    const Tensors inputs = noise_of(shapes);
-    const auto run_with = [&](const char* instruction_set) {
-      cpu::set_instruction_set(instruction_set);
-      return run(function, inputs, cpu::threads());
-    };
-    EXPECT_TRUE(run_with("avx2") == run_with("avx512")) << to_string(shapes[0]);
-  });
-  cpu::set_instruction_set(original);
-}
-
-TEST(ThreadCount, ChangesNoBitOfPooling) {
+TEST(SameBits, OfPooling) {
   expect_the_same_bits({{13, 35, 17, 17}}, [](const Variables& x) {
     const Pool2dOptions overlapping{.kernel = 3, .stride = 2, .padding = 1};
     return max_pool2d(x[0], overlapping) + avg_pool2d(x[0], overlapping) +
@@ -143,15 +129,62 @@ TEST(ThreadCount, ChangesNoBitOfPooling) {
   });
 }
 
-TEST(ThreadCount, ChangesNoBitOfBatchNorm) {
-  for (const Shape& shape : {Shape{37, 35, 11, 11}, {4001, 35}}) {
+TEST(SameBits, OfBatchNorm) {
+  for (const Shape& shape : {Shape{37, 35, 11, 11}, {4001, 35}, {65'537, 32}}) {
     expect_the_same_bits({shape, {35}, {35}, shape}, [](const Variables& x) {
       return batch_norm(x[0], x[1], x[2], {}, {.residual = x[3], .relu = true});
     });
   }
 }
 
-TEST(ThreadCount, ChangesNoBitOfRandomTensors) {
+TEST(SumOrder, AProductAddsChainsOfFusedMultiplyAdds) {
+  constexpr int64_t rows = 7;
+  constexpr int64_t columns = 19;
+  constexpr int64_t depth = 600;
+  constexpr int64_t chain = 200;  // The fewest even pieces of at most 256.
+  const Tensors x = noise_of({{rows, depth}, {columns, depth}, {columns}});
+  const std::vector<float> a = x[0].to_vector();
+  const std::vector<float> b = x[1].to_vector();
+  const std::vector<float> bias = x[2].to_vector();
+  std::vector<float> expected(rows * columns);
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    for (int64_t first = 0; first < depth; first += chain) {
+      float sum = first == 0 ? bias[i % columns] : 0;
+      for (int64_t k = first; k < first + chain; ++k) {
+        sum = std::fma(a[i / columns * depth + k], b[i % columns * depth + k], sum);
+      }
+      expected[i] += sum;
+    }
+  }
+  with_each_kernel_set([&] {
+    EXPECT_EQ(linear(Variable(x[0]), Variable(x[1]), Variable(x[2])).value().to_vector(), expected);
+  });
+}
+
+// Many of these sums lie so close to the middle between two floats that a double cannot tell on
+// which side, also among the subnormal numbers.
+TEST(SumOrder, AFusedMultiplyAddRoundsOnce) {
+  std::vector<float> factors;
+  for (const float size : {1.0F, 0x1p-24F, 0x1p-75F, 0x1p64F}) {
+    for (const float offset : {0.0F, 0x1p-23F, -0x1p-23F, 0x1p-12F}) {
+      factors.insert(factors.end(), {size * (1 + offset), -size * (1 + offset)});
+    }
+  }
+  const int64_t count = std::ssize(factors);
+  const Variable column(Tensor::from(factors, {count, 1}));
+  for (const float addend : {0.0F, 0x1p-100F, 1.0F, 1 + 0x1p-23F, -1 - 0x1p-23F, 0x1p-127F + 0x1p-149F, 0x1.fffffep127F, std::numeric_limits<float>::infinity()}) {
+    std::vector<float> expected;
+    for (const float a : factors) {
+      for (const float b : factors) expected.push_back(std::fma(a, b, addend));
+    }
+    with_each_kernel_set([&] {
+      const Variable bias(Tensor::full({count}, addend));
+      EXPECT_EQ(linear(column, column, bias).value().to_vector(), expected) << addend;
+    });
+  }
+}
+
+TEST(SameBits, OfRandomTensors) {
   expect_the_same_bits({{1}}, [](const Variables& x) {
     Rng rng(2);
     return x[0] * randn({100'003}, rng);
