@@ -20,7 +20,8 @@ void expect_hash(const std::string& app, const std::string& flags, const std::st
   Workspace workspace;
   for (int threads = 1; const std::string& name : cpu::supported_instruction_sets()) {
     workspace.environment["LOCKSTEP_CPU_ISA"] = name;
-    const std::string all = flags + " --device cpu --no-validate --threads " + std::to_string(threads++);
+    const std::string all =
+        flags + " --device cpu --no-validate --threads " + std::to_string(threads++);
     const nlohmann::json summary = workspace.train(1, all, app).summary();
     EXPECT_EQ(summary["environment"]["instruction_set"], name);
     EXPECT_EQ(summary["weights_sha256"], expected) << name;
@@ -28,19 +29,28 @@ void expect_hash(const std::string& app, const std::string& flags, const std::st
 }
 
 TEST(PinnedHash, LenetWithAdamAndACosineSchedule) {
-  expect_hash("train_mnist", "-b 16 --epochs 2 --optimizer adam --lr 0.003 --lr-schedule cosine --warmup-epochs 0.5", "A1");
+  expect_hash(
+      "train_mnist",
+      "-b 16 --epochs 2 --optimizer adam --lr 0.003 --lr-schedule cosine --warmup-epochs 0.5",
+      "67d57e00cdf67ce20d511dc960544769c9f12c2afb180ea80ec7f67ed53b7947");
 }
 
 TEST(PinnedHash, Resnet20WithAugmentationOnVirtualRanks) {
-  expect_hash("train_cifar", "-a resnet20 -b 2 --virtual-ranks 3 --max-steps 2 --nesterov --label-smoothing 0.1 --clip-grad-norm 1", "A2");
+  expect_hash("train_cifar",
+              "-a resnet20 -b 2 --virtual-ranks 3 --max-steps 2 --nesterov --label-smoothing 0.1 "
+              "--clip-grad-norm 1",
+              "06365e2488a48467f72d744c45c12f14d9fc965f3e5e5310a930e64640989c3b");
 }
 
 TEST(PinnedHash, Resnet18) {
-  expect_hash("train_cifar", "-a resnet18 -b 2 --max-steps 2 --lr 0.01", "A3");
+  expect_hash("train_cifar", "-a resnet18 -b 2 --max-steps 2 --lr 0.01",
+              "a057b17e7b76bfda53e6d24f7ee3e2e7102aac0e2816d7cc21b394d3d957a879");
 }
 
 TEST(PinnedHash, Resnet50WithRandomCrops) {
-  expect_hash("train_imagenet", "-a resnet50 --dummy --image-size 40 -b 2 --max-steps 2 --lr 0.0001", "A4");
+  expect_hash("train_imagenet",
+              "-a resnet50 --dummy --image-size 40 -b 2 --max-steps 2 --lr 0.0001",
+              "2007169a78a61b36e8ae64b4b61c2bc58a2adf7fa1b382b6ae4343d46f98f5ba");
 }
 
 }  // namespace

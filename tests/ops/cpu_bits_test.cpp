@@ -106,18 +106,24 @@ TEST(SameBits, OfOtherConvolutions) {
   expect_the_same_bits({{37, 64, 8, 8}, {128, 64, 1, 1}, {128}}, convolution({.stride = 2}));
   expect_the_same_bits({{9, 300, 11, 11}, {270, 300, 1, 1}, {270}}, convolution({}));
   expect_the_same_bits({{7, 23, 9, 12}, {70, 23, 4, 4}, {70}}, convolution({.padding = 2}));
-  expect_the_same_bits({{7, 23, 9, 12}, {9, 23, 3, 3}, {9}}, convolution({.stride = 2, .dilation = 3}));
+  expect_the_same_bits({{7, 23, 9, 12}, {9, 23, 3, 3}, {9}},
+                       convolution({.stride = 2, .dilation = 3}));
   expect_the_same_bits({{37, 1, 28, 28}, {6, 1, 5, 5}, {6}}, convolution({.padding = 2}));
 }
 
 /// Each has several tasks, and sums that are long enough to be cut.
 TEST(SameBits, OfGroupedConvolutions) {
-  expect_the_same_bits({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}}, convolution({.padding = 1, .groups = 35}));
-  expect_the_same_bits({{2, 19, 97, 95}, {38, 1, 5, 5}, {38}}, convolution({.stride = 2, .groups = 19}));
+  expect_the_same_bits({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}},
+                       convolution({.padding = 1, .groups = 35}));
+  expect_the_same_bits({{2, 19, 97, 95}, {38, 1, 5, 5}, {38}},
+                       convolution({.stride = 2, .groups = 19}));
   expect_the_same_bits({{37, 8, 20, 20}, {8, 2, 3, 3}, {8}}, convolution({.groups = 4}));
-  expect_the_same_bits({{5, 32, 15, 15}, {32, 4, 13, 13}, {32}}, convolution({.padding = 6, .groups = 8}));
-  expect_the_same_bits({{5, 32, 15, 15}, {32, 8, 9, 9}, {32}}, convolution({.padding = 4, .groups = 4}));
-  expect_the_same_bits({{9, 140, 13, 13}, {150, 70, 3, 3}, {150}}, convolution({.padding = 1, .groups = 2}));
+  expect_the_same_bits({{5, 32, 15, 15}, {32, 4, 13, 13}, {32}},
+                       convolution({.padding = 6, .groups = 8}));
+  expect_the_same_bits({{5, 32, 15, 15}, {32, 8, 9, 9}, {32}},
+                       convolution({.padding = 4, .groups = 4}));
+  expect_the_same_bits({{9, 140, 13, 13}, {150, 70, 3, 3}, {150}},
+                       convolution({.padding = 1, .groups = 2}));
   expect_the_same_bits({{9, 900, 14, 14}, {120, 300, 1, 1}, {120}}, convolution({.groups = 3}));
 }
 
@@ -131,7 +137,7 @@ TEST(SameBits, OfPooling) {
 
 TEST(SameBits, OfBatchNorm) {
   for (const Shape& shape : {Shape{37, 35, 11, 11}, {4001, 35}, {65'537, 32}}) {
-    expect_the_same_bits({shape, {35}, {35}, shape}, [](const Variables& x) {
+    expect_the_same_bits({shape, {shape[1]}, {shape[1]}, shape}, [](const Variables& x) {
       return batch_norm(x[0], x[1], x[2], {}, {.residual = x[3], .relu = true});
     });
   }
@@ -172,7 +178,9 @@ TEST(SumOrder, AFusedMultiplyAddRoundsOnce) {
   }
   const int64_t count = std::ssize(factors);
   const Variable column(Tensor::from(factors, {count, 1}));
-  for (const float addend : {0.0F, 0x1p-100F, 1.0F, 1 + 0x1p-23F, -1 - 0x1p-23F, 0x1p-127F + 0x1p-149F, 0x1.fffffep127F, std::numeric_limits<float>::infinity()}) {
+  for (const float addend :
+       {0.0F, 0x1p-100F, 1.0F, 1 + 0x1p-23F, -1 - 0x1p-23F, 0x1p-127F + 0x1p-149F, 0x1.fffffep127F,
+        std::numeric_limits<float>::infinity()}) {
     std::vector<float> expected;
     for (const float a : factors) {
       for (const float b : factors) expected.push_back(std::fma(a, b, addend));

@@ -87,8 +87,9 @@ void compare(Device device, const Precision& precision, Findings& findings) {
   for (const OpCase& op : op_cases()) {
     if (!applies(op, precision)) continue;
     try {
-      const Results expected = device == Device::cpu() ? run_on_plainest_cpu(op, precision.dtype)
-          : run_on(Device::cpu(), op, DType::float32, precision.dtype);
+      const Results expected = device == Device::cpu()
+                                   ? run_on_plainest_cpu(op, precision.dtype)
+                                   : run_on(Device::cpu(), op, DType::float32, precision.dtype);
       const Results actual = run_on(device, op, precision.dtype, precision.dtype);
       largest = std::fmax(largest, largest_error(actual, expected, precision.tolerance));
       ++passed;
@@ -98,7 +99,8 @@ void compare(Device device, const Precision& precision, Findings& findings) {
     }
   }
   if (passed == 0) return;
-  const std::string margin = precision.tolerance == 0 ? "exactly" : fmt::format("to within {:.1e}", largest);
+  const std::string margin =
+      precision.tolerance == 0 ? "exactly" : fmt::format("to within {:.1e}", largest);
   Findings::pass(precision.name, fmt::format("{} groups of operations agree, {}", passed, margin));
 }
 

@@ -41,7 +41,8 @@ Tensor partial_sums(const Tensor& batch, const Sum& sum) {
 Output output_to(Tensor& result) {
   if (!result.defined()) return {nullptr, false};
   constexpr size_t least_bytes = size_t{8} << 20;
-  return {result.mutable_data<float>(), result.nbytes() >= least_bytes && result.size(1) % max_lanes == 0};
+  return {result.mutable_data<float>(),
+          result.nbytes() >= least_bytes && result.size(1) % max_lanes == 0};
 }
 
 /// The normalisation in the kernels' terms.
@@ -85,8 +86,8 @@ class WideBackward {
         affine_(pass.normalization) {}
 
   NormalizeBackward view() const {
-    return {grad_.data<float>(), data_or_null(addend_), input_.data<float>(), relu_, data_or_null(relu_output_),
-            affine_.view()};
+    return {grad_.data<float>(),        data_or_null(addend_), input_.data<float>(), relu_,
+            data_or_null(relu_output_), affine_.view()};
   }
 
  private:
@@ -158,8 +159,8 @@ void CpuBackend::batch_norm(Normalized& out, RunningUpdate& running, const Batch
   const Tensor wide_residual = widened(pass.residual);
   const Affine affine(pass.normalization);
   compute_as(DType::float32, out.values, [&](Tensor& result) {
-    const Normalize job{output_to(result), wide_input.data<float>(),
-                        data_or_null(wide_residual), pass.relu, affine.view()};
+    const Normalize job{output_to(result), wide_input.data<float>(), data_or_null(wide_residual),
+                        pass.relu, affine.view()};
     parallel_for(row_pieces(pass.input), [&](Range rows) { kernels().normalize(job, rows); });
   });
   if (pass.relu && pass.has_backward) out.relu_mask = out.values;

@@ -44,10 +44,12 @@ Span rows_of(const Tensor& images, Range pixels) {
 
 /// Some channels of some pixels, as the right side of a product. They are copied to `memory` unless
 /// they lie close together anyway, and have other pixels behind them to serve as padding.
-Strips<const float> grad_panel(Strips<float> memory, const Tensor& grad, Range pixels, Range channels) {
+Strips<const float> grad_panel(Strips<float> memory, const Tensor& grad, Range pixels,
+                               Range channels) {
   const Rows<const float> in_place{rows_of(grad, pixels).first + channels.begin, grad.size(1)};
   const int64_t floats_behind = (count_pixels(grad) - pixels.end) * in_place.step;
-  if (in_place.step <= 2 * max_lanes && floats_behind >= max_lanes) return {in_place.first, in_place.step};
+  if (in_place.step <= 2 * max_lanes && floats_behind >= max_lanes)
+    return {in_place.first, in_place.step};
   kernels().pad_rows(memory, in_place, pixels.size(), channels.size());
   return memory.readable();
 }

@@ -119,7 +119,8 @@ class GroupedConv final : public ConvAlgorithm {
     const GroupedPass pass(Stencil::Direction::forward, input.shape(), out.shape(), weight.shape(),
                            options);
     apply_stencil(out, input, bias, pass, [&](Rows<float> panel, Range filters) {
-      kernels().transpose({panel.first, panel.step}, {weight.data<float>() + filters.begin * pass.taps, pass.taps},
+      kernels().transpose({panel.first, panel.step},
+                          {weight.data<float>() + filters.begin * pass.taps, pass.taps},
                           filters.size(), pass.taps);
     });
   }

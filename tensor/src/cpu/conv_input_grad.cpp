@@ -98,7 +98,8 @@ class InputGrad {
     std::map<std::pair<int64_t, int64_t>, std::vector<int64_t>> rows_by_reach;
     for (int64_t y = 0; y < input_[2]; ++y) {
       const Range reach = kernel_rows_that_reach(options_.padding.height + y);
-      if (reach.size() > 0) rows_by_reach[{reach.begin, reach.end}].push_back(options_.padding.height + y);
+      if (reach.size() > 0)
+        rows_by_reach[{reach.begin, reach.end}].push_back(options_.padding.height + y);
     }
     for (const auto& [reach, rows] : rows_by_reach) {
       for (int64_t pass = 0; pass < std::min(passes_, grad_.size(3)); ++pass) {
@@ -133,20 +134,22 @@ class InputGrad {
       const int64_t ahead = passes_ == 1 ? some.size() : 0;
       const int64_t step = options_.stride.width * input_[1];
       const Span next_grad{grad + group.sources[some.end - 1] + filters, ahead * filters};
-      const Span next_out{band + group.targets[some.end - 1] + step, windows_.are_pixels() ? ahead * step : 0};
+      const Span next_out{band + group.targets[some.end - 1] + step,
+                          windows_.are_pixels() ? ahead * step : 0};
       for (int64_t run = 0; run < std::ssize(runs_); ++run) {
         const Pieces& panels = runs_[run].panels();
         for (int64_t i = 0; i < panels.count(); ++i) {
-          kernels().gemm({.c = {band + run * options_.dilation.width * input_[1] + panels[i].begin,
-                                &group.targets[some.begin]},
-                          .a = {grad, &group.sources[some.begin], &terms_[first_term]},
-                          .b = runs_[run].from(first_term, panels[i].begin),
-                          .rows = some.size(),
-                          .columns = panels[i].size(),
-                          .depth = group.kernel_rows.size() * filters,
-                          .accumulate = passes_ > 1,
-                          .needed_soon = {part_of(next_grad, i, panels.count()), runs_[run].panel_after(i),
-                                          part_of(next_out, i, panels.count())}});
+          kernels().gemm(
+              {.c = {band + run * options_.dilation.width * input_[1] + panels[i].begin,
+                     &group.targets[some.begin]},
+               .a = {grad, &group.sources[some.begin], &terms_[first_term]},
+               .b = runs_[run].from(first_term, panels[i].begin),
+               .rows = some.size(),
+               .columns = panels[i].size(),
+               .depth = group.kernel_rows.size() * filters,
+               .accumulate = passes_ > 1,
+               .needed_soon = {part_of(next_grad, i, panels.count()), runs_[run].panel_after(i),
+                               part_of(next_out, i, panels.count())}});
         }
       }
     }

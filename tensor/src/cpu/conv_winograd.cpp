@@ -29,12 +29,14 @@ class Convolution {
         tile_count_(out.size(0) * tiling_.rows * tiling_.columns),
         blocks_(tile_blocks()),
         panels_(filter_panels()),
-        filter_panel_(PlaneLayout::in_strips(form.filter_points, input_.channels, panels_.piece_size)),
+        filter_panel_(
+            PlaneLayout::in_strips(form.filter_points, input_.channels, panels_.piece_size)),
         input_block_(PlaneLayout::in_strips(form.points, blocks_.piece_size, input_.channels)),
         product_(PlaneLayout::in_rows(form.points, blocks_.piece_size, panels_.piece_size)),
         product_rows_(multiples_of(product_.plane.row_step, blocks_.piece_size)),
         input_rows_(multiples_of(max_lanes, blocks_.piece_size)),
-        input_columns_(StripLayout(blocks_.piece_size, input_.channels).column_offsets(input_.channels)) {}
+        input_columns_(
+            StripLayout(blocks_.piece_size, input_.channels).column_offsets(input_.channels)) {}
 
   /// Transforms the smaller operand once for all threads, and the larger one piece by piece just
   /// before its use. Either way gives the same bits.
@@ -48,7 +50,8 @@ class Convolution {
 
  private:
   bool are_filters_smaller() const {
-    return tile_count_ * form_.points * form_.points > out_.channels * form_.filter_points * form_.filter_points;
+    return tile_count_ * form_.points * form_.points >
+           out_.channels * form_.filter_points * form_.filter_points;
   }
 
   // The planes live in the last-level cache, and each product fetches the next one's operands. So

@@ -50,7 +50,8 @@ inline std::vector<float> padded_bias(const Tensor& bias) {
 inline Span part_of(Span whole, int64_t part, int64_t parts) {
   if (whole.rows != 1) {
     const int64_t top = whole.rows * part / parts;
-    return {whole.first + top * whole.row_step, whole.floats, whole.rows * (part + 1) / parts - top, whole.row_step};
+    return {whole.first + top * whole.row_step, whole.floats, whole.rows * (part + 1) / parts - top,
+            whole.row_step};
   }
   const int64_t begin = whole.floats * part / parts;
   return {whole.first + begin, whole.floats * (part + 1) / parts - begin};

@@ -35,9 +35,10 @@ PackedWeight PackedWeight::by_kernel_rows(const Tensor& weight,
   const float* first = weight.data<float>() + taps.begin;
   parallel_for(Pieces(weight.size(0), elements_per_task / filter_taps), [&](Range filters) {
     for (int64_t i = 0; i < std::ssize(kernel_rows); ++i) {
-      kernels().pad_rows(packed.strips_.from(i * weight.size(0) + filters.begin, 0),
-                         {first + filters.begin * filter_taps + kernel_rows[i] * row_taps, filter_taps},
-                         filters.size(), taps.size());
+      kernels().pad_rows(
+          packed.strips_.from(i * weight.size(0) + filters.begin, 0),
+          {first + filters.begin * filter_taps + kernel_rows[i] * row_taps, filter_taps},
+          filters.size(), taps.size());
     }
   });
   return packed;

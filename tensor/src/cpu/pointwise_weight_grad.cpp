@@ -49,7 +49,9 @@ void pointwise_weight_grad(Tensor& out, const Tensor& grad, const Tensor& input,
   const Pieces filter_blocks(grads.channels, most_channels);
   const Pieces channel_blocks(inputs.channels, most_channels);
   const int64_t tasks_per_chunk = filter_blocks.count() * channel_blocks.count();
-  const Pieces chunks(pixel_count, std::max(least_pixels_per_chunk, divide_up(pixel_count, divide_up(least_tasks, tasks_per_chunk))));
+  const Pieces chunks(pixel_count,
+                      std::max(least_pixels_per_chunk,
+                               divide_up(pixel_count, divide_up(least_tasks, tasks_per_chunk))));
   Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
   auto* first_partial = partials.mutable_data<float>();
 

@@ -23,7 +23,9 @@ struct PlaneLayout {
     return {points * points, {nullptr, row_step}, rows * row_step | max_lanes};
   }
 
-  Planes at(float* memory) const { return {{memory, plane.row_step, plane.strip_step}, plane_step}; }
+  Planes at(float* memory) const {
+    return {{memory, plane.row_step, plane.strip_step}, plane_step};
+  }
   int64_t floats() const { return planes * plane_step; }
 
   int64_t planes;

@@ -29,7 +29,9 @@ class WeightGrad {
         out_panels_(grad_.channels, panel_width),
         in_panels_(input_.channels, panel_width),
         panel_pairs_(out_panels_.count() * in_panels_.count()),
-        block_tiles_(std::min(tile_count_, tiles_that_fit(form, is_chunked() ? tiles_per_chunked_block : tiles_per_shared_block))) {}
+        block_tiles_(
+            std::min(tile_count_, tiles_that_fit(form, is_chunked() ? tiles_per_chunked_block
+                                                                    : tiles_per_shared_block))) {}
 
   void compute(Tensor& out) const {
     if (is_chunked()) {
@@ -44,7 +46,8 @@ class WeightGrad {
 
   /// With few channels, a task sums a chunk of the tiles for all of them.
   void compute_by_chunks_of_tiles(Tensor& out) const {
-    const Pieces chunks(tile_count_, std::max(least_tiles_per_chunk, divide_up(tile_count_, most_chunks)));
+    const Pieces chunks(tile_count_,
+                        std::max(least_tiles_per_chunk, divide_up(tile_count_, most_chunks)));
     Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
     auto* first_partial = partials.mutable_data<float>();
     ThreadScratch block_memory(block_floats());
@@ -57,7 +60,8 @@ class WeightGrad {
         for (int64_t pair = 0; pair < panel_pairs_; ++pair) {
           const Planes sums = sums_.at(sum_memory.get() + pair * sums_.floats());
           multiply(sums, block_memory.get(), pair, tiles, block > 0);
-          if (block + 1 == blocks.count()) finish(first_partial + chunk * out.numel(), sums, pair, false);
+          if (block + 1 == blocks.count())
+            finish(first_partial + chunk * out.numel(), sums, pair, false);
         }
       }
     });
@@ -93,7 +97,8 @@ class WeightGrad {
   }
 
   Planes inputs_in(float* block, int64_t panel) const {
-    return input_panel_.at(block + out_panels_.count() * grad_panel_.floats() + panel * input_panel_.floats());
+    return input_panel_.at(block + out_panels_.count() * grad_panel_.floats() +
+                           panel * input_panel_.floats());
   }
 
   void transform(float* block, Range tiles, int64_t row) const {
@@ -101,16 +106,20 @@ class WeightGrad {
       form_.output_grad(grads_in(block, i).from(row, 0), grad_, {tiling_, tiles, out_panels_[i]});
     }
     for (int64_t i = 0; i < in_panels_.count(); ++i) {
-      form_.input(inputs_in(block, i).from(row, 0), input_, padding_, {tiling_, tiles, in_panels_[i]});
+      form_.input(inputs_in(block, i).from(row, 0), input_, padding_,
+                  {tiling_, tiles, in_panels_[i]});
     }
   }
 
-  void multiply(const Planes& sums, float* block, int64_t pair, Range tiles, bool accumulate) const {
+  void multiply(const Planes& sums, float* block, int64_t pair, Range tiles,
+                bool accumulate) const {
     const Planes grads = grads_in(block, pair / in_panels_.count());
     const Planes inputs = inputs_in(block, pair % in_panels_.count());
     const Range later = following(tiles, {0, tile_count_});
-    const Span later_grad = part_of(rows_under(later, tiling_, form_.output_step, grad_), pair, panel_pairs_);
-    const Span later_input = part_of(rows_under(later, tiling_, form_.input_step, input_), pair, panel_pairs_);
+    const Span later_grad =
+        part_of(rows_under(later, tiling_, form_.output_step, grad_), pair, panel_pairs_);
+    const Span later_input =
+        part_of(rows_under(later, tiling_, form_.input_step, input_), pair, panel_pairs_);
     const int64_t count = std::ssize(plane_pairs_);
     for (int64_t i = 0; i < count; ++i) {
       const PlanePair now = plane_pairs_[i];
@@ -147,9 +156,12 @@ class WeightGrad {
   int64_t panel_pairs_;
   int64_t block_tiles_;
   std::vector<PlanePair> plane_pairs_ = plane_pairs(form_);
-  PlaneLayout grad_panel_ = PlaneLayout::in_strips(form_.points, block_tiles_, out_panels_[0].size());
-  PlaneLayout input_panel_ = PlaneLayout::in_strips(form_.points, block_tiles_, in_panels_[0].size());
-  PlaneLayout sums_ = PlaneLayout::in_rows(form_.filter_points, out_panels_[0].size(), in_panels_[0].size());
+  PlaneLayout grad_panel_ =
+      PlaneLayout::in_strips(form_.points, block_tiles_, out_panels_[0].size());
+  PlaneLayout input_panel_ =
+      PlaneLayout::in_strips(form_.points, block_tiles_, in_panels_[0].size());
+  PlaneLayout sums_ =
+      PlaneLayout::in_rows(form_.filter_points, out_panels_[0].size(), in_panels_[0].size());
   Offsets sum_rows_ = multiples_of(sums_.plane.row_step, panel_width);
   Offsets grad_channels_ = StripLayout(block_tiles_, panel_width).column_offsets(panel_width);
   Offsets grad_tiles_ = multiples_of(max_lanes, block_tiles_);

@@ -18,7 +18,8 @@ void set_threads(int count);
 /// share. dist::init_process_group() works out the share by itself.
 void share_cores_with(int processes);
 
-/// The instruction sets that this machine runs, best first, among "avx512", "avx2", "neon" and "portable".
+/// The instruction sets that this machine runs, best first, among "avx512", "avx2", "neon" and
+/// "portable".
 std::vector<std::string> supported_instruction_sets();
 
 /// The set that Lockstep's own kernels use: the last set_instruction_set(), else LOCKSTEP_CPU_ISA,

@@ -99,7 +99,8 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
     });
   };
   int64_t done = 0;
-  for (; done + rows_per_update <= rows.size(); done += rows_per_update) update(done, rows_per_update);
+  for (; done + rows_per_update <= rows.size(); done += rows_per_update)
+    update(done, rows_per_update);
   if (done < rows.size()) update(done, rows.size() - done);
   for (int64_t c = 0; c < channels; ++c) mean[c] += origin[c];
 }
@@ -115,8 +116,8 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
   });
 }
 
-[[gnu::flatten]] void normalize_grad_sums(float* results, Output grad_before_relu, const NormalizeBackward& shared,
-                                          Range rows) {
+[[gnu::flatten]] void normalize_grad_sums(float* results, Output grad_before_relu,
+                                          const NormalizeBackward& shared, Range rows) {
   const NormalizeBackward pass = shared;
   const int64_t channels = pass.affine.channels;
   for (int64_t i = 0; i < 2 * channels; ++i) results[i] = 0;
@@ -128,15 +129,14 @@ BackwardTerms read_terms(const NormalizeBackward& pass, int64_t element, int64_t
   });
 }
 
-[[gnu::flatten]] void normalize_input_grads(Output input_grad,
-                                            const NormalizeBackward& shared,
+[[gnu::flatten]] void normalize_input_grads(Output input_grad, const NormalizeBackward& shared,
                                             const float* grad_means, Range rows) {
   const NormalizeBackward pass = shared;
   const int64_t channels = pass.affine.channels;
   for_each_element(rows, channels, [&](int64_t element, int64_t channel, auto access) {
     const auto [normal, grad] = read_terms(pass, element, channel, access);
-    const Vec through_moments =
-        fma(access.load(grad_means + channels + channel), normal, access.load(grad_means + channel));
+    const Vec through_moments = fma(access.load(grad_means + channels + channel), normal,
+                                    access.load(grad_means + channel));
     const Vec scale = access.load(pass.affine.weight + channel) *
                       access.load(pass.affine.inverse_deviation + channel);
     write(input_grad, element, scale * (grad - through_moments), access);

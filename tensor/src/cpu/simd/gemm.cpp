@@ -15,6 +15,8 @@ constexpr int rows_for(int64_t vectors) {
   return vectors == most_vectors ? 6 : most_rows;
 }
 
+constexpr int64_t line_bytes = 64;
+
 /// A tile prefetches one address with each of its terms. A burst of prefetches would fill the queue
 /// of cache misses, and stall the arithmetic.
 struct Prefetch {
@@ -29,7 +31,6 @@ class Prefetches {
 
   Prefetches(const Spans& spans, int64_t tiles, int64_t terms)
       : span_(spans.begin()), last_(spans.end()), terms_(terms) {
-    constexpr int64_t line_bytes = 64;
     int64_t bytes = 0;
     int64_t rows = 0;
     for (const Span& span : spans) {
@@ -123,9 +124,16 @@ template <int RowCount, int VectorCount, bool Lanewise>
   Strips<const float> b = block.b;
   const int64_t* column = block.a.columns;
   const int64_t* const end = column + block.depth;
+  // These tiles have no load to spare for each term, so they take the burst.
+  constexpr bool is_bound_by_loads = Lanewise || VectorCount == 1;
+  if constexpr (is_bound_by_loads) {
+    for (int64_t i = 0; i < ahead.step * block.depth; i += line_bytes) prefetch(ahead.address + i);
+  }
   do {
-    prefetch(ahead.address);
-    ahead.address += ahead.step;
+    if constexpr (!is_bound_by_loads) {
+      prefetch(ahead.address);
+      ahead.address += ahead.step;
+    }
 #pragma GCC unroll 8
     for (int64_t row = 0; row < RowCount; ++row) {
 #pragma GCC unroll 4
@@ -171,7 +179,8 @@ void multiply_block(const Block& block, int64_t rows, bool lanewise, Prefetches&
   const int64_t vectors = divide_up(block.columns, lanes);
   const auto multiply = [&](int64_t tile_rows, Range some) {
     const auto& by_size = lanewise ? tile_kernels<true> : tile_kernels<false>;
-    if (some.size() > 0) by_size[(tile_rows - 1) * most_vectors + vectors - 1](block, some, prefetches);
+    if (some.size() > 0)
+      by_size[(tile_rows - 1) * most_vectors + vectors - 1](block, some, prefetches);
   };
   const int64_t full = rows_for(vectors);
   const int64_t rest = vectors == most_vectors ? rows % rows_for(most_vectors) : rows % most_rows;

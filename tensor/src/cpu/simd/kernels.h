@@ -101,10 +101,12 @@ struct Gemm {
 
 using GemmKernel = void(const Gemm&);
 /// `rows` and `columns` are those of `from`.
-using TransposeKernel = void(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns);
+using TransposeKernel = void(Strips<float> to, Rows<const float> from, int64_t rows,
+                             int64_t columns);
 
 /// Copies rows of `columns` floats, and fills each up to a whole vector with zeros.
-using PadRowsKernel = void(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns);
+using PadRowsKernel = void(const Strips<float>& to, Rows<const float> from, int64_t rows,
+                           int64_t columns);
 
 /// Some channels of a rectangle of pixels, which has zeros where it reaches beyond the images.
 struct Band {
@@ -177,7 +179,7 @@ using WinogradFilterGradsKernel = void(const Images<float>&, const Planes&, Rang
 struct WinogradForm {
   int64_t points = 0;  ///< Along each side of a transformed tile, which has a plane for each.
   int64_t filter_points = 0;  ///< The last of them also serves the points of a tile beyond it.
-  int64_t input_step = 0;  ///< From one tile to the next, in pixels.
+  int64_t input_step = 0;     ///< From one tile to the next, in pixels.
   int64_t output_step = 0;
   WinogradInputKernel* input = nullptr;
   WinogradFiltersKernel* filters = nullptr;
@@ -238,10 +240,10 @@ using MomentsKernel = void(float* results, const float* input, int64_t channels,
 using NormalizeKernel = void(const Normalize&, Range rows);
 /// Writes each channel's sum of grad, then each channel's sum of grad x normalised input.
 /// `grad_before_relu` may be null.
-using NormalizeGradSumsKernel = void(float* results, Output grad_before_relu, const NormalizeBackward&, Range rows);
-using NormalizeInputGradsKernel = void(Output input_grad,
-                                       const NormalizeBackward&, const float* grad_means,
-                                       Range rows);
+using NormalizeGradSumsKernel = void(float* results, Output grad_before_relu,
+                                     const NormalizeBackward&, Range rows);
+using NormalizeInputGradsKernel = void(Output input_grad, const NormalizeBackward&,
+                                       const float* grad_means, Range rows);
 
 /// Nothing but multiply-adds on registers. Returns the floating-point operations that it did.
 using FmaLoopKernel = int64_t(int64_t rounds);

@@ -60,24 +60,26 @@ void transpose(Strips<float> to, Rows<const float> from, int64_t rows, int64_t c
   }
 }
 
-void pad_rows(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
+void pad_rows(const Strips<float>& to, Rows<const float> from, int64_t rows, int64_t columns) {
+  const auto [first, row_step, strip_step] = to;  // Copies that no store can change.
   // A shorter loop has more rows in flight, which hides the cache's latency.
   if (columns == max_lanes) {
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < max_lanes; column += lanes) {
-        store(to.first + row * to.row_step + column, load(from.first + row * from.step + column));
+        store(first + row * row_step + column, load(from.first + row * from.step + column));
       }
     }
     return;
   }
   for (int64_t row = 0; row < rows; ++row) {
     const float* source = from.first + row * from.step;
-    float* target = to.at(row, 0);
+    float* target = first + row * row_step;
     int64_t rest = columns;
-    for (; rest >= max_lanes; rest -= max_lanes, source += max_lanes, target += to.strip_step) {
+    for (; rest >= max_lanes; rest -= max_lanes, source += max_lanes, target += strip_step) {
       for (int64_t i = 0; i < max_lanes; i += lanes) store(target + i, load(source + i));
     }
-    for_each_vector(rest, [&](int64_t i, auto access) { store(target + i, access.load(source + i)); });
+    for_each_vector(rest,
+                    [&](int64_t i, auto access) { store(target + i, access.load(source + i)); });
   }
 }
 

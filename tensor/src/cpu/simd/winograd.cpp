@@ -18,7 +18,9 @@ struct Tile {
                            static_cast<uint64_t>(left + x) < static_cast<uint64_t>(image.width);
     return is_inside ? image.pixel(0, top + y, left + x) : outside;
   }
-  Vec read(T* address, int64_t channel, auto access) const { return access.load(address + channel); }
+  Vec read(T* address, int64_t channel, auto access) const {
+    return access.load(address + channel);
+  }
   void write(T* address, int64_t channel, Vec value, auto access) const {
     access.store(address + channel, value + load(bias + channel));
   }
@@ -63,7 +65,9 @@ struct PlaneRows {
   }
 
   PlaneRows(const Planes& planes, int64_t row)
-      : first(planes.first.at(row, 0)), strip_step(planes.first.strip_step), plane_step(planes.plane_step) {}
+      : first(planes.first.at(row, 0)),
+        strip_step(planes.first.strip_step),
+        plane_step(planes.plane_step) {}
 
   float* first;
   int64_t strip_step;
@@ -91,7 +95,8 @@ struct FilterPlaneRows : PlaneRows<Points> {
 /// Applies a matrix along the rows of a square, then along its columns, and writes the transpose.
 /// The channels are innermost, so that a line's addresses and values all fit in registers.
 template <auto TimesMatrix, int64_t In, int64_t Out, typename From, typename To>
-[[gnu::always_inline]] inline void transform_square(const From from, const To to, int64_t channels) {
+[[gnu::always_inline]] inline void transform_square(const From from, const To to,
+                                                    int64_t channels) {
   alignas(Vec) std::array<std::array<std::array<float, panel_width>, In>, Out> halfway;
 #pragma GCC unroll 1
   for (int64_t y = 0; y < In; ++y) {
@@ -123,7 +128,8 @@ template <auto TimesMatrix, int64_t In, int64_t Out, typename From, typename To>
   }
 }
 
-/// Calls visit(row of the planes, tile, channels) for the tiles of a block, which start `step` pixels apart.
+/// Calls visit(row of the planes, tile, channels) for the tiles of a block, which start `step`
+/// pixels apart.
 template <typename T, typename Visit>
 void for_each_tile(const Images<T>& images, const TileBlock& block, int64_t step, Padding padding,
                    T* outside, const Visit& visit) {
@@ -149,12 +155,13 @@ void for_each_tile(const Images<T>& images, const TileBlock& block, int64_t step
 }
 
 template <auto TimesMatrix, int64_t Size, int64_t Step, int64_t Points>
-[[gnu::flatten]] void tiles_to_planes(const Planes& planes, const Images<const float>& images, Padding padding,
-                     const TileBlock& block) {
+[[gnu::flatten]] void tiles_to_planes(const Planes& planes, const Images<const float>& images,
+                                      Padding padding, const TileBlock& block) {
   alignas(Vec) static constexpr std::array<float, panel_width> zeros{};
-  for_each_tile(images, block, Step, padding, zeros.data(), [&](int64_t row, auto tile, int64_t channels) {
-    transform_square<TimesMatrix, Size, Points>(tile, PlaneRows<Points>(planes, row), channels);
-  });
+  for_each_tile(
+      images, block, Step, padding, zeros.data(), [&](int64_t row, auto tile, int64_t channels) {
+        transform_square<TimesMatrix, Size, Points>(tile, PlaneRows<Points>(planes, row), channels);
+      });
 }
 
 template <typename Form>
@@ -169,20 +176,22 @@ void transform_output_grad(const Planes& planes, const Images<const float>& grad
 }
 
 template <typename Form>
-[[gnu::flatten]] void transform_output(const Images<float>& out, const Planes& planes, const float* bias,
-                      const TileBlock& block) {
+[[gnu::flatten]] void transform_output(const Images<float>& out, const Planes& planes,
+                                       const float* bias, const TileBlock& block) {
   alignas(Vec) std::array<float, panel_width> discarded;
   alignas(Vec) std::array<float, panel_width> shifts{};
   if (bias) std::copy_n(bias + block.channels.begin, block.channels.size(), shifts.begin());
-  for_each_tile(out, block, Form::outputs, {0, 0}, discarded.data(), [&](int64_t row, auto tile, int64_t channels) {
-    tile.bias = shifts.data();
-    transform_square<Form::times_a_transposed, Form::points, Form::outputs>(
-        PlaneRows<Form::points>(planes, row), tile, channels);
-  });
+  for_each_tile(out, block, Form::outputs, {0, 0}, discarded.data(),
+                [&](int64_t row, auto tile, int64_t channels) {
+                  tile.bias = shifts.data();
+                  transform_square<Form::times_a_transposed, Form::points, Form::outputs>(
+                      PlaneRows<Form::points>(planes, row), tile, channels);
+                });
 }
 
 template <typename Form>
-[[gnu::noinline, gnu::flatten]] void taps_to_planes(const Planes& planes, Rows<const float> taps, int64_t ahead, int64_t channels) {
+[[gnu::noinline, gnu::flatten]] void taps_to_planes(const Planes& planes, Rows<const float> taps,
+                                                    int64_t ahead, int64_t channels) {
   transform_square<Form::times_g, 3, Form::filter_points>(
       Taps<const float>{taps, ahead}, FilterPlaneRows<Form::filter_points>(planes, 0), channels);
 }
@@ -204,7 +213,8 @@ void transpose_to_planes(const Planes& planes, const Filters& filters, int64_t i
     // The rows of a strip follow each other, so several can pass for one wide row.
     for (int64_t done = 0; done < rows * max_lanes; done += panel_width) {
       taps_to_planes<Form>({{planes.first.at(row, 0) + done, panel_width}, planes.plane_step},
-                           {&turned[done], tap_size}, 0, std::min(panel_width, rows * max_lanes - done));
+                           {&turned[done], tap_size}, 0,
+                           std::min(panel_width, rows * max_lanes - done));
     }
   }
 }
@@ -215,29 +225,34 @@ void transform_filters(const Planes& planes, const Filters& filters, Range in, R
   part.first += in.begin * filters.in_step + out.begin * filters.out_step;
   if (filters.out_step == 1) {
     for (int64_t row = 0; row < in.size(); ++row, part.first += filters.in_step) {
-      taps_to_planes<Form>(planes.from(row, 0), {part.first, filters.tap_step}, 2 * filters.in_step, out.size());
+      taps_to_planes<Form>(planes.from(row, 0), {part.first, filters.tap_step}, 2 * filters.in_step,
+                           out.size());
     }
     return;
   }
   for (int64_t done = 0; done < out.size(); done += max_lanes) {
-    transpose_to_planes<Form>(planes.from(0, done), part, in.size(), std::min(max_lanes, out.size() - done));
+    transpose_to_planes<Form>(planes.from(0, done), part, in.size(),
+                              std::min(max_lanes, out.size() - done));
     part.first += max_lanes * filters.out_step;
   }
 }
 
 template <typename Form>
-[[gnu::flatten]] void transform_filter_grads(const Images<float>& grads, const Planes& planes, Range out, Range in,
-                            bool accumulate) {
+[[gnu::flatten]] void transform_filter_grads(const Images<float>& grads, const Planes& planes,
+                                             Range out, Range in, bool accumulate) {
   for (int64_t row = 0; row < out.size(); ++row) {
     transform_square<Form::times_g_transposed, Form::filter_points, 3>(
         FilterPlaneRows<Form::filter_points>(planes, row),
-        Taps<float>{{grads.pixel(out.begin + row, 0, 0) + in.begin, grads.channels}, 18 * grads.channels, accumulate},
+        Taps<float>{{grads.pixel(out.begin + row, 0, 0) + in.begin, grads.channels},
+                    18 * grads.channels,
+                    accumulate},
         in.size());
   }
 }
 
 template <typename Form>
-constexpr WinogradForm for_all_passes = {.points = Form::points, .filter_points = Form::filter_points,
+constexpr WinogradForm for_all_passes = {.points = Form::points,
+                                         .filter_points = Form::filter_points,
                                          .input_step = Form::input_step,
                                          .output_step = Form::outputs,
                                          .input = transform_input<Form>,
@@ -248,14 +263,14 @@ constexpr WinogradForm for_all_passes = {.points = Form::points, .filter_points 
 
 }  // namespace
 
-constinit const WinogradForms winograd = {
-    .same_size = for_all_passes<SameSize>,
-    .halving = for_all_passes<Halving>,
-    .doubling = {.points = Doubling::points, .filter_points = Doubling::filter_points,
-                 .input_step = Doubling::input_step,
-                 .output_step = Doubling::outputs,
-                 .input = transform_input<Doubling>,
-                 .filters = transform_filters<Halving>,
-                 .output = transform_output<Doubling>}};
+constinit const WinogradForms winograd = {.same_size = for_all_passes<SameSize>,
+                                          .halving = for_all_passes<Halving>,
+                                          .doubling = {.points = Doubling::points,
+                                                       .filter_points = Doubling::filter_points,
+                                                       .input_step = Doubling::input_step,
+                                                       .output_step = Doubling::outputs,
+                                                       .input = transform_input<Doubling>,
+                                                       .filters = transform_filters<Halving>,
+                                                       .output = transform_output<Doubling>}};
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

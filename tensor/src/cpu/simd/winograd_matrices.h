@@ -72,8 +72,12 @@ struct SameSize {
     const Vec odd_p = fma(p2, y[3], y[1]);
     const Vec even_q = fma(q2, y[2], y[0]);
     const Vec odd_q = fma(q2, y[3], y[1]);
-    return {y[0], fma(p, odd_p, even_p), fma(-p, odd_p, even_p), fma(q, odd_q, even_q),
-            fma(-q, odd_q, even_q), y[3]};
+    return {y[0],
+            fma(p, odd_p, even_p),
+            fma(-p, odd_p, even_p),
+            fma(q, odd_q, even_q),
+            fma(-q, odd_q, even_q),
+            y[3]};
   }
 
   static Line<4> times_a_transposed(const Line<6>& m) {
@@ -81,8 +85,8 @@ struct SameSize {
     const Vec sum_q = m[3] + m[4];
     const Vec difference_p = m[1] - m[2];
     const Vec difference_q = m[3] - m[4];
-    return {m[0] + sum_p + sum_q, fma(q, difference_q, p * difference_p), fma(q2, sum_q, p2 * sum_p),
-            fma(q2 * q, difference_q, fma(p2 * p, difference_p, m[5]))};
+    return {m[0] + sum_p + sum_q, fma(q, difference_q, p * difference_p),
+            fma(q2, sum_q, p2 * sum_p), fma(q2 * q, difference_q, fma(p2 * p, difference_p, m[5]))};
   }
 };
 
@@ -117,8 +121,12 @@ struct Halving {
   }
 
   static Line<6> times_g(const Line<3>& g) {
-    return {scale_0 * g[0], scale_plus * (g[0] + g[2]), scale_minus * (g[0] - g[2]),
-            scale_r * fma(r, g[2], g[0]), g[2], g[1]};
+    return {scale_0 * g[0],
+            scale_plus * (g[0] + g[2]),
+            scale_minus * (g[0] - g[2]),
+            scale_r * fma(r, g[2], g[0]),
+            g[2],
+            g[1]};
   }
 
   static Line<3> times_g_transposed(const Line<6>& u) {
@@ -131,8 +139,7 @@ struct Halving {
     const Vec even = y[0] + y[2];
     const Vec odd = y[1] + y[3];
     const Vec at_r = fma(r, fma(r, fma(r, y[3], y[2]), y[1]), y[0]);
-    return {y[0], even + odd, even - odd, at_r, y[3], y[0],
-            y[1], y[2],       y[3]};
+    return {y[0], even + odd, even - odd, at_r, y[3], y[0], y[1], y[2], y[3]};
   }
 
   /// What the outer taps add to each output.
