@@ -34,16 +34,20 @@ function(add_instruction_set name)
   target_include_directories(lockstep_simd_${name} PRIVATE src internal)
   target_compile_definitions(lockstep_simd_${name} PRIVATE LOCKSTEP_ISA=${name})
   target_compile_options(lockstep_simd_${name} PRIVATE -O3 ${ARGN})
-  # GCC would turn the copies in the transforms' short loops into calls of memmove.
-  target_compile_options(lockstep_simd_${name}
-                         PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC would turn the copies in the transforms' short loops into calls of memmove, and on Arm
+    # hoist so many loads that a product's sums leave the registers.
+    target_compile_options(lockstep_simd_${name} PRIVATE -fno-tree-loop-distribute-patterns
+                                                         -fno-schedule-insns)
+  endif()
   target_sources(lockstep_tensor PRIVATE $<TARGET_OBJECTS:lockstep_simd_${name}>)
 endfunction()
 
 add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 -mavx2 -mfma)
-  add_instruction_set(avx512 -mavx512f -mfma)
+  # The generic tuning parks addresses in vector registers, and fetching them holds up multiply-adds.
+  add_instruction_set(avx512 -mavx512f -mfma -mtune=skylake-avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon -DLOCKSTEP_NEON)
 endif()

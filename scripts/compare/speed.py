@@ -51,14 +51,12 @@ class Comparison:
     ratios: list[list[str]] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
 
-    def add_ratio(
-        self, title: str, unit: str, ours: list[float], theirs: list[float], target: str
-    ) -> None:
+    def add_ratio(self, title: str, unit: str, ours: list[float], theirs: list[float]) -> None:
         """The lists have a figure for each round."""
         by_round = [a / b for a, b in zip(ours, theirs, strict=True)]
         figures = [f"{number(median(values))} {unit}" for values in (ours, theirs)]
         spread = f"{min(by_round):.2f} to {max(by_round):.2f}"
-        self.ratios.append([title, *figures, f"{median(by_round):.2f}", spread, target])
+        self.ratios.append([title, *figures, f"{median(by_round):.2f}", spread])
 
     def try_pytorch_modes(self, work: Work, peaks: dict[Mode, float]) -> dict[Mode, float]:
         """Each mode's best sample of a short run: one slow moment must not rule a mode out."""
@@ -96,11 +94,11 @@ class Comparison:
         best = max((speeds[mode] for mode in rivals), key=median)
         for mode in ours:
             title = work.title + (mode.name.removeprefix("Lockstep") if is_both_ways else "")
-            self.add_ratio(title, "images/s", speeds[mode], best, f"at least {work.target}")
+            self.add_ratio(title, "images/s", speeds[mode], best)
         single = [peaks[mode] for mode in trials if mode.ranks == 1]
         if work == WORK["cifar"] and single:
             title = f"Peak resident memory, {work.title}, against PyTorch's leanest mode"
-            self.add_ratio(title, "MiB", [peaks[ONE_RANK]], [min(single)], "at most 0.5")
+            self.add_ratio(title, "MiB", [peaks[ONE_RANK]], [min(single)])
 
         rows = []
         for mode in (*ours, *self.pytorch_modes):
@@ -121,7 +119,7 @@ class Comparison:
             apart.append(sum(map(median, runs)))
             progress(f"scaling, round {turn}: {number(together[-1])} and {number(apart[-1])}")
         title = f"{work.title}, 2 ranks, against 2 pinned Lockstep runs of 1 rank at once"
-        self.add_ratio(title, "images/s", together, apart, "at least 0.97")
+        self.add_ratio(title, "images/s", together, apart)
 
     def start(self) -> None:
         """PyTorch starts soonest in eager mode."""
@@ -131,7 +129,7 @@ class Comparison:
             theirs.append(self.runner.start(WORK["lenet"], PYTORCH_MODES["eager"]))
             progress(f"start, round {turn}: {number(ours[-1])} s and {number(theirs[-1])} s")
         title = "Process start to the end of the first LeNet step"
-        self.add_ratio(title, "s", ours, theirs, "at most 0.2")
+        self.add_ratio(title, "s", ours, theirs)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -181,7 +179,7 @@ def main() -> None:
 
     where = "one GPU" if args.device == "cuda" else f"{len(os.sched_getaffinity(0))} cores"
     print(f"\nPyTorch {version('torch')}, {args.precision}, {where}, {args.rounds} rounds\n")
-    titles = ["Work", "Lockstep", "PyTorch's best", "Ratio", "Range", "Target on two cores"]
+    titles = ["Work", "Lockstep", "PyTorch's best", "Ratio", "Range"]
     print(table(titles, comparison.ratios), *comparison.details, sep="\n\n")
 
 

@@ -27,19 +27,18 @@ class Work:
     dataset: str
     arch: str
     batch: int
-    target: float
     steps_per_sample: dict[str, int]
     """By device: enough that logging costs nothing."""
 
 
 WORK = {
-    "cifar": Work("CIFAR ResNet18", "cifar10", "resnet18", 128, 2.5, {"cpu": 1, "cuda": 40}),
-    "lenet": Work("LeNet on MNIST", "mnist", "lenet", 128, 3, {"cpu": 60, "cuda": 60}),
+    "cifar": Work("CIFAR ResNet18", "cifar10", "resnet18", 128, {"cpu": 1, "cuda": 40}),
+    "lenet": Work("LeNet on MNIST", "mnist", "lenet", 128, {"cpu": 60, "cuda": 60}),
     "resnet18-224": Work(
-        "ResNet18 at 224 px, batch 32", "imagenet", "resnet18", 32, 1.8, {"cpu": 1, "cuda": 40}
+        "ResNet18 at 224 px, batch 32", "imagenet", "resnet18", 32, {"cpu": 1, "cuda": 40}
     ),
     "resnet50-224": Work(
-        "ResNet50 at 224 px, batch 16", "imagenet", "resnet50", 16, 1.2, {"cpu": 1, "cuda": 40}
+        "ResNet50 at 224 px, batch 16", "imagenet", "resnet50", 16, {"cpu": 1, "cuda": 40}
     ),
 }
 
