@@ -187,6 +187,8 @@ TEST(Lessons, MoreRanksChangeTheBitsUnlessTheyAreVirtual) {
     hashes.push_back(row.at(2));
     EXPECT_LT(std::stod(row.at(3)), 1e-4) << "it is more than rounding";
   }
+  EXPECT_THAT(hashes, ElementsAre("abe9853f", "accd567c", "22903d5c", "2830ac7f"))
+      << "as on the page";
   ASSERT_EQ(count_distinct(hashes), 4);
 
   const auto same = [&](const char* ranks) { return ElementsAre(ranks, "4", hashes.back(), "0"); };

@@ -1,6 +1,8 @@
 #include <array>
 #include <cmath>
 
+#include <fmt/ranges.h>
+
 #include "lockstep/internal/check.h"
 #include "lockstep/tensor/cpu.h"
 #include "lockstep/tensor/cuda.h"
@@ -64,7 +66,11 @@ double largest_error(const Results& actual, const Results& expected, double tole
 
 std::string advice_on(Device device, Provider provider) {
   if (device == Device::cpu()) {
-    return "The CPU's kernels disagree. Set LOCKSTEP_CPU_ISA=portable, and report this output.";
+    return fmt::format(
+        "The CPU's kernels disagree. Report this output, and set LOCKSTEP_CPU_ISA to the next of "
+        "these, "
+        "which are ever slower: {}.",
+        fmt::join(cpu::supported_instruction_sets(), ", "));
   }
   if (provider == Provider::kernels) {
     return "Lockstep's own kernels fail. Stop other programs on this GPU, and look for errors in "

@@ -33,9 +33,9 @@ inline Vec fma(Vec a, Vec b, Vec c) {
 
 #elif defined(__x86_64__) && !defined(__AVX2__)
 
-/// For the lower two lanes. The product is exact in double. An inexact sum is rounded to its odd
+/// The product is exact in double. An inexact sum is rounded to its odd
 /// neighbour, so that rounding it again, to float, gives what one rounding would.
-inline __m128 fma_through_double(__m128 a, __m128 b, __m128 c) {
+inline __m128 lower_half_of_fma(__m128 a, __m128 b, __m128 c) {
   const __m128d product = _mm_cvtps_pd(a) * _mm_cvtps_pd(b);
   const __m128d addend = _mm_cvtps_pd(c);
   const __m128d sum = product + addend;
@@ -48,11 +48,26 @@ inline __m128 fma_through_double(__m128 a, __m128 b, __m128 c) {
   return _mm_cvtpd_ps(__m128d((__m128i(sum) + too_large) | ((too_large | too_small) & 1)));
 }
 
-/// Without the instruction, the C library's fmaf is many times slower than this.
-[[gnu::noinline]] inline Vec fma(Vec a, Vec b, Vec c) {
+[[gnu::noinline, gnu::cold]] inline Vec fma_through_double(Vec a, Vec b, Vec c) {
   return _mm_movelh_ps(
-      fma_through_double(a, b, c),
-      fma_through_double(_mm_movehl_ps(a, a), _mm_movehl_ps(b, b), _mm_movehl_ps(c, c)));
+      lower_half_of_fma(a, b, c),
+      lower_half_of_fma(_mm_movehl_ps(a, a), _mm_movehl_ps(b, b), _mm_movehl_ps(c, c)));
+}
+
+/// Without the instruction, the C library's fmaf is many times slower than this. Rounding to double
+/// first can only do harm if it lands midway between two floats, which the bits show at once
+/// unless the result is subnormal.
+inline Vec fma(Vec a, Vec b, Vec c) {
+  using Bits = uint32_t __attribute__((vector_size(sizeof(Vec))));
+  const auto upper = [](Vec x) { return _mm_cvtps_pd(_mm_movehl_ps(x, x)); };
+  const __m128d low = _mm_cvtps_pd(a) * _mm_cvtps_pd(b) + _mm_cvtps_pd(c);
+  const __m128d high = upper(a) * upper(b) + upper(c);
+  const Vec result = _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high));
+
+  const auto last_bits = Bits(_mm_shuffle_ps(Vec(low), Vec(high), _MM_SHUFFLE(2, 0, 2, 0)));
+  const IntVec is_midway = last_bits << 3 == 0x80000000;
+  const IntVec is_tiny = (Bits(result) << 1) - 1 < 0x01000000;
+  return _mm_movemask_ps(Vec(is_midway | is_tiny)) == 0 ? result : fma_through_double(a, b, c);
 }
 
 #else

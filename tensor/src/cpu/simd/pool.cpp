@@ -17,9 +17,9 @@ Maxima pool_window(const Images<const float>& map, int64_t corner, int64_t heigh
                    int64_t channel, Access access) {
   const IntVec first = IntVec{} + static_cast<int32_t>(corner);
   const float* const values = map.first + corner * map.channels + channel;
-  Maxima best{broadcast(-__builtin_inff()), first};
+  Maxima best{access.load(values), first};
   for (int64_t y = 0; y < height; ++y) {
-    for (int64_t x = 0; x < width; ++x) {
+    for (int64_t x = y == 0 ? 1 : 0; x < width; ++x) {
       const int64_t pixel = y * map.width + x;
       const Vec value = access.load(values + pixel * map.channels);
       // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
