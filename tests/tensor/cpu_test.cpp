@@ -72,8 +72,13 @@ TEST(Threads, MustBeAtLeastOne) {
 TEST(InstructionSets, AreListedBestFirstAndTheBestIsUsed) {
   in_a_new_process([] {
     const std::vector<std::string> supported = cpu::supported_instruction_sets();
+#ifdef __aarch64__
+    const std::vector<std::string> all{"neon", "portable"};
+    EXPECT_EQ(supported, all);
+#else
     const std::vector<std::string> all{"avx512", "avx2", "portable"};
     EXPECT_EQ(supported, std::vector(all.end() - std::ssize(supported), all.end()));
+#endif
     EXPECT_EQ(cpu::instruction_set(), supported.at(0));
   });
 }

@@ -67,8 +67,8 @@ struct OpCase {
 /// Together they call every operation that a backend implements.
 std::vector<OpCase> op_cases();
 
-/// The CPU's chosen instruction set on all threads, or a GPU in each precision that it has, against
-/// the CPU's portable kernels on a single thread in float32.
+/// The CPU's chosen instruction set on all threads against the portable one on a single thread, or
+/// a GPU in each precision that it has against the CPU in float32.
 void compare_ops(Device device, Findings& findings);
 
 /// Starts ranks as processes on loopback: over Gloo, and with `gpus` above 0 also over NCCL.
