@@ -78,8 +78,9 @@ class InputGrad {
   std::vector<int64_t> sorted_kernel_rows() const {
     std::vector<int64_t> rows(kernel_.height);
     std::iota(rows.begin(), rows.end(), 0);
-    std::ranges::stable_sort(
-        rows, {}, [&](int64_t y) { return y * options_.dilation.height % options_.stride.height; });
+    std::ranges::sort(rows, {}, [&](int64_t y) {
+      return std::pair(y * options_.dilation.height % options_.stride.height, y);
+    });
     return rows;
   }
 

@@ -21,8 +21,8 @@ void parallel_for(const Pieces& pieces, const std::function<void(Range)>& task) 
 }
 
 Pieces balanced_pieces(int64_t total, int64_t largest, int64_t unit) {
-  const int64_t count = round_up(divide_up(total, largest), threads());
-  return {total, round_up(divide_up(total, count), unit)};
+  const int64_t pieces = round_up(divide_up(total, largest), threads());
+  return {total, round_up(divide_up(total, pieces), unit)};
 }
 
 ThreadScratch::ThreadScratch(int64_t floats) : floats_(floats), per_thread_(threads()) {}

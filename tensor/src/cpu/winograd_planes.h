@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "cpu/gemm_operands.h"
@@ -42,12 +43,12 @@ struct PlanePair {
 /// All of them, in the order of the filter's planes.
 inline std::vector<PlanePair> plane_pairs(const WinogradForm& form) {
   const auto filter_point = [&](int64_t point) { return std::min(point, form.filter_points - 1); };
-  std::vector<PlanePair> pairs;
-  for (int64_t plane = 0; plane < form.points * form.points; ++plane) {
-    pairs.push_back({plane, filter_point(plane / form.points) * form.filter_points +
-                                filter_point(plane % form.points)});
+  std::vector<PlanePair> pairs(form.points * form.points);
+  for (int64_t plane = 0; plane < std::ssize(pairs); ++plane) {
+    pairs[plane] = {plane, filter_point(plane / form.points) * form.filter_points +
+                               filter_point(plane % form.points)};
   }
-  std::ranges::stable_sort(pairs, {}, &PlanePair::filter);
+  std::ranges::sort(pairs, {}, [](PlanePair pair) { return std::pair(pair.filter, pair.tile); });
   return pairs;
 }
 

@@ -48,6 +48,7 @@ void transpose_part_of_square(Rows<float> to, Rows<const float> from, int64_t ro
 void transpose(Strips<float> to, Rows<const float> from, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; row += lanes) {
     for (int64_t column = 0; column < columns; column += lanes) {
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): it is a transpose.
       const Rows<float> target{to.at(column, row), to.row_step};
       const Rows<const float> source{from.first + row * from.step + column, from.step};
       if (row + lanes <= rows && column + lanes <= columns) {
