@@ -12,6 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 using ::testing::AllOf;
+using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -68,6 +69,7 @@ TEST_F(Reproduce, AgreesOnAnyFewerRanksAndLeavesTheFolderAlone) {
   const std::string hash = first.summary()["weights_sha256"];
   EXPECT_THAT(expect(0, first.folder),
               AllOf(HasSubstr("again on 1 rank,"), Not(HasSubstr("warning")),
+                    HasSubstr("/run\nthe temporary folder is now removed"),
                     HasSubstr("agree: the weights' SHA-256 is " + hash)));
   EXPECT_THAT(expect(0, first.folder, {"-n", "2"}), HasSubstr("again on 2 ranks"));
   EXPECT_THAT(expect(2, first.folder, {"-n", "4"}), HasSubstr("the run has 3 virtual ranks"));
@@ -79,15 +81,18 @@ TEST_F(Reproduce, TakesEveryWayOfStartingAndEnding) {
   const Results begun = workspace.train(2, brief + "--max-steps 3");
   expect(0, begun.folder);
   const Results resumed = workspace.train(1, brief + "-p 5 --resume " + begun.checkpoint());
-  EXPECT_THAT(expect(0, resumed.folder), Not(HasSubstr("step that differs")));
+  EXPECT_THAT(expect(0, resumed.folder),
+              AllOf(Not(HasSubstr("step that differs")), Not(HasSubstr("warning"))));
   for (const std::string& flags :
        {"--config " + (workspace / "run.toml").string(), "--init-from " + begun.folder.string(),
         std::string("--epochs 9 --lr 0 --patience 1"), std::string("--max-steps 0"),
         std::string("--start-epoch 1 --no-validate --no-deterministic")}) {
     SCOPED_TRACE(flags);
-    expect(0, workspace.train(1, brief + flags).folder);
+    EXPECT_THAT(expect(0, workspace.train(1, brief + flags).folder), Not(HasSubstr("warning")));
   }
   const Results dummy = workspace.train(1, brief + "--dummy --max-steps 2");
+  EXPECT_THAT(expect(2, dummy.folder, {"--data", workspace / "data"}),
+              HasSubstr("--dummy, which reads no data"));
   remove_all(workspace / "data");
   expect(0, dummy.folder);
 }
@@ -122,6 +127,49 @@ TEST_F(Reproduce, FindsTheInputsOfAMovedRun) {
               HasSubstr("started from random weights"));
 }
 
+TEST_F(Reproduce, TriesTheDefaultDataFolderForARunThatHadIt) {
+  const Results first = workspace.train(1, brief);
+  const fs::path theirs = edited(first, [&](json& all) {
+    all["config"]["data"] = workspace / "their home/.cache/lockstep/datasets";
+  });
+  variables["HOME"] = workspace / "home";
+  EXPECT_THAT(expect(2, theirs), HasSubstr("give the path with --data"));
+  create_directories(workspace / "home/.cache/lockstep");
+  fs::rename(workspace / "data", workspace / "home/.cache/lockstep/datasets");
+  expect(0, theirs);
+  EXPECT_THAT(expect(2, first.folder), HasSubstr("give the path with --data"));
+  EXPECT_EQ(expect(2, theirs, {"--data", workspace / "none"}),
+            "lockstep: --data: there is nothing at \"" + (workspace / "none").string() + "\"\n");
+}
+
+TEST_F(Reproduce, WarnsOfFalseClaimsAfterTheVerdict) {
+  const Results first = workspace.train(1, brief);
+  const fs::path boasting = edited(first, [](json& all) {
+    all["steps"] = 1;
+    all["validation"]["correct_top1"] = 51;
+  });
+  write_file(boasting / "model.safetensors", "other weights");
+  Arguments words = command(boasting);
+  words.insert(words.begin(), {"sh", "-c", R"("$@" 2>&1)", "sh"});
+  const Finished finished = run(words, variables);
+  EXPECT_EQ(finished.status, 0);
+  const size_t verdict = finished.out.find("the bits agree");
+  ASSERT_NE(verdict, std::string::npos) << finished.out;
+  EXPECT_THAT(finished.out.substr(verdict),
+              AllOf(HasSubstr("another result: steps was 1 and is now 24\n"),
+                    HasSubstr("another result: validation.correct_top1 was 51 and is now"),
+                    Not(HasSubstr("validation.loss")),
+                    HasSubstr("model.safetensors does not have the hash")));
+}
+
+TEST_F(Reproduce, AdvisesAResumeOnlyWithACheckpoint) {
+  const Results first = workspace.train(1, brief);
+  remove(first.folder / "summary.json");
+  EXPECT_THAT(expect(2, first.folder), EndsWith("has not finished; resume it first\n"));
+  fs::remove(first.checkpoint());
+  EXPECT_THAT(expect(2, first.folder), EndsWith("has not finished\n"));
+}
+
 TEST_F(Reproduce, NamesTheFirstStepThatDiffersAndTheData) {
   const Results first = workspace.train(1, brief + "-p 1");
   const Workspace other;
@@ -154,6 +202,8 @@ TEST_F(Reproduce, SaysWhatDiffersInTheEnvironment) {
                     HasSubstr("may change the bits:\n  arithmetic was 0 and is now"),
                     HasSubstr("\n  compiler was cc \\x1b[2J and is now"),
                     Not(HasSubstr("changes no bit"))));
+  write_file(older / "metrics.jsonl", R"({"kind": "step", "step": 999, "loss": 1})");
+  EXPECT_THAT(expect(1, older), HasSubstr("no logged step to compare"));
 }
 
 TEST_F(Reproduce, ExplainsAStretchedSchedule) {
@@ -194,7 +244,7 @@ TEST_F(Reproduce, TakesNoOrdersFromTheFolder) {
   EXPECT_THAT(expect(0, doctored), HasSubstr("warning: this train_mnist has no --config"));
   create_directory(workspace / "empty");
   EXPECT_THAT(expect(2, doctored, {"--data", workspace / "empty"}),
-              HasSubstr("reproduce downloads nothing"));
+              HasSubstr((workspace / "empty").string() + "\", and reproduce downloads nothing"));
   EXPECT_TRUE(fs::is_empty(workspace / "empty"));
 
   for (const std::string& app : {(doctored / "train_mnist").string(), std::string("lockstep")}) {
@@ -244,7 +294,12 @@ TEST_F(Reproduce, RefusesWhatItCannotRepeat) {
            {workspace / "cut", "summary.json is damaged"},
            {with(R"({"format": 2})"), "has format 2"},
            {with(R"({"weights_sha256": null})"), "it has no weights_sha256"},
-           {with(R"({"config": {"lr": [1]}})"), "summary.json is damaged"},
+           {with(R"({"config": {"lr": [1]}})"),
+            "summary.json is damaged: config: lr: expected text"},
+           {with(R"({"app": []})"), "is damaged: app: expected text"},
+           {with(R"({"weights_sha256": "abc"})"), "is damaged: weights_sha256: expected 64"},
+           {edited(first, [](json& all) { all["weights_sha256"] = std::string(64, 'A'); }),
+            "lower-case hex digits"},
            {with(R"({"environment": {"device": "cuda:0"}})"), "was trained on a GPU"},
            {with(R"({"app": "auto\nencoder"})"), R"(trained by "auto\x0aencoder")"},
            {edited(first, start_from_own_weights), "the run has replaced"},

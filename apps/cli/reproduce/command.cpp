@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
@@ -68,11 +69,13 @@ fs::path seen_from_run(const RecordedRun& run, const fs::path& recorded) {
 }
 
 /// The run may have had another working folder, or have been moved together with its inputs.
-fs::path find_input(const RecordedRun& run, const std::string& flag, const char* what) {
+fs::path find_input(const RecordedRun& run, const std::string& flag, const char* what,
+                    const fs::path& last_resort = {}) {
   const std::string recorded = run.setting(flag);
   std::vector<fs::path> places = {recorded};
   if (const fs::path way = seen_from_run(run, recorded); !way.empty())
     places.insert(*way.begin() == ".." ? places.end() : places.begin(), run.folder / way);
+  places.push_back(last_resort);
   // The trainer prints the path as it is.
   if (!recorded.empty() && internal::escape_controls(recorded) == recorded) {
     for (const fs::path& place : places) {
@@ -81,6 +84,28 @@ fs::path find_input(const RecordedRun& run, const std::string& flag, const char*
     }
   }
   reject("cannot find the run's {} at \"{}\"; give the path with --{}", what, recorded, flag);
+}
+
+/// This machine's default data folder, if the run had its own machine's. Otherwise empty.
+fs::path own_default_data(const RecordedRun& run) {
+  std::string folder = train::Options().data;
+  const std::string below_home = folder.substr(1);
+  if (!run.setting("data").ends_with(below_home) || std::getenv("HOME") == nullptr) return {};
+  train::expand_home(folder);
+  return folder;
+}
+
+fs::path find_data(const RecordedRun& run, const std::optional<std::string>& given) {
+  if (run.has_switch("dummy")) {
+    if (given)
+      reject("--data: {} was trained with --dummy, which reads no data", run.folder.string());
+    return {};
+  }
+  if (!given) return absolute(find_input(run, "data", "data", own_default_data(run)));
+  std::string path = *given;
+  train::expand_home(path);
+  if (path.empty() || train::is_absent(path)) reject("--data: there is nothing at \"{}\"", path);
+  return path;
 }
 
 fs::path find_initial_weights(const RecordedRun& run) {
@@ -98,14 +123,8 @@ std::string path_flag(const char* flag, const fs::path& path) {
   return fmt::format("--{}={}", flag, path.string());
 }
 
-void add_inputs(std::vector<std::string>& words, const RecordedRun& run,
-                const ReproduceOptions& options) {
-  if (options.data) {
-    words.push_back(path_flag("data", *options.data));
-  } else if (!run.has_switch("dummy")) {
-    words.push_back(path_flag("data", absolute(find_input(run, "data", "data"))));
-  }
-
+void add_initial_weights(std::vector<std::string>& words, const RecordedRun& run,
+                         const ReproduceOptions& options) {
   const bool has_file = !run.setting("init-from").empty();
   if (options.init_from) {
     if (!has_file && !run.has_switch("pretrained"))
@@ -161,7 +180,9 @@ TrainingCommand command_for(const RecordedRun& run, const ReproduceOptions& opti
       command.words.push_back(fmt::format("--{}={}", name, checked_setting(run, *flag, text)));
     }
   }
-  add_inputs(command.words, run, options);
+  command.data = find_data(run, options.data);
+  if (!command.data.empty()) command.words.push_back(path_flag("data", command.data));
+  add_initial_weights(command.words, run, options);
   return command;
 }
 

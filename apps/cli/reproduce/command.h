@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ struct TrainingCommand {
   /// One of our trainers, with no flag that says where to write or to meet the other ranks.
   std::vector<std::string> words{};
   int ranks = 1;
+  std::filesystem::path data{};                 ///< Empty if it is made up.
   std::vector<std::string> unknown_settings{};  ///< Those of a newer Lockstep, which are left out.
 };
 

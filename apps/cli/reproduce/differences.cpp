@@ -14,17 +14,27 @@ std::string as_change(const std::string& name, const std::string& was, const std
 
 }  // namespace
 
+std::vector<std::string> changed_figures(const Figures& before, const Figures& now) {
+  std::vector<std::string> changes;
+  for (const auto& [name, was] : before) {
+    if (now.contains(name) && now.at(name) != was)
+      changes.push_back(as_change(name, was, now.at(name)));
+  }
+  return changes;
+}
+
+bool have_common_step(const std::vector<LoggedStep>& before, const std::vector<LoggedStep>& now) {
+  return std::ranges::find_first_of(before, now, {}, &LoggedStep::period, &LoggedStep::period) !=
+         before.end();
+}
+
 std::optional<std::string> first_differing_step(const std::vector<LoggedStep>& before,
                                                 const std::vector<LoggedStep>& now) {
   std::map<std::string, const LoggedStep*> recorded;
   for (const LoggedStep& line : before) recorded[line.period] = &line;
   for (const LoggedStep& line : now) {
     if (!recorded.contains(line.period)) continue;
-    std::vector<std::string> changes;
-    for (const auto& [name, was] : recorded.at(line.period)->figures) {
-      if (line.figures.contains(name) && line.figures.at(name) != was)
-        changes.push_back(as_change(name, was, line.figures.at(name)));
-    }
+    const auto changes = changed_figures(recorded.at(line.period)->figures, line.figures);
     if (!changes.empty())
       return fmt::format("step {}, where {}", line.step, fmt::join(changes, "; "));
   }

@@ -10,13 +10,16 @@
 
 namespace lockstep::cli {
 
+/// Numbers as they are written, by their keys.
+using Figures = std::map<std::string, std::string>;
+
 /// A line of metrics.jsonl.
 struct LoggedStep {
   int64_t step = 0;
   /// Two lines are comparable if this is the same. A mean loss depends on where it starts, and a
   /// resume may have changed --print-freq.
   std::string period{};
-  std::map<std::string, std::string> figures{};  ///< Those that do not depend on the speed.
+  Figures figures{};  ///< Those that do not depend on the speed.
 };
 
 /// What the files of a finished run say. A stranger may have written any of it.
@@ -31,6 +34,7 @@ struct RecordedRun {
   std::string app{};
   int64_t virtual_ranks = 0;
   std::string weights_sha256{};
+  Figures results{};                              ///< Its steps and its validation.
   std::map<std::string, std::string> settings{};  ///< As they would be typed, by their flags.
   train::Platform environment{};                  ///< With the fingerprints in words, as "data".
   std::vector<std::string> caveats{};

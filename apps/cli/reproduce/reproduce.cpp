@@ -57,8 +57,6 @@ void warn_of_doubts(const RecordedRun& run, const TrainingCommand& command) {
   for (const std::string& name : command.unknown_settings)
     warn(fmt::format("this {} has no --{}, so it trains without", run.app, name));
   for (const std::string& caveat : run.caveats) warn("the run says: " + caveat);
-  if (has_other_weights(run))
-    warn("the run's model.safetensors does not have the hash that its summary.json records");
 }
 
 void require_temporary_folder_outside(const fs::path& run) {
@@ -72,11 +70,12 @@ void require_temporary_folder_outside(const fs::path& run) {
 }
 
 /// The trainer's advice on downloads does not apply here.
-std::string in_own_words(std::string error) {
+std::string in_own_words(std::string error, const TrainingCommand& command) {
   if (error.find(offline_variable) != std::string::npos)
     return "the run's pretrained weights are not in the cache; name the file with --init-from";
   if (error.find("--download") != std::string::npos)
-    return "the data set is not there, and reproduce downloads nothing; give its path with --data";
+    return fmt::format("the data set is not in \"{}\", and reproduce downloads nothing",
+                       command.data.string());
   if (constexpr std::string_view prefix = "error: "; error.starts_with(prefix))
     error.erase(0, prefix.size());
   return "cannot train the run again: " + error;
@@ -111,7 +110,8 @@ Repetition train_again(const TrainingCommand& command) {
              fmt::format("stopped by {}, with nothing compared", train::signal_name(*signal))}};
   }
   if (outcome.status == 0) return {.run = read_finished_run(folder / "run")};
-  return {{outcome.status, in_own_words(outcome.cause)}, {.log = read_log(folder / "run")}};
+  return {{outcome.status, in_own_words(outcome.cause, command)},
+          {.log = read_log(folder / "run")}};
 }
 
 /// What may have changed the bits, though no environment shows it.
@@ -129,26 +129,36 @@ train::Outcome train_and_compare(const ReproduceOptions& options) {
   const TrainingCommand command = command_for(run, options);
   require_temporary_folder_outside(run.folder);
   warn_of_doubts(run, command);
+  const bool has_false_weights = has_other_weights(run);
   print_line(fmt::format("training {} again on {}, in a folder that is removed afterwards",
                          options.run, train::counted(command.ranks, "rank")));
 
   const auto [outcome, again] = train_again(command);
+  if (outcome.status <= train::status_bad_input)  // After a signal, nobody may be reading.
+    print_line("the temporary folder is now removed, with any report and results named above");
   const bool agrees = outcome.status == 0 && again.weights_sha256 == run.weights_sha256;
   const std::optional<std::string> step = first_differing_step(run.log, again.log);
   if (step) print_line("the first logged step that differs is " + *step);
   if (outcome.status != 0) return outcome;
 
   const auto [decisive, harmless] = changes_in(run.environment, again.environment);
-  if (!agrees && !step)
-    print_line(run.log.empty() ? "the run has no log to compare" : "no logged step differs");
+  if (!agrees && !step) {
+    print_line(have_common_step(run.log, again.log) ? "no logged step differs"
+                                                    : "no logged step to compare");
+  }
   print_list("the environment differs in what may change the bits", decisive);
   print_list("the environment differs in what changes no bit", harmless);
   if (agrees) {
     print_line("the bits agree: the weights' SHA-256 is " + run.weights_sha256);
-    return {};
+    for (const std::string& change : changed_figures(run.results, again.results))
+      warn("the run's summary.json has another result: " + change);
+  } else {
+    if (decisive.empty() && harmless.empty()) print_line("nothing differs in the environment");
+    print_list("other possible causes", hidden_causes(run));
   }
-  if (decisive.empty() && harmless.empty()) print_line("nothing differs in the environment");
-  print_list("other possible causes", hidden_causes(run));
+  if (has_false_weights)
+    warn("the run's model.safetensors does not have the hash that its summary.json records");
+  if (agrees) return {};
   return {train::status_failed,
           fmt::format("the bits differ: the weights' SHA-256 was {} and is now {}",
                       run.weights_sha256, again.weights_sha256)};
