@@ -145,8 +145,16 @@ TEST(Checkpoint, OfVersionOneOpensWhole) {
     state.erase("saved_sha256");
     return state;
   };
-  EXPECT_EQ(state_of(after), state_of(before));
+  nlohmann::json expected = state_of(before);
+  expected["has_mixed_arithmetic"] = true;
+  EXPECT_EQ(state_of(after), expected);
   EXPECT_EQ(workspace.train(2, flags).summary()["steps"], 12);
+
+  // The caveat outlasts a resume that changes nothing.
+  const Results later = workspace.train(1, flags + " --resume " + same.checkpoint());
+  for (const Results& results : {same, later})
+    EXPECT_THAT(results.details()["caveats"].dump(),
+                HasSubstr("another version of the arithmetic"));
 }
 
 TEST(Patience, StopsEarlyKeepsTheBestAndSurvivesAResume) {

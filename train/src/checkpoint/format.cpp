@@ -145,6 +145,7 @@ Checkpoint read_description(const Json& run) {
     state.at(Json::json_pointer(place)).get_to(member);
   });
   checkpoint.progress.is_stretched = state.value("is_stretched", false);
+  checkpoint.progress.has_mixed_arithmetic = state.value("has_mixed_arithmetic", false);
   for (const auto& [key, value] : state.items()) {
     if (!value.is_object()) checkpoint.callbacks.values[key] = decode_value(value);
   }
@@ -166,6 +167,7 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
     state[Json::json_pointer(place)] = member;
   });
   if (checkpoint.progress.is_stretched) state["is_stretched"] = true;
+  if (checkpoint.progress.has_mixed_arithmetic) state["has_mixed_arithmetic"] = true;
   for (const auto& [key, value] : checkpoint.callbacks.values) state[key] = encode_value(value);
 
   Safetensors file{.metadata = {{version_key, format_version},

@@ -55,17 +55,19 @@ std::string command_to_repeat(Context& run, const std::optional<Resume>& resume)
   return command;
 }
 
-std::vector<std::string> caveats_of_command(Context& run, bool is_stretched) {
+std::vector<std::string> caveats_of_command(Context& run, const Progress& progress) {
   const Options& options = run.options();
   const auto is_start = [&](const char* name) {
     return is_same_file(options.init_from, path_in_run(options, name));
   };
   std::vector<std::string> caveats;
-  if (is_stretched) {
+  if (progress.is_stretched) {
     caveats.emplace_back(
         "--epochs grew on a resume, so the steps before it had other learning rates than this "
         "command gives them.");
   }
+  if (progress.has_mixed_arithmetic)
+    caveats.emplace_back("The steps before a resume had another version of the arithmetic.");
   if (!options.evaluate &&
       (is_start(weights_name) || is_start(best_name) || is_start(checkpoint_name)))
     caveats.emplace_back("The run has replaced the file that --init-from names.");

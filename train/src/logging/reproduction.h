@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "checkpoint/resume.h"
+#include "loop/progress.h"
 
 /// How to get a run's weights again.
 namespace lockstep::train {
@@ -12,6 +13,6 @@ namespace lockstep::train {
 std::string command_to_repeat(Context& run, const std::optional<Resume>& resume);
 
 /// Why that command would give other weights.
-std::vector<std::string> caveats_of_command(Context& run, bool is_stretched);
+std::vector<std::string> caveats_of_command(Context& run, const Progress& progress);
 
 }  // namespace lockstep::train

@@ -126,7 +126,7 @@ class ResultFiles final : public Callback {
     Json details = identity_of(run);
     details.update({{"config", as_json(settings_of(run.task(), options))},
                     {"command", command_to_repeat(run, prepared_.resume)},
-                    {"caveats", caveats_of_command(run, progress_.is_stretched)},
+                    {"caveats", caveats_of_command(run, progress_)},
                     {"sample_noun", run.task().sample_noun},
                     {"metrics", reported_metrics(run.task())},
                     {"simulated_link", link.empty() ? Json() : Json(link)},

@@ -39,7 +39,8 @@ struct Progress {
   Throughput in_earlier_epochs{};
 
   std::map<std::string, std::string> skipped_samples{};  ///< The cause, by the sample's name.
-  bool is_stretched = false;  ///< Whether a resume has ever changed the schedule.
+  bool is_stretched = false;          ///< Whether a resume has ever changed the schedule.
+  bool has_mixed_arithmetic = false;  ///< Whether one has changed the arithmetic's version.
 };
 
 }  // namespace lockstep::train

@@ -88,6 +88,8 @@ void RunContext::restore(Resume& resume) {
   } else {
     progress_ = checkpoint.progress;
     progress_.is_stretched |= stretches_schedule(prepared_.setup.options, resume);
+    progress_.has_mixed_arithmetic |= entry_of(checkpoint.provenance.platform, "arithmetic") !=
+                                      entry_of(prepared_.provenance.platform, "arithmetic");
     if (progress_.step > steps.last_step) {
       internal::reject("cannot resume: the checkpoint is at step {}, past --max-steps {}",
                        progress_.step - steps.first_step, steps.last_step - steps.first_step);
