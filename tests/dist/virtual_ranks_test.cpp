@@ -124,6 +124,14 @@ TEST(VirtualRanks, RefuseWhatWouldChangeTheBits) {
   });
 }
 
+TEST(VirtualRanks, OfAnAllReduceAreNoFewerThanTheRanks) {
+  on_ranks(2, [](ProcessGroup& group) {
+    const Operation operation{
+        .kind = Operation::Kind::all_reduce, .tensor = Tensor::ones({4}), .virtual_ranks = 1};
+    EXPECT_REFUSED(group.start(operation).wait(), "expected at least 2 virtual ranks, but got 1");
+  });
+}
+
 TEST(Replicas, ThatDifferInOneBitAreNamedOnEveryRank) {
   on_ranks(3, [](ProcessGroup& group) {
     nn::Sequential model = network();

@@ -52,6 +52,10 @@ std::vector<Tensor> own_terms_of(const Operation& operation) {
 
 std::vector<Term> terms_of(const Operation& operation, const Membership& self) {
   const int virtual_ranks = operation.virtual_ranks.value_or(self.size);
+  // So every rank has a term, and two or more ranks have a merge.
+  lockstep::internal::require(virtual_ranks >= self.size,
+                              "all_reduce: expected at least {} virtual ranks, but got {}",
+                              self.size, virtual_ranks);
   std::vector<Term> terms;
   for (int rank = 0; rank < self.size; ++rank) {
     const RankRange own = virtual_ranks_of(rank, self.size, virtual_ranks);
