@@ -12,9 +12,8 @@ constexpr double bytes_per_mb = 1 << 20;
 /// The first bucket is small, so that communication starts early.
 constexpr double first_bucket_mb = 1;
 
-/// The range of a planned bucket's limit. Below it, an all-reduce's fixed cost would show.
+/// The lowest limit of a planned bucket. Below it, an all-reduce's fixed cost would show.
 constexpr double least_planned_mb = 1;
-constexpr double most_planned_mb = 25;
 
 double mb_of(const Variable& parameter) {
   return static_cast<double>(parameter.value().nbytes()) / bytes_per_mb;

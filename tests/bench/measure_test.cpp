@@ -92,6 +92,7 @@ TEST(Step, GoesOnPastTheEndOfAnEpoch) {
   // An epoch has eight such batches, and a measurement takes at least nine steps.
   const Measured measured = measure("step --dataset fashion-mnist -b 6700 -j 0");
   EXPECT_EQ(measured.last().at("name"), "lenet fashion-mnist 28px 1x6700");
+  EXPECT_TRUE(measured.last().at("config").at("bucket_mb").is_null());
   expect_parts_to_add_up(measured.last());
 }
 

@@ -183,8 +183,7 @@ TEST(DistributedPage, BackwardReturnsWithTheGradientsAveraged) {
     auto model = small_classifier();
     const auto [images, labels] = made_up(4, group->rank());
 
-    dist::DistributedDataParallel ddp(model, *group,
-                                      {.sync = dist::SyncMode::overlap, .bucket_mb = 25});
+    dist::DistributedDataParallel ddp(model, *group, {.sync = dist::SyncMode::overlap});
     nn::cross_entropy(ddp(images), labels).backward();
 
     EXPECT_THAT(gradient_of(model), Pointwise(FloatNear(1e-5), expected));

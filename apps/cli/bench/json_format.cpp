@@ -62,6 +62,7 @@ Values values_at(const Json& object, const std::string& key) {
   Values values;
   for (const auto& [name, value] : object_at(object, key).items()) {
     // Lists and objects are for later versions to write.
+    if (value.is_null()) values[name] = {};
     if (value.is_boolean()) values[name] = value.get<bool>();
     if (value.is_number_integer()) values[name] = value.get<int64_t>();
     if (value.is_number_float()) values[name] = value.get<double>();

@@ -74,8 +74,8 @@ Values config_of_step(const Request& request, bool is_graph) {
   Values config = config_of_loading(request);
   config.insert({{"arch", request.arch}, {"optimizer", request.optimizer}, {"sync", request.sync}});
   if (request.device != "cpu") config["cuda_graph"] = is_graph;
-  if (request.sync != "naive" && !std::isnan(request.bucket_mb))
-    config["bucket_mb"] = request.bucket_mb;
+  if (request.sync != "naive")
+    config["bucket_mb"] = std::isnan(request.bucket_mb) ? train::Value() : request.bucket_mb;
   return config;
 }
 

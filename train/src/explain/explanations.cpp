@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "lockstep/data/sampler.h"
+#include "lockstep/dist/ddp.h"
 
 #include "text/format.h"
 
@@ -68,7 +69,7 @@ std::string bucket_sizes_in_words(const Options& options, int world_size) {
   return fmt::format(
       "Gradients are averaged in buckets of up to {:g} MiB, filled from the last layer. The first "
       "holds at most 1 MiB, and a larger parameter has a bucket to itself.{}",
-      is_planned ? 25 : options.bucket_mb,
+      is_planned ? dist::internal::most_planned_mb : options.bucket_mb,
       shrinks ? " They shrink to 1 MiB as backward nears its end, so that little is left to send."
               : "");
 }

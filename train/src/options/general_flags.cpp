@@ -61,7 +61,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"multiprocessing-distributed", &O::multiprocessing_distributed, "Start a process per GPU; --rank, --world-size and -b then count machines", {}, local},
       {"virtual-ranks", &O::virtual_ranks, "Give the bits that this many ranks would, on any fewer", {1, 4096}},
       {"sync", &O::sync, "How gradients are averaged; all give the same bits", one_of({"naive", "bucketed", "overlap"}), changeable},
-      {"bucket-mb", &O::bucket_mb, "MiB of gradients per all-reduce; by default 25, and down to 1 as backward ends", from_zero, changeable}}},
+      {"bucket-mb", &O::bucket_mb, "Most MiB of gradients per all-reduce; by default the sizes are planned", from_zero, changeable}}},
     {"Device", {
       {"device", &O::device, "Where to compute; auto takes a GPU if it can, and cuda:N takes GPU N", one_of({"auto", "cpu", "cuda", numbered_gpu}), per_machine},
       {"gpu", &O::gpu, "Which GPU; by default the local rank", {0, last_gpu}, local},

@@ -16,6 +16,8 @@ class DistributedDataParallel;
 
 namespace internal {
 class Reducer;
+/// The most MiB in a planned bucket.
+inline constexpr double most_planned_mb = 25;
 /// After a failed capture of a CUDA graph, in which no collective has really started.
 void abandon_step(DistributedDataParallel& ddp);
 }  // namespace internal

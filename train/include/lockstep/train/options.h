@@ -57,7 +57,8 @@ struct Options {
   bool multiprocessing_distributed = false;
   std::optional<int64_t> virtual_ranks{};
   std::string sync = "overlap";
-  double bucket_mb = std::numeric_limits<double>::quiet_NaN();  ///< NaN is "not set".
+  /// NaN means that the sizes are planned, as in dist::DdpOptions.
+  double bucket_mb = std::numeric_limits<double>::quiet_NaN();
 
   std::string device = "auto";
   std::optional<int64_t> gpu{};
