@@ -28,11 +28,8 @@ Tensor partial_sums(const Tensor& batch, const Sum& sum) {
   const int64_t channels = batch.size(1);
   Tensor partials = Tensor::empty({pieces.count(), 2, channels});
   auto* first = partials.mutable_data<float>();
-  // From the end, which the last operation left in the cache. The start is then there for the next.
-  parallel_for(pieces.count(), [&](int64_t task) {
-    const int64_t piece = pieces.count() - 1 - task;
-    sum(first + piece * 2 * channels, pieces[piece]);
-  });
+  parallel_for_in_reverse(pieces.count(),
+                          [&](int64_t piece) { sum(first + piece * 2 * channels, pieces[piece]); });
   return partials;
 }
 

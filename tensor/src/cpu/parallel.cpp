@@ -20,6 +20,14 @@ void parallel_for(const Pieces& pieces, const std::function<void(Range)>& task) 
   parallel_for(pieces.count(), [&](int64_t index) { task(pieces[index]); });
 }
 
+void parallel_for_in_reverse(int64_t count, const std::function<void(int64_t)>& task) {
+  const int64_t shares = std::min<int64_t>(threads(), count);
+  parallel_for(count, [&](int64_t index) {
+    const int64_t share = ((index + 1) * shares - 1) / count;
+    task(count * share / shares + count * (share + 1) / shares - 1 - index);
+  });
+}
+
 Pieces balanced_pieces(int64_t total, int64_t largest, int64_t unit) {
   const int64_t pieces = round_up(divide_up(total, largest), threads());
   return {total, round_up(divide_up(total, pieces), unit)};

@@ -21,6 +21,10 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
 
 void parallel_for(const Pieces& pieces, const std::function<void(Range)>& task);
 
+/// The same, but each thread goes through its usual share of the tasks from the end. That is what
+/// the last loop left in its core's cache, and the start is then there for the next.
+void parallel_for_in_reverse(int64_t count, const std::function<void(int64_t)>& task);
+
 /// Pieces of at most `largest` that the threads can share evenly, in multiples of `unit`. Only for
 /// cuts that change no sum.
 Pieces balanced_pieces(int64_t total, int64_t largest, int64_t unit);
