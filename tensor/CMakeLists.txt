@@ -13,8 +13,8 @@ lockstep_add_module(
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/packed_weight.cpp cpu/parallel.cpp cpu/pointwise_weight_grad.cpp cpu/pool.cpp
           cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
-          cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_weight_grad.cpp
-          cpu/fma_loop.cpp cuda/settings.cpp
+          cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_tiles.cpp
+          cpu/winograd_weight_grad.cpp cpu/fma_loop.cpp cuda/settings.cpp
   LIBRARIES Threads::Threads OpenSSL::Crypto
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS

@@ -2,8 +2,10 @@
 
 #include "cpu/conv.h"
 #include "cpu/cpu_backend.h"
+#include "cpu/images.h"
 #include "cpu/parallel.h"
 #include "cpu/winograd_planes.h"
+#include "cpu/winograd_tiles.h"
 #include "cpu/winograd_weight_grad.h"
 
 // Winograd's convolution for 3x3 filters. The output is cut into tiles of 4x4 pixels. After a
@@ -25,8 +27,7 @@ class Convolution {
         padding_{padding.height, padding.width},
         filters_(filters),
         bias_(bias),
-        tiling_(tiling_of(form_, out)),
-        tile_count_(out.size(0) * tiling_.rows * tiling_.columns),
+        grid_(form, out),
         blocks_(tile_blocks()),
         panels_(filter_panels()),
         filter_panel_(
@@ -50,7 +51,7 @@ class Convolution {
 
  private:
   bool are_filters_smaller() const {
-    return tile_count_ * form_.points * form_.points >
+    return grid_.count() * form_.points * form_.points >
            out_.channels * form_.filter_points * form_.filter_points;
   }
 
@@ -58,9 +59,9 @@ class Convolution {
   // these sizes hardly depend on the processor.
 
   Pieces tile_blocks() const {
-    if (!are_filters_smaller()) return even_pieces(tile_count_, 128);
+    if (!are_filters_smaller()) return even_pieces(grid_.count(), 128);
     const bool is_narrow = std::max(input_.channels, out_.channels) <= max_lanes;
-    return balanced_pieces(tile_count_, tiles_that_fit(form_, is_narrow ? 96 : 48), 2);
+    return balanced_pieces(grid_.count(), tiles_that_fit(form_, is_narrow ? 96 : 48), 2);
   }
 
   Pieces filter_panels() const {
@@ -80,15 +81,17 @@ class Convolution {
       form_.filters(filters(panel).from(rows.begin, 0), filters_, rows, panels_[panel]);
     });
 
-    ThreadScratch scratch(product_.floats() + input_block_.floats());
+    ThreadScratch input_memory(input_block_.floats());
+    ThreadScratch product_memory = scratch_for_products();
     parallel_for(blocks_, [&](Range tiles) {
-      const Planes inputs = input_block_.at(scratch.get() + product_.floats());
-      transform_input(inputs, tiles);
+      const TileRows rows(grid_, tiles);
+      const Planes inputs = input_block_.at(input_memory.get());
+      transform_input(inputs, rows, tiles);
       const Span next_input =
-          rows_under(following(tiles, blocks_.whole), tiling_, form_.input_step, input_);
-      const Span output = rows_under(tiles, tiling_, form_.output_step, out_);
+          grid_.rows_under(following(tiles, blocks_.whole), form_.input_step, input_);
+      const Span output = grid_.rows_under(tiles, form_.output_step, out_);
       for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-        finish(product_.at(scratch.get()), inputs, filters(panel), tiles, panels_[panel],
+        finish(product_.at(product_memory.get()), inputs, filters(panel), rows, panels_[panel],
                {part_of(next_input, panel, panels_.count()), panel == 0 ? output : Span()});
       }
     });
@@ -99,22 +102,31 @@ class Convolution {
     const auto inputs = [&, first = all_inputs.mutable_data<float>()](int64_t block) {
       return input_block_.at(first + block * input_block_.floats());
     };
+    std::vector<TileRows> rows;
     for (int64_t block = 0; block < blocks_.count(); ++block) {
-      parallel_for(Pieces(blocks_[block], 8), [&](Range tiles) {
-        transform_input(inputs(block).from(tiles.begin - blocks_[block].begin, 0), tiles);
-      });
+      rows.emplace_back(grid_, blocks_[block]);
+      parallel_for(Pieces(blocks_[block], 8),
+                   [&](Range tiles) { transform_input(inputs(block), rows.back(), tiles); });
     }
 
-    ThreadScratch scratch(product_.floats() + filter_panel_.floats());
+    ThreadScratch filter_memory(filter_panel_.floats());
+    ThreadScratch product_memory = scratch_for_products();
     parallel_for(panels_, [&](Range channels) {
-      const Planes filters = filter_panel_.at(scratch.get() + product_.floats());
+      const Planes filters = filter_panel_.at(filter_memory.get());
       form_.filters(filters, filters_, {0, input_.channels}, channels);
       const Span weights = weights_of(following(channels, panels_.whole));
       for (int64_t block = 0; block < blocks_.count(); ++block) {
-        finish(product_.at(scratch.get()), inputs(block), filters, blocks_[block], channels,
+        finish(product_.at(product_memory.get()), inputs(block), filters, rows[block], channels,
                {part_of(weights, block, blocks_.count())});
       }
     });
+  }
+
+  /// The transform also reads the products that partial tiles leave out. These reach no pixel, but
+  /// would slow it down if they happened to be subnormal.
+  ThreadScratch scratch_for_products() const {
+    return grid_.has_partial_tiles() ? ThreadScratch::zeroed(product_.floats())
+                                     : ThreadScratch(product_.floats());
   }
 
   Span weights_of(Range channels) const {
@@ -123,31 +135,32 @@ class Convolution {
     return {first + 8 * filters_.tap_step, channels.size(), 9 * input_.channels, out_.channels};
   }
 
-  void transform_input(const Planes& planes, Range tiles) const {
+  void transform_input(const Planes& planes, const TileRows& rows, Range tiles) const {
     const Pieces panels(input_.channels, panel_width);
     for (int64_t i = 0; i < panels.count(); ++i) {
-      form_.input(planes.from(0, panels[i].begin), input_, padding_, {tiling_, tiles, panels[i]});
+      form_.input(planes.from(0, panels[i].begin), input_, padding_, rows.block(tiles, panels[i]));
     }
   }
 
-  void finish(const Planes& product, const Planes& inputs, const Planes& filters, Range tiles,
+  void finish(const Planes& product, const Planes& inputs, const Planes& filters, const TileRows& rows,
               Range channels, const std::array<Span, 2>& needed_later) const {
     const int64_t count = std::ssize(pairs_);
     for (int64_t i = 0; i < count; ++i) {
       const PlanePair now = pairs_[i];
       const PlanePair next = pairs_[std::min(i + 1, count - 1)];
+      const Range needed = rows.needed_by(now.tile);
       kernels().gemm(
-          {.c = {plane_of(product, now.tile).first, product_rows_.data()},
-           .a = {plane_of(inputs, now.tile).first, input_rows_.data(), input_columns_.data()},
+          {.c = {plane_of(product, now.tile).first, &product_rows_[needed.begin]},
+           .a = {plane_of(inputs, now.tile).first, &input_rows_[needed.begin], input_columns_.data()},
            .b = plane_of(filters, now.filter).readable(),
-           .rows = tiles.size(),
+           .rows = needed.size(),
            .columns = channels.size(),
            .depth = input_.channels,
            .needed_soon = {part_of(needed_later[0], i, count), part_of(needed_later[1], i, count),
                            next.filter != now.filter ? span_of(filters, next.filter) : Span(),
                            span_of(inputs, next.tile)}});
     }
-    form_.output(out_, product, bias_, {tiling_, tiles, channels});
+    form_.output(out_, product, bias_, rows.block(rows.tiles(), channels));
   }
 
   const WinogradForm& form_;
@@ -156,8 +169,7 @@ class Convolution {
   Padding padding_;
   Filters filters_;
   const float* bias_;
-  Tiling tiling_;
-  int64_t tile_count_;
+  TileGrid grid_;
   Pieces blocks_;
   Pieces panels_;
   PlaneLayout filter_panel_;

@@ -35,9 +35,18 @@ Pieces balanced_pieces(int64_t total, int64_t largest, int64_t unit) {
 
 ThreadScratch::ThreadScratch(int64_t floats) : floats_(floats), per_thread_(threads()) {}
 
+ThreadScratch ThreadScratch::zeroed(int64_t floats) {
+  ThreadScratch scratch(floats);
+  scratch.is_zeroed_ = true;
+  return scratch;
+}
+
 float* ThreadScratch::get() {
   Tensor& memory = per_thread_.at(ThreadPool::helper_number());
-  if (!memory.defined()) memory = Tensor::empty({floats_});
+  if (!memory.defined()) {
+    memory = Tensor::empty({floats_});
+    if (is_zeroed_) std::fill_n(memory.mutable_data<float>(), floats_, 0.0F);
+  }
   return memory.mutable_data<float>();
 }
 

@@ -33,12 +33,15 @@ Pieces balanced_pieces(int64_t total, int64_t largest, int64_t unit);
 class ThreadScratch {
  public:
   explicit ThreadScratch(int64_t floats);
+  /// The same, but each thread's memory starts as zeros.
+  static ThreadScratch zeroed(int64_t floats);
 
   /// The calling task's memory.
   float* get();
 
  private:
   int64_t floats_;
+  bool is_zeroed_ = false;
   std::vector<Tensor> per_thread_;
 };
 

@@ -5,9 +5,8 @@
 #include <vector>
 
 #include "cpu/gemm_operands.h"
-#include "cpu/images.h"
 
-/// How the Winograd convolutions number their tiles, and lay out their planes.
+/// How the Winograd convolutions lay out their planes.
 namespace lockstep::cpu {
 
 /// Planes in memory. An odd number of cache lines keeps them in different cache sets.
@@ -66,20 +65,6 @@ inline Span span_of(const Planes& planes, int64_t plane) {
 /// The weight's gradient cuts its sums by this, so changing it changes bits.
 inline int64_t tiles_that_fit(const WinogradForm& form, int64_t at_stride_one) {
   return form.input_step == form.output_step ? at_stride_one : at_stride_one / 2;
-}
-
-inline Tiling tiling_of(const WinogradForm& form, const Tensor& output) {
-  return {divide_up(output.size(2), form.output_step), divide_up(output.size(3), form.output_step)};
-}
-
-/// The rows of pixels under tiles that are `step` apart, which is about what these read or write.
-template <typename T>
-Span rows_under(Range tiles, const Tiling& tiling, int64_t step, const Images<T>& images) {
-  const auto start_of = [&](int64_t tile) {
-    const int64_t row = divide_up(tile, tiling.columns);
-    return images.pixel(row / tiling.rows, std::min(row % tiling.rows * step, images.height), 0);
-  };
-  return {start_of(tiles.begin), start_of(tiles.end) - start_of(tiles.begin)};
 }
 
 }  // namespace lockstep::cpu

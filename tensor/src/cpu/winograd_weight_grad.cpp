@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "cpu/images.h"
 #include "cpu/parallel.h"
 #include "cpu/winograd_planes.h"
+#include "cpu/winograd_tiles.h"
 
 // For each plane, the gradient is [out channels, tiles] x [tiles, in channels]. The tiles are
 // transformed a block at a time, and a product works on a pair of panels: 64 x 64 channels.
@@ -24,13 +26,12 @@ class WeightGrad {
         grad_(readable_images(grad)),
         input_(readable_images(input)),
         padding_{padding.height, padding.width},
-        tiling_(tiling_of(form_, grad)),
-        tile_count_(grad.size(0) * tiling_.rows * tiling_.columns),
+        grid_(form, grad),
         out_panels_(grad_.channels, panel_width),
         in_panels_(input_.channels, panel_width),
         panel_pairs_(out_panels_.count() * in_panels_.count()),
         block_tiles_(
-            std::min(tile_count_, tiles_that_fit(form, is_chunked() ? tiles_per_chunked_block
+            std::min(grid_.count(), tiles_that_fit(form, is_chunked() ? tiles_per_chunked_block
                                                                     : tiles_per_shared_block))) {}
 
   void compute(Tensor& out) const {
@@ -46,8 +47,8 @@ class WeightGrad {
 
   /// With few channels, a task sums a chunk of the tiles for all of them.
   void compute_by_chunks_of_tiles(Tensor& out) const {
-    const Pieces chunks(tile_count_,
-                        std::max(least_tiles_per_chunk, divide_up(tile_count_, most_chunks)));
+    const Pieces chunks(grid_.count(),
+                        std::max(least_tiles_per_chunk, divide_up(grid_.count(), most_chunks)));
     Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
     auto* first_partial = partials.mutable_data<float>();
     ThreadScratch block_memory(block_floats());
@@ -55,11 +56,11 @@ class WeightGrad {
     parallel_for(chunks.count(), [&](int64_t chunk) {
       const Pieces blocks = even_pieces(chunks[chunk], block_tiles_);
       for (int64_t block = 0; block < blocks.count(); ++block) {
-        const Range tiles = blocks[block];
-        transform(block_memory.get(), tiles, 0);
+        const TileRows rows(grid_, blocks[block]);
+        transform(block_memory.get(), rows, rows.tiles());
         for (int64_t pair = 0; pair < panel_pairs_; ++pair) {
           const Planes sums = sums_.at(sum_memory.get() + pair * sums_.floats());
-          multiply(sums, block_memory.get(), pair, tiles, block > 0);
+          multiply(sums, block_memory.get(), pair, rows, block > 0);
           if (block + 1 == blocks.count())
             finish(first_partial + chunk * out.numel(), sums, pair, false);
         }
@@ -70,17 +71,16 @@ class WeightGrad {
 
   /// With many channels, the threads share each block of tiles.
   void compute_by_pairs_of_panels(float* out) const {
-    const Pieces blocks = even_pieces(tile_count_, block_tiles_);
+    const Pieces blocks = even_pieces(grid_.count(), block_tiles_);
     Tensor transformed = Tensor::empty({block_floats()});
     auto* memory = transformed.mutable_data<float>();
     ThreadScratch sum_memory(sums_.floats());
     for (int64_t block = 0; block < blocks.count(); ++block) {
-      const Range tiles = blocks[block];
-      parallel_for(Pieces(tiles, 16),
-                   [&](Range part) { transform(memory, part, part.begin - tiles.begin); });
+      const TileRows rows(grid_, blocks[block]);
+      parallel_for(Pieces(rows.tiles(), 16), [&](Range tiles) { transform(memory, rows, tiles); });
       parallel_for(panel_pairs_, [&](int64_t pair) {
         const Planes sums = sums_.at(sum_memory.get());
-        multiply(sums, memory, pair, tiles, false);
+        multiply(sums, memory, pair, rows, false);
         finish(out, sums, pair, block > 0);
       });
     }
@@ -101,36 +101,36 @@ class WeightGrad {
                            panel * input_panel_.floats());
   }
 
-  void transform(float* block, Range tiles, int64_t row) const {
+  void transform(float* block, const TileRows& rows, Range tiles) const {
     for (int64_t i = 0; i < out_panels_.count(); ++i) {
-      form_.output_grad(grads_in(block, i).from(row, 0), grad_, {tiling_, tiles, out_panels_[i]});
+      form_.output_grad(grads_in(block, i), grad_, rows.block(tiles, out_panels_[i]));
     }
     for (int64_t i = 0; i < in_panels_.count(); ++i) {
-      form_.input(inputs_in(block, i).from(row, 0), input_, padding_,
-                  {tiling_, tiles, in_panels_[i]});
+      form_.input(inputs_in(block, i), input_, padding_, rows.block(tiles, in_panels_[i]));
     }
   }
 
-  void multiply(const Planes& sums, float* block, int64_t pair, Range tiles,
+  void multiply(const Planes& sums, float* block, int64_t pair, const TileRows& rows,
                 bool accumulate) const {
     const Planes grads = grads_in(block, pair / in_panels_.count());
     const Planes inputs = inputs_in(block, pair % in_panels_.count());
-    const Range later = following(tiles, {0, tile_count_});
+    const Range later = following(rows.tiles(), {0, grid_.count()});
     const Span later_grad =
-        part_of(rows_under(later, tiling_, form_.output_step, grad_), pair, panel_pairs_);
+        part_of(grid_.rows_under(later, form_.output_step, grad_), pair, panel_pairs_);
     const Span later_input =
-        part_of(rows_under(later, tiling_, form_.input_step, input_), pair, panel_pairs_);
+        part_of(grid_.rows_under(later, form_.input_step, input_), pair, panel_pairs_);
     const int64_t count = std::ssize(plane_pairs_);
     for (int64_t i = 0; i < count; ++i) {
       const PlanePair now = plane_pairs_[i];
       const PlanePair next = plane_pairs_[std::min(i + 1, count - 1)];
+      const Range needed = rows.needed_by(now.tile);
       kernels().gemm(
           {.c = {plane_of(sums, now.filter).first, sum_rows_.data()},
-           .a = {plane_of(grads, now.tile).first, grad_channels_.data(), grad_tiles_.data()},
-           .b = plane_of(inputs, now.tile).readable(),
+           .a = {plane_of(grads, now.tile).first, grad_channels_.data(), &grad_tiles_[needed.begin]},
+           .b = plane_of(inputs, now.tile).from(needed.begin, 0).readable(),
            .rows = out_channels(pair).size(),
            .columns = in_channels(pair).size(),
-           .depth = tiles.size(),
+           .depth = needed.size(),
            .accumulate = accumulate || (i > 0 && plane_pairs_[i - 1].filter == now.filter),
            .needed_soon = {part_of(later_grad, i, count), part_of(later_input, i, count),
                            span_of(inputs, next.tile), span_of(grads, next.tile)}});
@@ -149,8 +149,7 @@ class WeightGrad {
   Images<const float> grad_;
   Images<const float> input_;
   Padding padding_;
-  Tiling tiling_;
-  int64_t tile_count_;
+  TileGrid grid_;
   Pieces out_panels_;
   Pieces in_panels_;
   int64_t panel_pairs_;

@@ -17,8 +17,8 @@ constexpr int rows_for(int64_t vectors) {
 
 constexpr int64_t line_bytes = 64;
 
-/// A tile prefetches one address with each of its terms. A burst of prefetches would fill the queue
-/// of cache misses, and stall the arithmetic.
+/// A tile prefetches one address with each of its terms. A long burst of prefetches would fill the
+/// queue of cache misses, and stall the arithmetic.
 struct Prefetch {
   const char* address;
   int64_t step;
@@ -30,49 +30,79 @@ class Prefetches {
   using Spans = decltype(Gemm::needed_soon);
 
   Prefetches(const Spans& spans, int64_t tiles, int64_t terms)
-      : span_(spans.begin()), last_(spans.end()), terms_(terms) {
+      : stretches_{spans.begin(), spans.end()}, rows_(stretches_), terms_(terms) {
     int64_t bytes = 0;
-    int64_t rows = 0;
+    int64_t stretches = 0;
+    int64_t lines = 0;
     for (const Span& span : spans) {
-      bytes += span.rows * bytes_in_row(span);
-      rows += span.floats > 0 ? span.rows : 0;
+      if (span.rows == 1) {
+        bytes += bytes_in_row(span);
+        stretches += span.floats > 0 ? 1 : 0;
+      } else {
+        lines += span.rows * divide_up(bytes_in_row(span), line_bytes);
+      }
     }
-    // The last tile of each row may get little.
-    step_ = std::min(divide_up(bytes, std::max<int64_t>(tiles - rows, 1) * terms), line_bytes);
+    // The last tile of each stretch may get little.
+    step_ = std::min(divide_up(bytes, std::max<int64_t>(tiles - stretches, 1) * terms), line_bytes);
+    burst_ = lines == 0 ? 0 : std::min(divide_up(lines, tiles), longest_burst);
   }
 
   Prefetch next() {
-    if (left_ <= 0) start_row();
-    const int64_t bytes = std::min(step_ * terms_, left_);
-    const Prefetch part{address_, bytes == left_ ? divide_up(bytes, terms_) : step_};
-    address_ += bytes;
-    left_ -= bytes;
-    return part;
+    if (burst_ > 0) prefetch_rows();
+    if (stretches_.left <= 0) start_stretch();
+    const int64_t bytes = std::min(step_ * terms_, stretches_.left);
+    const int64_t step = bytes == stretches_.left ? divide_up(bytes, terms_) : step_;
+    return {stretches_.take(bytes), step};
   }
 
  private:
+  static constexpr int64_t longest_burst = 16;
+
   static int64_t bytes_in_row(const Span& span) { return span.floats * int64_t{sizeof(float)}; }
 
-  [[gnu::noinline]] void start_row() {
-    for (; span_ != last_; ++span_, row_ = 0) {
-      if (row_ == span_->rows || span_->floats == 0) continue;
-      address_ = reinterpret_cast<const char*>(span_->first + row_++ * span_->row_step);
-      left_ = bytes_in_row(*span_);
-      return;
+  /// Goes through either the spans of a single row, or the others.
+  struct Cursor {
+    bool advance(bool single_rows) {
+      for (; span != last; ++span, row = 0) {
+        if ((span->rows == 1) != single_rows || row == span->rows || span->floats == 0) continue;
+        address = reinterpret_cast<const char*>(span->first + row++ * span->row_step);
+        left = bytes_in_row(*span);
+        return true;
+      }
+      return false;
     }
+    const char* take(int64_t bytes) {
+      left -= bytes;
+      return std::exchange(address, address + bytes);
+    }
+
+    Spans::const_iterator span;
+    Spans::const_iterator last;
+    int64_t row = 0;
+    const char* address = nullptr;
+    int64_t left = 0;
+  };
+
+  [[gnu::noinline]] void start_stretch() {
+    if (stretches_.advance(true)) return;
     // The remaining tiles ask for what is in the cache anyway.
-    address_ = reinterpret_cast<const char*>(this);
-    left_ = 1;
+    stretches_.address = reinterpret_cast<const char*>(this);
+    stretches_.left = 1;
     step_ = 0;
   }
 
-  Spans::const_iterator span_;
-  Spans::const_iterator last_;
+  /// Short rows would use up the tiles, so they go in short bursts between these.
+  [[gnu::noinline]] void prefetch_rows() {
+    for (int64_t line = 0; line < burst_ && (rows_.left > 0 || rows_.advance(false)); ++line) {
+      prefetch(rows_.take(line_bytes));
+    }
+  }
+
+  Cursor stretches_;
+  Cursor rows_;
   int64_t terms_;
   int64_t step_;
-  int64_t row_ = 0;
-  const char* address_ = nullptr;
-  int64_t left_ = 0;
+  int64_t burst_;
 };
 
 /// The product of a with as much of b as stays in the first-level cache.

@@ -143,10 +143,11 @@ struct Tiling {
 };
 
 /// Up to `panel_width` channels of some tiles, which are numbered through the batch. In planes, the
-/// first of them are at row 0 and column 0.
+/// first channel is column 0.
 struct TileBlock {
   Tiling tiling;
   Range tiles;
+  const int64_t* rows;  ///< Of the planes, for each tile.
   Range channels;
 };
 
@@ -181,6 +182,7 @@ struct WinogradForm {
   int64_t filter_points = 0;  ///< The last of them also serves the points of a tile beyond it.
   int64_t input_step = 0;     ///< From one tile to the next, in pixels.
   int64_t output_step = 0;
+  const int64_t* first_outputs = nullptr;  ///< For each point, the first pixel that it adds to.
   WinogradInputKernel* input = nullptr;
   WinogradFiltersKernel* filters = nullptr;
   WinogradOutputKernel* output = nullptr;

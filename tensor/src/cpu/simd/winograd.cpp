@@ -1,4 +1,5 @@
 #include <array>
+#include <span>
 
 #include "cpu/simd/declarations.h"
 #include "cpu/simd/winograd_matrices.h"
@@ -136,7 +137,7 @@ void for_each_tile(const Images<T>& images, const TileBlock& block, int64_t step
   int64_t x = block.tiles.begin % block.tiling.columns;
   int64_t y = block.tiles.begin / block.tiling.columns % block.tiling.rows;
   int64_t sample = block.tiles.begin / block.tiling.columns / block.tiling.rows;
-  for (int64_t row = 0; row < block.tiles.size(); ++row) {
+  for (const int64_t row : std::span(block.rows, block.tiles.size())) {
     Images<T> image = images;
     image.first = images.pixel(sample, 0, 0) + block.channels.begin;
     const Tile<T> tile{image, y * step - padding.top, x * step - padding.left, outside};
@@ -255,6 +256,7 @@ constexpr WinogradForm for_all_passes = {.points = Form::points,
                                          .filter_points = Form::filter_points,
                                          .input_step = Form::input_step,
                                          .output_step = Form::outputs,
+.first_outputs = Form::first_outputs.data(),
                                          .input = transform_input<Form>,
                                          .filters = transform_filters<Form>,
                                          .output = transform_output<Form>,
@@ -269,6 +271,7 @@ constinit const WinogradForms winograd = {.same_size = for_all_passes<SameSize>,
                                                        .filter_points = Doubling::filter_points,
                                                        .input_step = Doubling::input_step,
                                                        .output_step = Doubling::outputs,
+.first_outputs = Doubling::first_outputs.data(),
                                                        .input = transform_input<Doubling>,
                                                        .filters = transform_filters<Halving>,
                                                        .output = transform_output<Doubling>}};

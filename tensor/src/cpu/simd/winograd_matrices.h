@@ -11,7 +11,7 @@
 //
 // A tile reads `inputs` pixels, makes `points` products, and writes `outputs` pixels. The next one
 // starts `input_step` further on. A filter has `filter_points`, of which the last serves all the
-// remaining products.
+// remaining products. `first_outputs` has the first pixel that each product adds to.
 namespace lockstep::cpu::LOCKSTEP_ISA {
 
 template <size_t Count>
@@ -25,6 +25,7 @@ struct SameSize {
   static constexpr int64_t points = 6;
   static constexpr int64_t filter_points = 6;
   static constexpr int64_t outputs = 4;
+  static constexpr std::array<int64_t, points> first_outputs = {0, 0, 0, 0, 0, 3};
 
   static constexpr float p = 0.625F;
   static constexpr float q = 1.5F;
@@ -98,6 +99,7 @@ struct Halving {
   static constexpr int64_t points = 9;
   static constexpr int64_t filter_points = 6;
   static constexpr int64_t outputs = 4;
+  static constexpr std::array<int64_t, points> first_outputs = {0, 0, 0, 0, 3, 0, 1, 2, 3};
 
   static constexpr float r = 0.5F;
   static constexpr float scale_0 = 1 / r;
@@ -163,6 +165,7 @@ struct Doubling {
   static constexpr int64_t points = 9;
   static constexpr int64_t filter_points = 6;
   static constexpr int64_t outputs = 8;
+  static constexpr std::array<int64_t, points> first_outputs = {1, 1, 1, 1, 7, 0, 2, 4, 6};
 
   static Line<9> times_b_transposed(const Line<5>& d) {
     return Halving::times_b_transposed({d[0], d[0], d[1], d[1], d[2], d[2], d[3], d[3], d[4]});
