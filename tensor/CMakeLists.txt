@@ -9,7 +9,8 @@ lockstep_add_module(
           shape.cpp stall.cpp tensor.cpp training_ops.cpp upsample.cpp version.cpp views.cpp
           cpu/batch_norm.cpp cpu/conv.cpp cpu/conv_direct.cpp cpu/conv_grouped.cpp
           cpu/cores.cpp cpu/slabs.cpp cpu/stencil.cpp
-          cpu/conv_input_grad.cpp cpu/conv_paired.cpp cpu/conv_windows.cpp cpu/conv_winograd.cpp
+          cpu/conv_input_grad.cpp cpu/conv_paired.cpp cpu/conv_weight_grad.cpp
+          cpu/conv_windows.cpp cpu/conv_winograd.cpp
           cpu/elementwise.cpp cpu/instruction_sets.cpp cpu/matmul.cpp cpu/memory.cpp
           cpu/packed_weight.cpp cpu/parallel.cpp cpu/pointwise_weight_grad.cpp cpu/pool.cpp
           cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
@@ -26,8 +27,8 @@ target_compile_options(lockstep_tensor PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-tr
 # They are optimised in every build type, so that no inline function is left out of line, where the
 # linker could pick its AVX-512 copy for a machine without AVX-512.
 function(add_instruction_set name)
-  set(kernels band.cpp batch_norm.cpp fma_loop.cpp gemm.cpp pack.cpp pool.cpp sums.cpp table.cpp
-              winograd.cpp)
+  set(kernels band.cpp batch_norm.cpp fma_loop.cpp gemm.cpp pack.cpp pool.cpp sparse_product.cpp
+              sums.cpp table.cpp winograd.cpp)
   list(TRANSFORM kernels PREPEND src/cpu/simd/)
   set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It would inline less.
   add_library(lockstep_simd_${name} OBJECT ${kernels})

@@ -5,6 +5,7 @@
 #include "lockstep/tensor/ops.h"
 
 #include "cpu/cpu_backend.h"
+#include "cpu/images.h"
 #include "cpu/parallel.h"
 #include "cpu/simd/kernels.h"
 
@@ -13,12 +14,8 @@
 namespace lockstep::cpu {
 namespace {
 
-int64_t row_count(const Tensor& batch) {
-  return batch.numel() / batch.size(1);
-}
-
 Pieces row_pieces(const Tensor& batch) {
-  return {row_count(batch), std::clamp<int64_t>(elements_per_task / batch.size(1), 64, 512)};
+  return {pixel_count(batch), std::clamp<int64_t>(elements_per_task / batch.size(1), 64, 512)};
 }
 
 /// Has sum(two rows of results, rows) fill a [pieces, 2, C] tensor.
@@ -113,7 +110,7 @@ void move_towards(Tensor& running, const Tensor& current, float unbias, double m
 
 void update_running(RunningUpdate& running, const BatchNormForward& pass) {
   const ChannelMoments& batch = pass.normalization.moments;
-  const int64_t rows = row_count(pass.input);
+  const int64_t rows = pixel_count(pass.input);
   const float count = running.count.defined() ? running.count.item() : static_cast<float>(rows);
   move_towards(running.moments.mean, batch.mean, 1, running.momentum);
   move_towards(running.moments.variance, batch.variance, count / std::max(count - 1, 1.0F),
@@ -187,7 +184,7 @@ void CpuBackend::batch_norm_backward(BatchNormGrads& out, const BatchNormBackwar
   std::copy_n(sums.data<float>() + channels, channels, out.weight.mutable_data<float>());
 
   const Tensor grad_means = pass.means_of ? pass.means_of(out.bias, out.weight)
-                                          : sums / Tensor::full({}, row_count(pass.input));
+                                          : sums / Tensor::full({}, pixel_count(pass.input));
   compute_as(DType::float32, out.input, [&](Tensor& input) {
     const Output input_grad = output_to(input);
     parallel_for(row_pieces(pass.input), [&](Range rows) {

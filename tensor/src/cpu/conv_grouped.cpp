@@ -165,8 +165,7 @@ class GroupedConv final : public ConvAlgorithm {
     const int64_t tasks_per_chunk = pass.slabs_by_task.count();
     const Pieces chunks(stencil.block_count(),
                         divide_up(stencil.block_count() * tasks_per_chunk, tasks_per_weight_grad));
-    Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
-    auto* first_partial = partials.mutable_data<float>();
+    const PartialSums partials(out, chunks.count());
 
     const int64_t width = slabs.width();
     const int64_t depth_block =
@@ -210,11 +209,11 @@ class GroupedConv final : public ConvAlgorithm {
       }
       for (int64_t slab = some.begin; slab < some.end; ++slab) {
         kernels().transpose(
-            {first_partial + chunk * out.numel() + slabs[slab].begin * pass.taps, pass.taps},
+            {partials[chunk] + slabs[slab].begin * pass.taps, pass.taps},
             {sums_of(slab), width}, pass.taps, slabs[slab].size());
       }
     });
-    if (chunks.count() > 1) sum_partials(out.mutable_data<float>(), partials);
+    partials.add_up();
   }
 };
 

@@ -40,10 +40,9 @@ class InputGrad {
         windows_(input, weight.shape(), grad.shape(), options),
         passes_(divide_up((kernel_.width - 1) * options.dilation.width + 1, options.stride.width)),
         tasks_(balanced_pieces(input[0], samples_per_task(), 1)),
-        kernel_rows_(sorted_kernel_rows()),
-        run_taps_(options.dilation.width == 1 ? kernel_.width * input[1] : input[1]) {
-    for (int64_t tap = 0; tap < kernel_.width * input[1]; tap += run_taps_) {
-      runs_.push_back(PackedWeight::by_kernel_rows(weight, kernel_rows_, {tap, tap + run_taps_}));
+        kernel_rows_(sorted_kernel_rows()) {
+    for (int64_t tap = 0; tap < kernel_.width * input[1]; tap += windows_.run()) {
+      runs_.push_back(PackedWeight::by_kernel_rows(weight, kernel_rows_, {tap, tap + windows_.run()}));
     }
     for (const int64_t y : kernel_rows_) {
       const int64_t rows_up = y * options.dilation.height / options.stride.height;
@@ -164,7 +163,6 @@ class InputGrad {
   int64_t passes_;
   Pieces tasks_;  ///< Of samples.
   std::vector<int64_t> kernel_rows_;
-  int64_t run_taps_;  ///< How many of a kernel row's taps are neighbours in the input too.
   std::vector<PackedWeight> runs_;
   Offsets terms_;  ///< From a source: each filter of each of `kernel_rows_`.
   std::vector<WindowGroup> groups_;

@@ -37,8 +37,7 @@ Range ConvWindows::band_of_samples(Range samples) const {
   return {samples.begin * sample_rows_, samples.end * sample_rows_};
 }
 
-int64_t ConvWindows::floats_to_copy_for(int64_t pixels) const {
-  if (!has_border()) return 0;
+int64_t ConvWindows::floats_in_band_of(int64_t pixels) const {
   const int64_t new_rows = divide_up(pixels - 1, output_.width);
   const int64_t new_samples = divide_up(new_rows, output_.height);
   const int64_t gap = std::max<int64_t>(sample_rows_ - output_.height * options_.stride.height, 0);
@@ -49,11 +48,18 @@ int64_t ConvWindows::floats_to_copy_for(int64_t pixels) const {
 Offsets ConvWindows::corners(Range pixels, Range band) const {
   Offsets corners(pixels.size());
   const int64_t step = options_.stride.width * channels_;
-  for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
-    const int64_t x = pixel % output_.width;
-    const int64_t end = std::min(pixel - x + output_.width, pixels.end);
-    int64_t corner = (top_row(pixel) - band.begin) * row_floats_ + x * step;
-    for (; pixel < end; ++pixel, corner += step) corners[pixel - pixels.begin] = corner;
+  int64_t x = pixels.begin % output_.width;
+  int64_t y = pixels.begin / output_.width % output_.height;
+  int64_t top = top_row(pixels.begin) - band.begin;
+  for (auto corner = corners.begin(); corner != corners.end(); x = 0) {
+    const auto end = corner + std::min(output_.width - x, corners.end() - corner);
+    for (int64_t offset = top * row_floats_ + x * step; corner != end; offset += step) {
+      *corner++ = offset;
+    }
+    top += options_.stride.height;
+    if (++y < output_.height) continue;
+    y = 0;
+    top += sample_rows_ - output_.height * options_.stride.height;
   }
   return corners;
 }
@@ -72,29 +78,39 @@ Span ConvWindows::source_of(const float* input, Range pixels) const {
   return {input + rows.begin * floats, rows.size() * floats};
 }
 
+template <typename Visit>
+void ConvWindows::for_each_input_row(Range band, const Visit& visit) const {
+  const int64_t floats = input_.width * channels_;
+  const Range rows{input_rows_above(band.begin), input_rows_above(band.end)};
+  for (int64_t row = rows.begin; row < rows.end;) {
+    const int64_t sample = row / input_.height;
+    const int64_t border_rows = (2 * sample + 1) * options_.padding.height;
+    for (; row < std::min((sample + 1) * input_.height, rows.end); ++row) {
+      visit((row + border_rows - band.begin) * row_floats_ + options_.padding.width * channels_,
+            row * floats);
+    }
+  }
+}
+
 const float* ConvWindows::read_band(float* memory, const float* input, Range band) const {
   if (!has_border()) return input + band.begin * row_floats_;
-  const int64_t floats = input_.width * channels_;
-  float* filled = memory;
-  for (int64_t row = band.begin; row < band.end; ++row) {
-    const int64_t source = input_rows_above(row);
-    if (source == input_rows_above(row + 1)) continue;
-    float* target = memory + (row - band.begin) * row_floats_ + options_.padding.width * channels_;
-    std::fill(filled, target, 0.0F);
-    filled = std::copy_n(input + source * floats, floats, target);
-  }
-  std::fill(filled, memory + floats_in(band), 0.0F);
+  copy_band(memory, input, band);
   return memory;
 }
 
+void ConvWindows::copy_band(float* memory, const float* input, Range band) const {
+  float* filled = memory;
+  for_each_input_row(band, [&](int64_t in_band, int64_t in_input) {
+    std::fill(filled, memory + in_band, 0.0F);
+    filled = std::copy_n(input + in_input, input_.width * channels_, memory + in_band);
+  });
+  std::fill(filled, memory + floats_in(band), 0.0F);
+}
+
 void ConvWindows::write_band(float* input, const float* memory, Range band) const {
-  const int64_t floats = input_.width * channels_;
-  for (int64_t row = band.begin; row < band.end; ++row) {
-    const int64_t target = input_rows_above(row);
-    if (target == input_rows_above(row + 1)) continue;
-    std::copy_n(memory + (row - band.begin) * row_floats_ + options_.padding.width * channels_,
-                floats, input + target * floats);
-  }
+  for_each_input_row(band, [&](int64_t in_band, int64_t in_input) {
+    std::copy_n(memory + in_band, input_.width * channels_, input + in_input);
+  });
 }
 
 }  // namespace lockstep::cpu

@@ -50,14 +50,21 @@ float* ThreadScratch::get() {
   return memory.mutable_data<float>();
 }
 
-void sum_partials(float* out, const Tensor& partials) {
-  const int64_t size = partials.size(1);
-  const auto* first = partials.data<float>();
-  parallel_for(Pieces(size, 4096), [&](Range range) {
-    std::copy(first + range.begin, first + range.end, out + range.begin);
-    for (int64_t row = 1; row < partials.size(0); ++row) {
-      const float* partial = first + row * size;
-      for (int64_t i = range.begin; i < range.end; ++i) out[i] += partial[i];
+PartialSums::PartialSums(Tensor& total, int64_t terms)
+    : terms_(terms),
+      size_(total.numel()),
+      total_(total.mutable_data<float>()),
+      memory_(terms > 1 ? Tensor::empty({terms, size_}) : total),
+      first_(memory_.mutable_data<float>()) {}
+
+void PartialSums::add_up() const {
+  if (terms_ == 1) return;
+  parallel_for(Pieces(size_, 4096), [&](Range range) {
+    float* const total = total_;
+    std::copy(first_ + range.begin, first_ + range.end, total + range.begin);
+    for (int64_t term = 1; term < terms_; ++term) {
+      const float* partial = (*this)[term];
+      for (int64_t i = range.begin; i < range.end; ++i) total[i] += partial[i];
     }
   });
 }

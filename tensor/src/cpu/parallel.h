@@ -45,7 +45,22 @@ class ThreadScratch {
   std::vector<Tensor> per_thread_;
 };
 
-/// Sets `out` to the sum of the rows of `partials`, [count, size], adding from first to last.
-void sum_partials(float* out, const Tensor& partials);
+/// A sum of float32 tensors, whose terms the tasks of a parallel_for write.
+class PartialSums {
+ public:
+  PartialSums(Tensor& total, int64_t terms);
+
+  /// Memory that is laid out like the total.
+  float* operator[](int64_t term) const { return first_ + term * size_; }
+  /// Writes the total, adding from the first term to the last.
+  void add_up() const;
+
+ private:
+  int64_t terms_;
+  int64_t size_;
+  float* total_;
+  Tensor memory_;
+  float* first_;  ///< A single term is the total itself.
+};
 
 }  // namespace lockstep::cpu

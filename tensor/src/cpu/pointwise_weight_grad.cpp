@@ -17,13 +17,6 @@ constexpr int64_t most_packed_pixels = 128;
 constexpr int64_t least_pixels_per_chunk = 512;
 constexpr int64_t least_tasks = 16;
 
-/// Some channels of some pixels.
-Span channels_of(const Images<const float>& images, Range pixels, Range channels) {
-  const float* first = images.first + pixels.begin * images.channels + channels.begin;
-  if (channels.size() == images.channels) return {first, pixels.size() * images.channels};
-  return {first, channels.size(), pixels.size(), images.channels};
-}
-
 /// Copies some channels of the pixels that some pixels of the output read.
 void pack_pixels(Strips<float> to, const Images<const float>& input, Size2d output, Size2d stride,
                  Range pixels, Range channels) {
@@ -45,15 +38,13 @@ void pointwise_weight_grad(Tensor& out, const Tensor& grad, const Tensor& input,
   const Images<const float> grads = readable_images(grad);
   const Images<const float> inputs = readable_images(input);
   const Size2d output(grads.height, grads.width);
-  const int64_t pixel_count = grad.numel() / grads.channels;
   const Pieces filter_blocks(grads.channels, most_channels);
   const Pieces channel_blocks(inputs.channels, most_channels);
   const int64_t tasks_per_chunk = filter_blocks.count() * channel_blocks.count();
-  const Pieces chunks(pixel_count,
+  const Pieces chunks(pixel_count(grad),
                       std::max(least_pixels_per_chunk,
-                               divide_up(pixel_count, divide_up(least_tasks, tasks_per_chunk))));
-  Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
-  auto* first_partial = partials.mutable_data<float>();
+                               divide_up(pixel_count(grad), divide_up(least_tasks, tasks_per_chunk))));
+  const PartialSums partials(out, chunks.count());
 
   const StripLayout left(most_packed_pixels, filter_blocks[0].size());
   const StripLayout right(most_packed_pixels, channel_blocks[0].size());
@@ -82,15 +73,15 @@ void pointwise_weight_grad(Tensor& out, const Tensor& grad, const Tensor& input,
                       .columns = channels.size(),
                       .depth = pixels.size(),
                       .accumulate = block > 0,
-                      .needed_soon = {channels_of(grads, next, filters),
-                                      stride == 1 ? channels_of(inputs, next, channels) : Span()}});
+                      .needed_soon = {span_of(grads, next, filters),
+                                      stride == 1 ? span_of(inputs, next, channels) : Span()}});
     }
     for (int64_t filter = filters.begin; filter < filters.end; ++filter) {
       std::copy_n(sums + (filter - filters.begin) * sum_step, channels.size(),
-                  first_partial + chunk * out.numel() + filter * inputs.channels + channels.begin);
+                  partials[chunk] + filter * inputs.channels + channels.begin);
     }
   });
-  if (chunks.count() > 1) sum_partials(out.mutable_data<float>(), partials);
+  partials.add_up();
 }
 
 }  // namespace lockstep::cpu

@@ -49,8 +49,7 @@ class WeightGrad {
   void compute_by_chunks_of_tiles(Tensor& out) const {
     const Pieces chunks(grid_.count(),
                         std::max(least_tiles_per_chunk, divide_up(grid_.count(), most_chunks)));
-    Tensor partials = chunks.count() > 1 ? Tensor::empty({chunks.count(), out.numel()}) : out;
-    auto* first_partial = partials.mutable_data<float>();
+    const PartialSums partials(out, chunks.count());
     ThreadScratch block_memory(block_floats());
     ThreadScratch sum_memory(panel_pairs_ * sums_.floats());
     parallel_for(chunks.count(), [&](int64_t chunk) {
@@ -62,11 +61,11 @@ class WeightGrad {
           const Planes sums = sums_.at(sum_memory.get() + pair * sums_.floats());
           multiply(sums, block_memory.get(), pair, rows, block > 0);
           if (block + 1 == blocks.count())
-            finish(first_partial + chunk * out.numel(), sums, pair, false);
+            finish(partials[chunk], sums, pair, false);
         }
       }
     });
-    if (chunks.count() > 1) sum_partials(out.mutable_data<float>(), partials);
+    partials.add_up();
   }
 
   /// With many channels, the threads share each block of tiles.

@@ -6,12 +6,14 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 
 FmaLoopKernel fma_loop;
 GemmKernel gemm;
+SparseProductKernel sparse_product;
 TransposeKernel transpose;
 PadRowsKernel pad_rows;
 CopyBandKernel copy_band;
 AddRowsKernel add_rows;
 extern const WinogradForms winograd;
 MaxPoolKernel max_pool;
+MaxPoolBackwardKernel max_pool_backward;
 MomentsKernel moments;
 NormalizeKernel normalize;
 NormalizeGradSumsKernel normalize_grad_sums;

@@ -100,6 +100,23 @@ struct Gemm {
 };
 
 using GemmKernel = void(const Gemm&);
+
+/// c += a^T x b, where most of a is zero. Each sum is that of a Gemm, without the zero terms.
+///
+/// The columns of b come in runs of neighbours. Up to `max_lanes` floats are read past each run, and
+/// in c each is padded to a multiple of that.
+struct SparseProduct {
+  Rows<float> c;
+  Rows<const float> a;
+  IndexedMatrix b;
+  int64_t rows;
+  int64_t runs;
+  int64_t run_floats;
+  int64_t depth;  ///< Up to `terms_per_partial_sum`.
+};
+
+using SparseProductKernel = void(const SparseProduct&);
+
 /// `rows` and `columns` are those of `from`.
 using TransposeKernel = void(Strips<float> to, Rows<const float> from, int64_t rows,
                              int64_t columns);
@@ -204,7 +221,16 @@ struct MaxPool {
   const Range* window_columns;  ///< For each output column.
 };
 
+struct MaxPoolBackward {
+  Images<float> input_grad;
+  Images<const float> grad;
+  Images<const int32_t> positions;
+  const Range* covering_rows;     ///< For each input row, the output rows whose windows hold it.
+  const Range* covering_columns;  ///< The same for each input column.
+};
+
 using MaxPoolKernel = void(const MaxPool&, Range samples);
+using MaxPoolBackwardKernel = void(const MaxPoolBackward&, Range samples);
 
 struct ChannelAffine {
   int64_t channels;
@@ -253,12 +279,14 @@ using FmaLoopKernel = int64_t(int64_t rounds);
 struct Kernels {
   FmaLoopKernel* fma_loop;
   GemmKernel* gemm;
+  SparseProductKernel* sparse_product;
   TransposeKernel* transpose;
   PadRowsKernel* pad_rows;
   CopyBandKernel* copy_band;
   AddRowsKernel* add_rows;
   const WinogradForms* winograd;
   MaxPoolKernel* max_pool;
+  MaxPoolBackwardKernel* max_pool_backward;
   MomentsKernel* moments;
   NormalizeKernel* normalize;
   NormalizeGradSumsKernel* normalize_grad_sums;

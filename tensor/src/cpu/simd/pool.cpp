@@ -6,6 +6,23 @@
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
+/// Whether a vector that starts above row `y` ends inside its sample. If so, the last channels of a
+/// pixel need no mask: what they spill into the next pixel is overwritten when that has its turn.
+template <typename T>
+bool has_room_from(const Images<T>& images, int64_t y) {
+  return (images.height - y) * images.width * images.channels >= lanes;
+}
+
+/// Calls body(channels) with a constant if they fit one vector, as a loop would cost much then.
+template <typename Body>
+void with_channels(int64_t channels, bool has_room, const Body& body) {
+  if (has_room && channels <= lanes) {
+    body(lanes);
+  } else {
+    body(has_room ? round_up(channels, lanes) : channels);
+  }
+}
+
 struct Maxima {
   Vec values;
   IntVec positions;
@@ -39,23 +56,66 @@ template <int64_t Side>
   float* values = pool.values.pixel(sample, y, 0);
   int32_t* positions = pool.positions.pixel(sample, y, 0);
   const Range rows = pool.window_rows[y];
-  for (const Range columns : std::span(pool.window_columns, pool.values.width)) {
-    const int64_t corner = rows.begin * map.width + columns.begin;
-    const auto pool_channels = [&](int64_t height, int64_t width) {
-      for_each_vector(map.channels, [&](int64_t channel, auto access) {
-        const Maxima best = pool_window(map, corner, height, width, channel, access);
-        access.store(values + channel, best.values);
-        access.store(reinterpret_cast<float*>(positions + channel), Vec(best.positions));
-      });
-    };
-    if (rows.size() == Side && columns.size() == Side) {
-      pool_channels(Side, Side);
-    } else {
-      pool_channels(rows.size(), columns.size());
+  const std::span windows(pool.window_columns, pool.values.width);
+  const bool has_room = has_room_from(map, rows.end) && has_room_from(pool.values, y + 1);
+  with_channels(map.channels, has_room, [&](int64_t channels) {
+    for (const Range columns : windows) {
+      const int64_t corner = rows.begin * map.width + columns.begin;
+      const auto pool_channels = [&](int64_t height, int64_t width) {
+        for_each_vector(channels, [&](int64_t channel, auto access) {
+          const Maxima best = pool_window(map, corner, height, width, channel, access);
+          access.store(values + channel, best.values);
+          access.store(reinterpret_cast<float*>(positions + channel), Vec(best.positions));
+        });
+      };
+      if (rows.size() == Side && columns.size() == Side) {
+        pool_channels(Side, Side);
+      } else {
+        pool_channels(rows.size(), columns.size());
+      }
+      values += map.channels;
+      positions += map.channels;
     }
-    values += map.channels;
-    positions += map.channels;
-  }
+  });
+}
+
+/// One row of the input's gradient. Each pixel adds up the windows that it won.
+[[gnu::noinline, gnu::flatten]] void gather_row(const MaxPoolBackward& pass, int64_t sample,
+                                                int64_t y) {
+  const Range rows = pass.covering_rows[y];
+  const int64_t pixel_step = pass.grad.channels;
+  const int64_t row_step = pass.grad.width * pixel_step;
+  const float* const grads = pass.grad.pixel(sample, rows.begin, 0);
+  const auto* const winners =
+      reinterpret_cast<const float*>(pass.positions.pixel(sample, rows.begin, 0));
+  const std::span pixels(pass.covering_columns, pass.input_grad.width);
+  float* target = pass.input_grad.pixel(sample, y, 0);
+  IntVec position = IntVec{} + static_cast<int32_t>(y * pass.input_grad.width);
+  const bool has_room = has_room_from(pass.grad, rows.end) && has_room_from(pass.input_grad, y + 1);
+  with_channels(pixel_step, has_room, [&](int64_t channels) {
+    for (const Range columns : pixels) {
+      const auto gather = [&](int64_t height, int64_t width) {
+        for_each_vector(channels, [&](int64_t channel, auto access) {
+          Vec sum{};
+          for (int64_t row = 0; row < height; ++row) {
+            for (int64_t x = 0; x < width; ++x) {
+              const int64_t at = row * row_step + (columns.begin + x) * pixel_step + channel;
+              const Vec grad = access.load(grads + at);
+              sum += IntVec(access.load(winners + at)) == position ? grad : Vec{};
+            }
+          }
+          access.store(target + channel, sum);
+        });
+      };
+      if (rows.size() == 1 && columns.size() == 1) {
+        gather(1, 1);
+      } else {
+        gather(rows.size(), columns.size());
+      }
+      target += pixel_step;
+      position += 1;
+    }
+  });
 }
 
 }  // namespace
@@ -65,6 +125,12 @@ void max_pool(const MaxPool& pool, Range samples) {
     for (int64_t y = 0; y < pool.values.height; ++y) {
       (pool.window_rows[y].size() == 3 ? pool_row<3> : pool_row<2>)(pool, sample, y);
     }
+  }
+}
+
+void max_pool_backward(const MaxPoolBackward& pass, Range samples) {
+  for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+    for (int64_t y = 0; y < pass.input_grad.height; ++y) gather_row(pass, sample, y);
   }
 }
 
