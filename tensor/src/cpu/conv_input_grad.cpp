@@ -29,6 +29,13 @@ struct WindowGroup {
   Offsets sources{};  ///< Of each window in the output's gradient, for the kernel's top row.
 };
 
+/// Extends one sample's offsets to those of the next ones, until there are `count`.
+void repeat(Offsets& offsets, int64_t count, int64_t sample_step) {
+  const int64_t per_sample = std::ssize(offsets);
+  offsets.resize(count);
+  for (int64_t i = per_sample; i < count; ++i) offsets[i] = offsets[i - per_sample] + sample_step;
+}
+
 class InputGrad {
  public:
   InputGrad(const Shape& input, const Tensor& grad, const Tensor& weight,
@@ -104,18 +111,23 @@ class InputGrad {
     for (const auto& [reach, rows] : rows_by_reach) {
       for (int64_t pass = 0; pass < std::min(passes_, grad_.size(3)); ++pass) {
         WindowGroup& group = groups_.emplace_back(WindowGroup{{reach.first, reach.second}});
-        for (int64_t sample = 0; sample < tasks_.piece_size; ++sample) {
-          for (const int64_t row : rows) add_windows(group, sample, row, pass);
-        }
+        const int64_t count =
+            tasks_.piece_size * std::ssize(rows) * divide_up(grad_.size(3) - pass, passes_);
+        group.targets.reserve(count);
+        group.sources.reserve(count);
+        for (const int64_t row : rows) add_windows(group, row, pass);
+        repeat(group.targets, count, windows_.floats_in(windows_.band_of_samples({0, 1})));
+        repeat(group.sources, count, grad_.numel() / grad_.size(0));
       }
     }
   }
 
-  void add_windows(WindowGroup& group, int64_t sample, int64_t row, int64_t pass) const {
+  /// Those of the first sample.
+  void add_windows(WindowGroup& group, int64_t row, int64_t pass) const {
     const int64_t width = grad_.size(3);
     const int64_t filters = grad_.size(1);
-    const int64_t target = windows_.floats_in({0, windows_.band_of_samples({0, sample}).end + row});
-    const int64_t source = (sample * grad_.size(2) + row / options_.stride.height) * width;
+    const int64_t target = windows_.floats_in({0, row});
+    const int64_t source = row / options_.stride.height * width;
     for (int64_t x = pass; x < width; x += passes_) {
       group.targets.push_back(target + x * options_.stride.width * input_[1]);
       group.sources.push_back((source + x) * filters);

@@ -25,6 +25,7 @@ Bitmap find_nonzeros(Rows<const float> a, int64_t depth, Access access) {
     Words bits{};
     const int64_t top = word * bits_per_word;
     for (int64_t row = std::min(top + bits_per_word, depth) - 1; row >= top; --row) {
+      prefetch(a.first + (row + depth) * a.step);  // The next product mostly takes these.
       bits = bits + bits - Words(access.load(a.first + row * a.step) != 0);
     }
     bitmap[word] = bits;
