@@ -50,7 +50,7 @@ TEST(PinnedHash, Resnet18) {
 TEST(PinnedHash, Resnet50WithRandomCrops) {
   expect_hash("train_imagenet",
               "-a resnet50 --dummy --image-size 40 -b 2 --max-steps 2 --lr 0.0001",
-              "2007169a78a61b36e8ae64b4b61c2bc58a2adf7fa1b382b6ae4343d46f98f5ba");
+              "a9994d9d1c890a588002a1e0983c9bfb7131435dec515bca66542ffcac5a2331");
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ struct Problem {
   int64_t filters = 1;
   Window window;
   int64_t groups = 1;
+  int64_t zeros_per_gradient = 0;  ///< In the output's gradient, on average.
 };
 
 Window square(const Axis& axis) {
@@ -33,7 +34,7 @@ Window three_by_three(int64_t padding = 1) {
 }
 
 Arrays random_inputs(Trial& trial, const Problem& problem) {
-  const auto& [input, filters, window, groups] = problem;
+  const auto& [input, filters, window, groups, zeros] = problem;
   Arrays inputs{trial.uniform(input), trial.uniform({filters, input[1] / groups, window.rows.kernel,
                                                      window.columns.kernel})};
   if (trial.coin()) inputs.push_back(trial.uniform({filters}));
@@ -53,7 +54,10 @@ void check_conv(Trial& trial, const Problem& problem) {
     return x.size() == 3 ? conv2d(x[0], x[1], x[2], options) : conv2d(x[0], x[1], {}, options);
   });
   const Arrays inputs = random_inputs(trial, problem);
-  const Array upstream = trial.uniform(problem.window.output_sizes(problem.input, problem.filters));
+  Array upstream = trial.uniform(problem.window.output_sizes(problem.input, problem.filters));
+  for (int64_t i = 0; problem.zeros_per_gradient > 0 && i < upstream.numel(); ++i) {
+    if (trial.between(0, problem.zeros_per_gradient) > 0) upstream[i] = 0;
+  }
   trial.check(convolve, inputs, reference::conv2d(inputs, problem.window, upstream));
 }
 
@@ -218,6 +222,15 @@ TEST(Conv3x3, AtStrideTwo) {
       winograd_tolerance);
 }
 
+TEST(Conv3x3, AtStrideTwoWithEverySizeOfPartialTile) {
+  std::vector<Problem> problems;
+  for (int64_t rest = 1; rest <= 7; ++rest) {
+    problems.push_back(
+        {{1, 64, 24 + rest, 32 - rest}, 64, square({.kernel = 3, .stride = 2, .padding = 1})});
+  }
+  check_each(problems, winograd_tolerance);
+}
+
 TEST(Conv3x3, WithManyPairsOfPanels) {
   check_each({{{131, 200, 1, 2}, 193, three_by_three()}}, winograd_tolerance);
 }
@@ -244,6 +257,37 @@ TEST(Conv2d, WithLargeImagesOrManyTaps) {
           {{3, 2, 47, 39}, 9, square({.kernel = 4, .padding = 2})},
           {{45, 90, 5, 5}, 130, square({.kernel = 4, .stride = 2, .padding = 1})},
           {{3, 130, 15, 15}, 200, square({.kernel = 1})},
+      },
+      device() == Device::cpu() ? 4e-6 : winograd_tolerance);
+}
+
+// The CPU leaves zeros out of a weight's gradient, if there are many.
+
+TEST(Conv2d, WithASparseGradientAndAnyWindow) {
+  for_each_trial(48, [](Trial& trial) {
+    if (device() != Device::cpu()) trial.tolerance = winograd_tolerance;
+    const auto random_axis = [&] {
+      return Axis{.kernel = trial.one_of({2, 4, 5}),
+                  .stride = trial.one_of({1, 1, 2, 3}),
+                  .padding = trial.one_of({0, 0, 1, 3}),
+                  .dilation = trial.one_of({1, 1, 2})};
+    };
+    const Window window{random_axis(), random_axis()};
+    check_conv(trial, {.input = {trial.one_of({1, 2, 9}), trial.one_of({1, 3, 4, 9}),
+                                 fitting_size(trial, window.rows, 9),
+                                 fitting_size(trial, window.columns, 9)},
+                       .filters = trial.one_of({1, 6, 16, 19}),
+                       .window = window,
+                       .zeros_per_gradient = trial.one_of({7, 30, 1000})});
+  });
+}
+
+TEST(Conv2d, WithASparseGradientAndManyPixelsOrTaps) {
+  check_each(
+      {
+          {{9, 1, 28, 28}, 6, square({.kernel = 5, .padding = 2}), 1, 4},
+          {{13, 6, 14, 14}, 16, square({.kernel = 5}), 1, 4},
+          {{2, 50, 7, 7}, 130, square({.kernel = 4}), 1, 4},
       },
       device() == Device::cpu() ? 4e-6 : winograd_tolerance);
 }

@@ -5,7 +5,9 @@
 
 #include "lockstep/autograd/image_ops.h"
 #include "lockstep/autograd/ops.h"
+#include "lockstep/internal/gradient_ops.h"
 #include "lockstep/tensor/cpu.h"
+#include "lockstep/tensor/ops.h"
 #include "lockstep/tensor/random.h"
 
 #include "ops/harness.h"
@@ -111,6 +113,14 @@ TEST(SameBits, OfOtherConvolutions) {
   expect_the_same_bits({{37, 1, 28, 28}, {6, 1, 5, 5}, {6}}, convolution({.padding = 2}));
 }
 
+TEST(SameBits, OfConvolutionsBeforeMaxPooling) {
+  const auto pooled = [](const Variables& x) {
+    return relu(max_pool2d(conv2d(x[0], x[1], x[2], {.padding = 2})));
+  };
+  expect_the_same_bits({{37, 1, 28, 28}, {6, 1, 5, 5}, {6}}, pooled);
+  expect_the_same_bits({{13, 7, 11, 11}, {35, 7, 5, 5}, {35}}, pooled);
+}
+
 /// Each has several tasks, and sums that are long enough to be cut.
 TEST(SameBits, OfGroupedConvolutions) {
   expect_the_same_bits({{37, 35, 20, 20}, {35, 1, 3, 3}, {35}},
@@ -165,6 +175,29 @@ TEST(SumOrder, AProductAddsChainsOfFusedMultiplyAdds) {
   with_each_kernel_set([&] {
     EXPECT_EQ(linear(Variable(x[0]), Variable(x[1]), Variable(x[2])).value().to_vector(), expected);
   });
+}
+
+// The first sample's gradient decides whether zeros are left out. Its input is zero here, so it
+// adds nothing either way.
+TEST(SumOrder, LeavingZerosOutOfAWeightsGradientChangesNoBits) {
+  for (const int64_t filters : {6, 16, 70}) {
+    const Shape weight{filters, 3, 5, 5};
+    const Tensors noise = noise_of({{23, 3, 14, 14}, {23, filters, 10, 10}});
+    Tensor input = noise[0];
+    input.select(0, 0).fill(0);
+    const Tensor sparse = relu(noise[1] - 0.4);
+    const Tensor dense_at_first = sparse.clone();
+    dense_at_first.select(0, 0).fill(1);
+    const auto weight_grad = [&](const Tensor& grad) {
+      return internal::conv2d_backward_weight(grad, input, weight, {});
+    };
+    EXPECT_TRUE(bytes_of(weight_grad(sparse)) == bytes_of(weight_grad(dense_at_first)));
+
+    // Only a zero that is multiplied turns an infinity into NaN, which shows who left it out.
+    input.select(0, 0).fill(infinity);
+    sparse.select(0, 0).fill(0);
+    with_each_kernel_set([&] { EXPECT_TRUE(std::isfinite(sum(weight_grad(sparse)).item())); });
+  }
 }
 
 // Many of these sums lie so close to the middle between two floats that a double cannot tell on

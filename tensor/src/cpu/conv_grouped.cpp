@@ -208,9 +208,8 @@ class GroupedConv final : public ConvAlgorithm {
         }
       }
       for (int64_t slab = some.begin; slab < some.end; ++slab) {
-        kernels().transpose(
-            {partials[chunk] + slabs[slab].begin * pass.taps, pass.taps},
-            {sums_of(slab), width}, pass.taps, slabs[slab].size());
+        kernels().transpose({partials[chunk] + slabs[slab].begin * pass.taps, pass.taps},
+                            {sums_of(slab), width}, pass.taps, slabs[slab].size());
       }
     });
     partials.add_up();

@@ -49,7 +49,8 @@ class InputGrad {
         tasks_(balanced_pieces(input[0], samples_per_task(), 1)),
         kernel_rows_(sorted_kernel_rows()) {
     for (int64_t tap = 0; tap < kernel_.width * input[1]; tap += windows_.run()) {
-      runs_.push_back(PackedWeight::by_kernel_rows(weight, kernel_rows_, {tap, tap + windows_.run()}));
+      runs_.push_back(
+          PackedWeight::by_kernel_rows(weight, kernel_rows_, {tap, tap + windows_.run()}));
     }
     for (const int64_t y : kernel_rows_) {
       const int64_t rows_up = y * options.dilation.height / options.stride.height;

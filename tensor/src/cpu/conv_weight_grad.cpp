@@ -6,7 +6,8 @@
 #include "cpu/images.h"
 #include "cpu/parallel.h"
 
-// weight's gradient [filters, taps] = output's gradient^T [filters, pixels] x windows [pixels, taps]
+// weight's gradient [filters, taps] = output's gradient^T [filters, pixels] x windows [pixels,
+// taps]
 //
 // A task sums a chunk of the pixels for a group of the filters, a block at a time. Behind
 // max-pooling most of the output's gradient is zero, and a sparse product leaves those terms out.
@@ -70,7 +71,8 @@ class DirectWeightGrad {
   void for_each_task(const PartialSums& partials, const Task& task) const {
     parallel_for(chunks_.count() * groups_.count(), [&](int64_t index) {
       const int64_t chunk = index / groups_.count();
-      task(partials[chunk], Pieces(chunks_[chunk], block_pixels_), groups_[index % groups_.count()]);
+      task(partials[chunk], Pieces(chunks_[chunk], block_pixels_),
+           groups_[index % groups_.count()]);
     });
   }
 
@@ -142,13 +144,14 @@ class DirectWeightGrad {
         for (int64_t piece = 0; piece < pieces.count(); ++piece) {
           const Range pixels = pieces[piece];
           const Offsets corners = windows_.corners(pixels, band);
-          kernels().sparse_product({.c = {sums, runs * run_step},
-                                    .a = {span_of(grad_, pixels, filters).first, grad_.channels},
-                                    .b = {band_memory.get(), corners.data(), windows_.taps().data()},
-                                    .rows = filters.size(),
-                                    .runs = runs,
-                                    .run_floats = run,
-                                    .depth = pixels.size()});
+          kernels().sparse_product(
+              {.c = {sums, runs * run_step},
+               .a = {span_of(grad_, pixels, filters).first, grad_.channels},
+               .b = {band_memory.get(), corners.data(), windows_.taps().data()},
+               .rows = filters.size(),
+               .runs = runs,
+               .run_floats = run,
+               .depth = pixels.size()});
         }
       }
       for (int64_t i = 0; i < filters.size() * runs; ++i) {

@@ -25,7 +25,9 @@ class ConvWindows {
   /// The offset of each element of a window from its corner, in the order of the weight.
   const Offsets& taps() const { return taps_; }
   /// The taps come in runs of so many, which are neighbours in the input too.
-  int64_t run() const { return options_.dilation.width == 1 ? kernel_.width * channels_ : channels_; }
+  int64_t run() const {
+    return options_.dilation.width == 1 ? kernel_.width * channels_ : channels_;
+  }
 
   /// The band that the windows of these output pixels lie in.
   Range band_of(Range pixels) const;

@@ -142,8 +142,8 @@ class Convolution {
     }
   }
 
-  void finish(const Planes& product, const Planes& inputs, const Planes& filters, const TileRows& rows,
-              Range channels, const std::array<Span, 2>& needed_later) const {
+  void finish(const Planes& product, const Planes& inputs, const Planes& filters,
+              const TileRows& rows, Range channels, const std::array<Span, 2>& needed_later) const {
     const int64_t count = std::ssize(pairs_);
     for (int64_t i = 0; i < count; ++i) {
       const PlanePair now = pairs_[i];
@@ -151,7 +151,8 @@ class Convolution {
       const Range needed = rows.needed_by(now.tile);
       kernels().gemm(
           {.c = {plane_of(product, now.tile).first, &product_rows_[needed.begin]},
-           .a = {plane_of(inputs, now.tile).first, &input_rows_[needed.begin], input_columns_.data()},
+           .a = {plane_of(inputs, now.tile).first, &input_rows_[needed.begin],
+                 input_columns_.data()},
            .b = plane_of(filters, now.filter).readable(),
            .rows = needed.size(),
            .columns = channels.size(),

@@ -41,9 +41,10 @@ void pointwise_weight_grad(Tensor& out, const Tensor& grad, const Tensor& input,
   const Pieces filter_blocks(grads.channels, most_channels);
   const Pieces channel_blocks(inputs.channels, most_channels);
   const int64_t tasks_per_chunk = filter_blocks.count() * channel_blocks.count();
-  const Pieces chunks(pixel_count(grad),
-                      std::max(least_pixels_per_chunk,
-                               divide_up(pixel_count(grad), divide_up(least_tasks, tasks_per_chunk))));
+  const Pieces chunks(
+      pixel_count(grad),
+      std::max(least_pixels_per_chunk,
+               divide_up(pixel_count(grad), divide_up(least_tasks, tasks_per_chunk))));
   const PartialSums partials(out, chunks.count());
 
   const StripLayout left(most_packed_pixels, filter_blocks[0].size());

@@ -32,7 +32,7 @@ class WeightGrad {
         panel_pairs_(out_panels_.count() * in_panels_.count()),
         block_tiles_(
             std::min(grid_.count(), tiles_that_fit(form, is_chunked() ? tiles_per_chunked_block
-                                                                    : tiles_per_shared_block))) {}
+                                                                      : tiles_per_shared_block))) {}
 
   void compute(Tensor& out) const {
     if (is_chunked()) {
@@ -60,8 +60,7 @@ class WeightGrad {
         for (int64_t pair = 0; pair < panel_pairs_; ++pair) {
           const Planes sums = sums_.at(sum_memory.get() + pair * sums_.floats());
           multiply(sums, block_memory.get(), pair, rows, block > 0);
-          if (block + 1 == blocks.count())
-            finish(partials[chunk], sums, pair, false);
+          if (block + 1 == blocks.count()) finish(partials[chunk], sums, pair, false);
         }
       }
     });
@@ -125,7 +124,8 @@ class WeightGrad {
       const Range needed = rows.needed_by(now.tile);
       kernels().gemm(
           {.c = {plane_of(sums, now.filter).first, sum_rows_.data()},
-           .a = {plane_of(grads, now.tile).first, grad_channels_.data(), &grad_tiles_[needed.begin]},
+           .a = {plane_of(grads, now.tile).first, grad_channels_.data(),
+                 &grad_tiles_[needed.begin]},
            .b = plane_of(inputs, now.tile).from(needed.begin, 0).readable(),
            .rows = out_channels(pair).size(),
            .columns = in_channels(pair).size(),

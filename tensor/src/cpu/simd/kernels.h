@@ -103,8 +103,8 @@ using GemmKernel = void(const Gemm&);
 
 /// c += a^T x b, where most of a is zero. Each sum is that of a Gemm, without the zero terms.
 ///
-/// The columns of b come in runs of neighbours. Up to `max_lanes` floats are read past each run, and
-/// in c each is padded to a multiple of that.
+/// The columns of b come in runs of neighbours. Up to `max_lanes` floats are read past each run,
+/// and in c each is padded to a multiple of that.
 struct SparseProduct {
   Rows<float> c;
   Rows<const float> a;

@@ -91,8 +91,8 @@ void sparse_product(const SparseProduct& product) {
       size_t count = 0;
       // Two words at once, as the end of each loop over bits is mispredicted.
       for (int64_t word = 0; word < most_words; word += 2) {
-        uint64_t bits = bitmap[word][row - first_row] |
-                        uint64_t{bitmap[word + 1][row - first_row]} << bits_per_word;
+        uint64_t bits = bitmap[word][row - first_row] | uint64_t{bitmap[word + 1][row - first_row]}
+                                                            << bits_per_word;
         for (; bits != 0; bits &= bits - 1) {
           const int64_t term = word * bits_per_word + __builtin_ctzll(bits);
           terms[count++] = {product.b.first + product.b.rows[term],

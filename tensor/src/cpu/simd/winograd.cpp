@@ -256,7 +256,7 @@ constexpr WinogradForm for_all_passes = {.points = Form::points,
                                          .filter_points = Form::filter_points,
                                          .input_step = Form::input_step,
                                          .output_step = Form::outputs,
-.first_outputs = Form::first_outputs.data(),
+                                         .first_outputs = Form::first_outputs.data(),
                                          .input = transform_input<Form>,
                                          .filters = transform_filters<Form>,
                                          .output = transform_output<Form>,
@@ -265,15 +265,16 @@ constexpr WinogradForm for_all_passes = {.points = Form::points,
 
 }  // namespace
 
-constinit const WinogradForms winograd = {.same_size = for_all_passes<SameSize>,
-                                          .halving = for_all_passes<Halving>,
-                                          .doubling = {.points = Doubling::points,
-                                                       .filter_points = Doubling::filter_points,
-                                                       .input_step = Doubling::input_step,
-                                                       .output_step = Doubling::outputs,
-.first_outputs = Doubling::first_outputs.data(),
-                                                       .input = transform_input<Doubling>,
-                                                       .filters = transform_filters<Halving>,
-                                                       .output = transform_output<Doubling>}};
+constinit const WinogradForms winograd = {
+    .same_size = for_all_passes<SameSize>,
+    .halving = for_all_passes<Halving>,
+    .doubling = {.points = Doubling::points,
+                 .filter_points = Doubling::filter_points,
+                 .input_step = Doubling::input_step,
+                 .output_step = Doubling::outputs,
+                 .first_outputs = Doubling::first_outputs.data(),
+                 .input = transform_input<Doubling>,
+                 .filters = transform_filters<Halving>,
+                 .output = transform_output<Doubling>}};
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA
