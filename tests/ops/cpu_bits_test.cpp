@@ -177,26 +177,25 @@ TEST(SumOrder, AProductAddsChainsOfFusedMultiplyAdds) {
   });
 }
 
-// The first sample's gradient decides whether zeros are left out. Its input is zero here, so it
-// adds nothing either way.
 TEST(SumOrder, LeavingZerosOutOfAWeightsGradientChangesNoBits) {
   for (const int64_t filters : {6, 16, 70}) {
-    const Shape weight{filters, 3, 5, 5};
     const Tensors noise = noise_of({{23, 3, 14, 14}, {23, filters, 10, 10}});
-    Tensor input = noise[0];
-    input.select(0, 0).fill(0);
+    const Tensor& input = noise[0];
     const Tensor sparse = relu(noise[1] - 0.4);
-    const Tensor dense_at_first = sparse.clone();
-    dense_at_first.select(0, 0).fill(1);
-    const auto weight_grad = [&](const Tensor& grad) {
-      return internal::conv2d_backward_weight(grad, input, weight, {});
+    sparse.select(0, 0).fill(0);
+    const Tensor dense = sparse.clone();
+    dense.slice(1, 2, filters).slice(0, 1, 23).fill(1);
+    const auto of_two_filters = [&](const Tensor& grad) {
+      return internal::conv2d_backward_weight(grad, input, {filters, 3, 5, 5}, {}).slice(0, 0, 2);
     };
-    EXPECT_TRUE(bytes_of(weight_grad(sparse)) == bytes_of(weight_grad(dense_at_first)));
+    EXPECT_TRUE(bytes_of(of_two_filters(sparse)) == bytes_of(of_two_filters(dense)));
 
     // Only a zero that is multiplied turns an infinity into NaN, which shows who left it out.
     input.select(0, 0).fill(infinity);
-    sparse.select(0, 0).fill(0);
-    with_each_kernel_set([&] { EXPECT_TRUE(std::isfinite(sum(weight_grad(sparse)).item())); });
+    with_each_kernel_set([&] {
+      EXPECT_TRUE(std::isfinite(sum(of_two_filters(sparse)).item()));
+      EXPECT_TRUE(std::isnan(sum(of_two_filters(dense)).item()));
+    });
   }
 }
 

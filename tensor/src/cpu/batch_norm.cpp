@@ -14,6 +14,7 @@
 namespace lockstep::cpu {
 namespace {
 
+/// These cut the sums, so changing them changes bits.
 Pieces row_pieces(const Tensor& batch) {
   return {pixel_count(batch), std::clamp<int64_t>(elements_per_task / batch.size(1), 64, 512)};
 }

@@ -32,6 +32,7 @@ class DirectWeightGrad {
       : windows_(input.shape(), weight, grad.shape(), options),
         grad_(readable_images(grad)),
         input_(input.data<float>()),
+        input_floats_(input.numel()),
         taps_(std::ssize(windows_.taps())),
         groups_(grad_.channels,
                 std::max<int64_t>(floats_per_group / (taps_ * panel_width), 1) * panel_width),
@@ -54,17 +55,21 @@ class DirectWeightGrad {
     return {pixels, round_up(std::max(least_chunk_pixels, even_share), block_pixels_)};
   }
 
-  /// Whether the sparse product would be faster, judging by the first sample. The costs count
-  /// multiply-adds of eight floats. They are the same on every processor, because a term that is
-  /// left out no longer turns an infinite input into NaN.
+  /// Whether the sparse product would be faster, judging by pixels from all over the batch. Every
+  /// processor must choose alike, as a term that is left out turns no infinite input into NaN.
   bool is_sparse() const {
-    const int64_t pixels = grad_.height * grad_.width;
-    const int64_t dense_cost = pixels * taps_ * divide_up(grad_.channels, 8);
-    const int64_t term_cost = 2 * taps_ / windows_.run() * divide_up(windows_.run(), 8) + 8;
-    const int64_t elements = pixels * grad_.channels;
-    return std::count_if(grad_.first, grad_.first + elements, [](float value) {
-             return value != 0;
-           }) <= std::min(dense_cost / term_cost, elements / 3);
+    constexpr int64_t probes = 128;
+    constexpr int64_t prime_step = 2'654'435'761;
+    int64_t nonzeros = 0;
+    for (int64_t i = 0; i < probes; ++i) {
+      const float* pixel = grad_.first + i * prime_step % chunks_.whole.size() * grad_.channels;
+      nonzeros += grad_.channels - std::count(pixel, pixel + grad_.channels, 0.0F);
+    }
+    // In multiply-adds of eight floats. A sparse one costs two, for its load, and listing a term
+    // costs eight. Wide windows miss the cache too, so at most a third may be nonzero.
+    const int64_t pixel_cost = taps_ * divide_up(grad_.channels, 8);
+    const int64_t term_cost = 2 * (taps_ / windows_.run()) * divide_up(windows_.run(), 8) + 8;
+    return nonzeros <= std::min(probes * pixel_cost / term_cost, probes * grad_.channels / 3);
   }
 
   template <typename Task>
@@ -130,7 +135,7 @@ class DirectWeightGrad {
     const int64_t run = windows_.run();
     const int64_t runs = taps_ / run;
     const int64_t run_step = round_up(run, max_lanes);
-    // The product reads past the last window, so even a band without a border is a copy.
+    // The product reads past each window, where stray subnormal numbers would slow it down.
     ThreadScratch band_memory =
         ThreadScratch::zeroed(windows_.floats_in_band_of(block_pixels_) + max_lanes);
     ThreadScratch sum_memory(groups_[0].size() * runs * run_step);
@@ -139,19 +144,18 @@ class DirectWeightGrad {
       std::fill_n(sums, filters.size() * runs * run_step, 0.0F);
       for (int64_t block = 0; block < blocks.count(); ++block) {
         const Range band = windows_.band_of(blocks[block]);
-        windows_.copy_band(band_memory.get(), input_, band);
+        const float* source = read_band_with_room(band_memory.get(), band);
         const Pieces pieces = even_pieces(blocks[block], terms_per_partial_sum);
         for (int64_t piece = 0; piece < pieces.count(); ++piece) {
           const Range pixels = pieces[piece];
           const Offsets corners = windows_.corners(pixels, band);
-          kernels().sparse_product(
-              {.c = {sums, runs * run_step},
-               .a = {span_of(grad_, pixels, filters).first, grad_.channels},
-               .b = {band_memory.get(), corners.data(), windows_.taps().data()},
-               .rows = filters.size(),
-               .runs = runs,
-               .run_floats = run,
-               .depth = pixels.size()});
+          kernels().sparse_product({.c = {sums, runs * run_step},
+                                    .a = {span_of(grad_, pixels, filters).first, grad_.channels},
+                                    .b = {source, corners.data(), windows_.taps().data()},
+                                    .rows = filters.size(),
+                                    .runs = runs,
+                                    .run_floats = run,
+                                    .depth = pixels.size()});
         }
       }
       for (int64_t i = 0; i < filters.size() * runs; ++i) {
@@ -160,9 +164,19 @@ class DirectWeightGrad {
     });
   }
 
+  /// A vector can be read past its end, because the input's last rows are copied.
+  const float* read_band_with_room(float* memory, Range band) const {
+    if (windows_.floats_in({0, band.end}) + max_lanes <= input_floats_) {
+      return windows_.read_band(memory, input_, band);
+    }
+    windows_.copy_band(memory, input_, band);
+    return memory;
+  }
+
   ConvWindows windows_;
   Images<const float> grad_;
   const float* input_;
+  int64_t input_floats_;
   int64_t taps_;
   Pieces groups_;  ///< Of filters.
   int64_t block_pixels_;

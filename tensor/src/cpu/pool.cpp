@@ -16,8 +16,8 @@ class Windows {
         rows_(along(&Size2d::height, input[2], output[2])),
         columns_(along(&Size2d::width, input[3], output[3])) {}
 
-  const std::vector<Range>& rows() const { return rows_; }
-  const std::vector<Range>& columns() const { return columns_; }
+  const Range* rows() const { return rows_.data(); }
+  const Range* columns() const { return columns_.data(); }
 
   /// Calls visit(output pixel, input pixel, share) for each pixel of each window of one map.
   template <typename Visit>
@@ -54,16 +54,6 @@ class Windows {
   std::vector<Range> columns_;
 };
 
-/// For each of `size` positions along an axis, the windows that hold it.
-std::vector<Range> covering(const std::vector<Range>& windows, int64_t size) {
-  std::vector<Range> ranges(size);
-  for (int64_t i = 0; i < size; ++i) {
-    ranges[i] = {std::ranges::upper_bound(windows, i, {}, &Range::end) - windows.begin(),
-                 std::ranges::upper_bound(windows, i, {}, &Range::begin) - windows.begin()};
-  }
-  return ranges;
-}
-
 int64_t sample_size(const Tensor& images) {
   return images.numel() / images.size(0);
 }
@@ -72,7 +62,7 @@ Pieces sample_pieces(const Tensor& images) {
   return {images.size(0), elements_per_task / sample_size(images)};
 }
 
-/// Zeroes each sample of `out`, and has add(to, from) add to it from that of `source`.
+/// Zeroes each sample of `out`, and has add(sample, to, from) add to it from that of `source`.
 template <typename Add>
 void accumulate_samples(Tensor& out, const Tensor& source, const Add& add) {
   const Tensor from = widened(source);
@@ -82,7 +72,7 @@ void accumulate_samples(Tensor& out, const Tensor& source, const Add& add) {
       for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
         float* to = first + sample * sample_size(out);
         std::fill_n(to, sample_size(out), 0.0F);
-        add(to, from.data<float>() + sample * sample_size(from));
+        add(sample, to, from.data<float>() + sample * sample_size(from));
       }
     });
   });
@@ -99,29 +89,29 @@ void CpuBackend::max_pool2d(MaxPooled& out, const Tensor& input, const PoolWindo
   const Tensor wide = widened(input);
   compute_as(DType::float32, out.values, [&](Tensor& values) {
     const MaxPool pool{writable_images(values), writable_images<int32_t>(out.positions),
-                       readable_images(wide), ranges.rows().data(), ranges.columns().data()};
+                       readable_images(wide), ranges.rows(), ranges.columns()};
     parallel_for(sample_pieces(input), [&](Range samples) { kernels().max_pool(pool, samples); });
   });
 }
 
 void CpuBackend::max_pool2d_backward(Tensor& out, const Tensor& grad, const Tensor& positions,
-                                     const PoolWindows& windows) {
-  const Windows ranges(windows, out.shape(), grad.shape());
-  const std::vector<Range> rows = covering(ranges.rows(), out.size(2));
-  const std::vector<Range> columns = covering(ranges.columns(), out.size(3));
-  const Tensor wide = widened(grad);
-  compute_as(DType::float32, out, [&](Tensor& result) {
-    const MaxPoolBackward pass{writable_images(result), readable_images(wide),
-                               readable_images<int32_t>(positions), rows.data(), columns.data()};
-    parallel_for(sample_pieces(out),
-                 [&](Range samples) { kernels().max_pool_backward(pass, samples); });
+                                     const PoolWindows& /*windows*/) {
+  const int64_t channels = grad.size(1);
+  const int64_t size = sample_size(grad);
+  accumulate_samples(out, grad, [&](int64_t sample, float* to, const float* from) {
+    const int32_t* position = positions.data<int32_t>() + sample * size;
+    for (int64_t pixel = 0; pixel < size; pixel += channels) {
+      for (int64_t c = 0; c < channels; ++c) {
+        to[position[pixel + c] * channels + c] += from[pixel + c];
+      }
+    }
   });
 }
 
 void CpuBackend::avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows& windows) {
   const Windows ranges(windows, input.shape(), out.shape());
   const int64_t channels = out.size(1);
-  accumulate_samples(out, input, [&](float* to, const float* from) {
+  accumulate_samples(out, input, [&](int64_t, float* to, const float* from) {
     ranges.for_each_pair(input.size(3), [&](int64_t pooled, int64_t pixel, float share) {
       add_scaled(to + pooled * channels, from + pixel * channels, share, channels);
     });
@@ -131,7 +121,7 @@ void CpuBackend::avg_pool2d(Tensor& out, const Tensor& input, const PoolWindows&
 void CpuBackend::avg_pool2d_backward(Tensor& out, const Tensor& grad, const PoolWindows& windows) {
   const Windows ranges(windows, out.shape(), grad.shape());
   const int64_t channels = out.size(1);
-  accumulate_samples(out, grad, [&](float* to, const float* from) {
+  accumulate_samples(out, grad, [&](int64_t, float* to, const float* from) {
     ranges.for_each_pair(out.size(3), [&](int64_t pooled, int64_t pixel, float share) {
       add_scaled(to + pixel * channels, from + pooled * channels, share, channels);
     });

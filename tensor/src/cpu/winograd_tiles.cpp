@@ -44,6 +44,7 @@ TileBlock TileRows::block(Range tiles, Range channels) const {
 
 Range TileRows::needed_by(int64_t plane) const {
   const WinogradForm& form = grid_.form_;
+  // The transforms transpose, so a plane's number has the point along x first.
   const bool needs_right = form.first_outputs[plane / form.points] < grid_.last_width_;
   const bool needs_bottom = form.first_outputs[plane % form.points] < grid_.last_height_;
   const TileRun last = !needs_bottom ? whole : needs_right ? corner : bottom;

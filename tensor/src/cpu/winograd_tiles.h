@@ -42,9 +42,9 @@ class TileGrid {
 
 /// Where the planes keep a block of tiles.
 ///
-/// A partial tile needs no product that adds only to pixels beyond the edge. So the rows are sorted
-/// into four runs, of which each plane needs neighbouring ones: tiles that are partial at the
-/// right, whole tiles, those that are partial at the bottom, and those that are both.
+/// A partial tile needs no product that adds only to pixels beyond the edge. The rows come in four
+/// runs: tiles that are partial at the right, whole tiles, those that are partial at the bottom,
+/// and those that are both. In this order, each plane needs one unbroken range of rows.
 /// The weight's gradient adds the tiles in this order, so changing it changes bits.
 class TileRows {
  public:

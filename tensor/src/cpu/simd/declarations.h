@@ -13,7 +13,6 @@ CopyBandKernel copy_band;
 AddRowsKernel add_rows;
 extern const WinogradForms winograd;
 MaxPoolKernel max_pool;
-MaxPoolBackwardKernel max_pool_backward;
 MomentsKernel moments;
 NormalizeKernel normalize;
 NormalizeGradSumsKernel normalize_grad_sums;

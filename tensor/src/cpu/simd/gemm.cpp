@@ -24,13 +24,17 @@ struct Prefetch {
   int64_t step;
 };
 
-/// Deals out some spans to the tiles of a product, as far as these go.
+/// Deals out some spans to the tiles of a product, as far as these go. A span of one row is a
+/// stretch, and tiles prefetch it term by term. The short rows of the others would use up the
+/// tiles, so a few of their lines are prefetched before each tile.
 class Prefetches {
  public:
   using Spans = decltype(Gemm::needed_soon);
 
   Prefetches(const Spans& spans, int64_t tiles, int64_t terms)
-      : stretches_{spans.begin(), spans.end()}, rows_(stretches_), terms_(terms) {
+      : stretches_{spans.begin(), spans.end(), true},
+        short_rows_{spans.begin(), spans.end(), false},
+        terms_(terms) {
     int64_t bytes = 0;
     int64_t stretches = 0;
     int64_t lines = 0;
@@ -44,11 +48,11 @@ class Prefetches {
     }
     // The last tile of each stretch may get little.
     step_ = std::min(divide_up(bytes, std::max<int64_t>(tiles - stretches, 1) * terms), line_bytes);
-    burst_ = lines == 0 ? 0 : std::min(divide_up(lines, tiles), longest_burst);
+    lines_per_tile_ = lines == 0 ? 0 : std::min(divide_up(lines, tiles), most_lines_per_tile);
   }
 
   Prefetch next() {
-    if (burst_ > 0) prefetch_rows();
+    if (lines_per_tile_ > 0) prefetch_short_rows();
     if (stretches_.left <= 0) start_stretch();
     const int64_t bytes = std::min(step_ * terms_, stretches_.left);
     const int64_t step = bytes == stretches_.left ? divide_up(bytes, terms_) : step_;
@@ -56,15 +60,15 @@ class Prefetches {
   }
 
  private:
-  static constexpr int64_t longest_burst = 16;
+  static constexpr int64_t most_lines_per_tile = 16;
 
   static int64_t bytes_in_row(const Span& span) { return span.floats * int64_t{sizeof(float)}; }
 
-  /// Goes through either the spans of a single row, or the others.
   struct Cursor {
-    bool advance(bool single_rows) {
+    bool advance() {
       for (; span != last; ++span, row = 0) {
-        if ((span->rows == 1) != single_rows || row == span->rows || span->floats == 0) continue;
+        if ((span->rows == 1) != takes_stretches || row == span->rows || span->floats == 0)
+          continue;
         address = reinterpret_cast<const char*>(span->first + row++ * span->row_step);
         left = bytes_in_row(*span);
         return true;
@@ -78,31 +82,32 @@ class Prefetches {
 
     Spans::const_iterator span;
     Spans::const_iterator last;
+    bool takes_stretches;
     int64_t row = 0;
     const char* address = nullptr;
     int64_t left = 0;
   };
 
   [[gnu::noinline]] void start_stretch() {
-    if (stretches_.advance(true)) return;
+    if (stretches_.advance()) return;
     // The remaining tiles ask for what is in the cache anyway.
     stretches_.address = reinterpret_cast<const char*>(this);
     stretches_.left = 1;
     step_ = 0;
   }
 
-  /// Short rows would use up the tiles, so they go in short bursts between these.
-  [[gnu::noinline]] void prefetch_rows() {
-    for (int64_t line = 0; line < burst_ && (rows_.left > 0 || rows_.advance(false)); ++line) {
-      prefetch(rows_.take(line_bytes));
+  [[gnu::noinline]] void prefetch_short_rows() {
+    for (int64_t line = 0;
+         line < lines_per_tile_ && (short_rows_.left > 0 || short_rows_.advance()); ++line) {
+      prefetch(short_rows_.take(line_bytes));
     }
   }
 
   Cursor stretches_;
-  Cursor rows_;
+  Cursor short_rows_;
   int64_t terms_;
   int64_t step_;
-  int64_t burst_;
+  int64_t lines_per_tile_;
 };
 
 /// The product of a with as much of b as stays in the first-level cache.

@@ -221,16 +221,7 @@ struct MaxPool {
   const Range* window_columns;  ///< For each output column.
 };
 
-struct MaxPoolBackward {
-  Images<float> input_grad;
-  Images<const float> grad;
-  Images<const int32_t> positions;
-  const Range* covering_rows;     ///< For each input row, the output rows whose windows hold it.
-  const Range* covering_columns;  ///< The same for each input column.
-};
-
 using MaxPoolKernel = void(const MaxPool&, Range samples);
-using MaxPoolBackwardKernel = void(const MaxPoolBackward&, Range samples);
 
 struct ChannelAffine {
   int64_t channels;
@@ -286,7 +277,6 @@ struct Kernels {
   AddRowsKernel* add_rows;
   const WinogradForms* winograd;
   MaxPoolKernel* max_pool;
-  MaxPoolBackwardKernel* max_pool_backward;
   MomentsKernel* moments;
   NormalizeKernel* normalize;
   NormalizeGradSumsKernel* normalize_grad_sums;

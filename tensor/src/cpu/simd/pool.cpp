@@ -7,7 +7,8 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
 /// Whether a vector that starts above row `y` ends inside its sample. If so, the last channels of a
-/// pixel need no mask: what they spill into the next pixel is overwritten when that has its turn.
+/// pixel need no mask. They read on into the next pixel, and what they write there is overwritten
+/// when that has its turn.
 template <typename T>
 bool has_room_from(const Images<T>& images, int64_t y) {
   return (images.height - y) * images.width * images.channels >= lanes;
@@ -79,45 +80,6 @@ template <int64_t Side>
   });
 }
 
-/// One row of the input's gradient. Each pixel adds up the windows that it won.
-[[gnu::noinline, gnu::flatten]] void gather_row(const MaxPoolBackward& pass, int64_t sample,
-                                                int64_t y) {
-  const Range rows = pass.covering_rows[y];
-  const int64_t pixel_step = pass.grad.channels;
-  const int64_t row_step = pass.grad.width * pixel_step;
-  const float* const grads = pass.grad.pixel(sample, rows.begin, 0);
-  const auto* const winners =
-      reinterpret_cast<const float*>(pass.positions.pixel(sample, rows.begin, 0));
-  const std::span pixels(pass.covering_columns, pass.input_grad.width);
-  float* target = pass.input_grad.pixel(sample, y, 0);
-  IntVec position = IntVec{} + static_cast<int32_t>(y * pass.input_grad.width);
-  const bool has_room = has_room_from(pass.grad, rows.end) && has_room_from(pass.input_grad, y + 1);
-  with_channels(pixel_step, has_room, [&](int64_t channels) {
-    for (const Range columns : pixels) {
-      const auto gather = [&](int64_t height, int64_t width) {
-        for_each_vector(channels, [&](int64_t channel, auto access) {
-          Vec sum{};
-          for (int64_t row = 0; row < height; ++row) {
-            for (int64_t x = 0; x < width; ++x) {
-              const int64_t at = row * row_step + (columns.begin + x) * pixel_step + channel;
-              const Vec grad = access.load(grads + at);
-              sum += IntVec(access.load(winners + at)) == position ? grad : Vec{};
-            }
-          }
-          access.store(target + channel, sum);
-        });
-      };
-      if (rows.size() == 1 && columns.size() == 1) {
-        gather(1, 1);
-      } else {
-        gather(rows.size(), columns.size());
-      }
-      target += pixel_step;
-      position += 1;
-    }
-  });
-}
-
 }  // namespace
 
 void max_pool(const MaxPool& pool, Range samples) {
@@ -125,12 +87,6 @@ void max_pool(const MaxPool& pool, Range samples) {
     for (int64_t y = 0; y < pool.values.height; ++y) {
       (pool.window_rows[y].size() == 3 ? pool_row<3> : pool_row<2>)(pool, sample, y);
     }
-  }
-}
-
-void max_pool_backward(const MaxPoolBackward& pass, Range samples) {
-  for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-    for (int64_t y = 0; y < pass.input_grad.height; ++y) gather_row(pass, sample, y);
   }
 }
 

@@ -26,7 +26,7 @@ Bitmap find_nonzeros(Rows<const float> a, int64_t depth, Access access) {
     const int64_t top = word * bits_per_word;
     for (int64_t row = std::min(top + bits_per_word, depth) - 1; row >= top; --row) {
       prefetch(a.first + (row + depth) * a.step);  // The next product mostly takes these.
-      bits = bits + bits - Words(access.load(a.first + row * a.step) != 0);
+      bits = bits << 1 | (Words(access.load(a.first + row * a.step) != 0) & 1);
     }
     bitmap[word] = bits;
   }
@@ -90,6 +90,7 @@ void sparse_product(const SparseProduct& product) {
     for (int64_t row = first_row; row < std::min(first_row + lanes, product.rows); ++row) {
       size_t count = 0;
       // Two words at once, as the end of each loop over bits is mispredicted.
+      static_assert(most_words % 2 == 0);
       for (int64_t word = 0; word < most_words; word += 2) {
         uint64_t bits = bitmap[word][row - first_row] | uint64_t{bitmap[word + 1][row - first_row]}
                                                             << bits_per_word;

@@ -12,7 +12,6 @@ constinit const Kernels table = {
     .add_rows = add_rows,
     .winograd = &winograd,
     .max_pool = max_pool,
-    .max_pool_backward = max_pool_backward,
     .moments = moments,
     .normalize = normalize,
     .normalize_grad_sums = normalize_grad_sums,
