@@ -47,8 +47,9 @@ Range TileRows::needed_by(int64_t plane) const {
   // The transforms transpose, so a plane's number has the point along x first.
   const bool needs_right = form.first_outputs[plane / form.points] < grid_.last_width_;
   const bool needs_bottom = form.first_outputs[plane % form.points] < grid_.last_height_;
-  const TileRun last = !needs_bottom ? whole : needs_right ? corner : bottom;
-  const Range rows{needs_right ? 0 : run_ends_[right], run_ends_[last]};
+  const TileRun last_at_bottom = needs_right ? corner : bottom;
+  const Range rows{needs_right ? 0 : run_ends_[right],
+                   run_ends_[needs_bottom ? last_at_bottom : whole]};
   return rows.size() > 0 ? rows : Range{0, 1};
 }
 

@@ -52,8 +52,9 @@ struct Position {
 };
 
 template <int VectorCount>
-[[gnu::flatten]] void add_terms(float* c, const SparseProduct& product, std::span<const Term> terms,
-                                Position& position) {
+[[gnu::flatten]] void add_terms(const SparseProduct& product, int64_t row,
+                                std::span<const Term> terms, Position& position) {
+  float* const c = product.c.first + row * product.c.step;
   std::array<int64_t, VectorCount> sources;
   std::array<float*, VectorCount> targets;
   std::array<Vec, VectorCount> sums;
@@ -102,8 +103,7 @@ void sparse_product(const SparseProduct& product) {
       }
       Position position;
       for (int64_t group = 0; group < group_count; ++group) {
-        add_terms_by_size[groups[group].size() - 1](product.c.first + row * product.c.step, product,
-                                                    {terms.data(), count}, position);
+        add_terms_by_size[groups[group].size() - 1](product, row, {terms.data(), count}, position);
       }
     }
   });
