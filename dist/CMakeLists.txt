@@ -5,10 +5,12 @@ lockstep_add_module(
           replicas.cpp slow_link.cpp sync_batch_norm.cpp tree.cpp used_parameters.cpp
           validation.cpp virtual_ranks.cpp
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
-          transport/all_reduce_plan.cpp
+          connect.cpp split.cpp
+          transport/all_reduce_plan.cpp transport/copy_plans.cpp transport/plan.cpp
+          transport/topology.cpp transport/gloo_pairs.cpp
           gpu/placement.cpp gpu/staged_group.cpp
           rendezvous/file_store.cpp rendezvous/join.cpp rendezvous/launcher.cpp
-          rendezvous/settings.cpp
+          rendezvous/settings.cpp rendezvous/store.cpp
           rendezvous/socket.cpp rendezvous/store_protocol.cpp rendezvous/store_server.cpp
           rendezvous/tcp_store.cpp rendezvous/token.cpp
           transport/collectives.cpp transport/gloo_transport.cpp transport/transport_group.cpp

@@ -5,6 +5,8 @@
 
 #include "lockstep/internal/check.h"
 
+#include "group_state.h"
+
 namespace lockstep::dist {
 
 using Kind = Operation::Kind;
@@ -20,6 +22,25 @@ void require_dense(std::string_view op, const Tensor& tensor) {
 
 void require_rank(std::string_view op, int rank, int size) {
   require(0 <= rank && rank < size, "{}: there is no rank {} in a group of {}", op, rank, size);
+}
+
+void require_floating_average(std::string_view op, const Tensor& tensor, ReduceOp reduce_op) {
+  require(reduce_op != ReduceOp::average || is_floating(tensor.dtype()),
+          "{}: an average needs a floating-point tensor, but got {}", op, tensor.dtype());
+}
+
+/// `rows`, which the message calls `role`, must have a row like `row` for each rank.
+void require_row_for_each(std::string_view op, std::string_view role, const Tensor& rows,
+                          const Tensor& row, int size) {
+  require(row.defined() && rows.defined() && row.is_contiguous() && rows.is_contiguous(),
+          "{}: both tensors must be contiguous", op);
+  Shape expected = row.shape();
+  expected.insert(0, size);
+  require(rows.shape() == expected && rows.dtype() == row.dtype(),
+          "{}: expected {} of {}{}, but got {}{}", op, role, row.dtype(), expected, rows.dtype(),
+          rows.shape());
+  require(rows.device() == row.device(), "{}: expected tensors on one device, but got {} and {}", op,
+          rows.device(), row.device());
 }
 
 std::string_view suffix_of(ReduceOp op) {
@@ -43,6 +64,8 @@ std::string to_string(const Operation& operation) {
                          operation.virtual_ranks
                              ? fmt::format(", over {} virtual ranks", *operation.virtual_ranks)
                              : "");
+    case Kind::reduce_scatter:
+      return fmt::format("reduce_scatter({}{})", tensor, suffix_of(operation.reduce_op));
     case Kind::broadcast: return fmt::format("broadcast({}, from rank {})", tensor, operation.peer);
     case Kind::all_gather: return fmt::format("all_gather({})", tensor);
     case Kind::send: return fmt::format("send({}, to rank {})", tensor, operation.peer);
@@ -54,9 +77,17 @@ std::string to_string(const Operation& operation) {
 
 Work ProcessGroup::all_reduce(Tensor tensor, ReduceOp op) {
   require_dense("all_reduce", tensor);
-  require(op != ReduceOp::average || is_floating(tensor.dtype()),
-          "all_reduce: an average needs a floating-point tensor, but got {}", tensor.dtype());
+  require_floating_average("all_reduce", tensor, op);
   return start({.kind = Kind::all_reduce, .tensor = std::move(tensor), .reduce_op = op});
+}
+
+Work ProcessGroup::reduce_scatter(Tensor result, const Tensor& tensor, ReduceOp op) {
+  require_row_for_each("reduce_scatter", "an input", tensor, result, size());
+  require_floating_average("reduce_scatter", tensor, op);
+  return start({.kind = Kind::reduce_scatter,
+                .tensor = tensor.clone(),
+                .gathered = std::move(result),
+                .reduce_op = op});
 }
 
 Work ProcessGroup::broadcast(Tensor tensor, int root) {
@@ -66,16 +97,7 @@ Work ProcessGroup::broadcast(Tensor tensor, int root) {
 }
 
 Work ProcessGroup::all_gather(Tensor gathered, Tensor tensor) {
-  require(tensor.defined() && tensor.is_contiguous() && gathered.is_contiguous(),
-          "all_gather: both tensors must be contiguous");
-  Shape expected = tensor.shape();
-  expected.insert(0, size());
-  require(gathered.shape() == expected && gathered.dtype() == tensor.dtype(),
-          "all_gather: expected a result of {}{}, but got {}{}", tensor.dtype(), expected,
-          gathered.dtype(), gathered.shape());
-  require(gathered.device() == tensor.device(),
-          "all_gather: expected tensors on one device, but got {} and {}", gathered.device(),
-          tensor.device());
+  require_row_for_each("all_gather", "a result", gathered, tensor, size());
   return start(
       {.kind = Kind::all_gather, .tensor = std::move(tensor), .gathered = std::move(gathered)});
 }
@@ -96,6 +118,10 @@ Work ProcessGroup::receive(Tensor tensor, int from) {
   require_rank("receive", from, size());
   require(from != rank(), "receive: rank {} cannot receive from itself", from);
   return start({.kind = Kind::receive, .tensor = std::move(tensor), .peer = from});
+}
+
+int64_t ProcessGroup::bytes_sent() const {
+  return membership_.state ? static_cast<int64_t>(membership_.state->bytes_sent) : 0;
 }
 
 std::vector<std::string> all_gather_strings(ProcessGroup& group, const std::string& bytes) {

@@ -93,6 +93,7 @@ Seconds SlowLink::cost_of(const Operation& operation) const {
   double rounds = 1;
   double copies = peers;
   if (operation.kind == Kind::send || operation.kind == Kind::receive) copies = 1;
+  if (operation.kind == Kind::reduce_scatter) copies = peers / size();
   if (operation.kind == Kind::all_reduce) {
     // Each peer gets its slice of this rank's terms, and then this rank's slice of the sum.
     rounds = 2;

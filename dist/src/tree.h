@@ -9,8 +9,11 @@
 /// but nothing else: if it has 1, 2 and 3, it hands in two terms, 1 and (2 + 3).
 namespace lockstep::dist::internal {
 
-/// The virtual ranks from `begin` to before `end`.
+/// The (virtual) ranks from `begin` to before `end`.
 struct RankRange {
+  int size() const { return end - begin; }
+  bool contains(int rank) const { return begin <= rank && rank < end; }
+
   int begin;
   int end;
 };

@@ -45,7 +45,7 @@ Tensor pairwise_sum(int ranks, int64_t count) {
 }
 
 class AnyWorldSize : public ::testing::TestWithParam<int> {};
-INSTANTIATE_TEST_SUITE_P(Ranks, AnyWorldSize, ::testing::Values(1, 2, 3, 7),
+INSTANTIATE_TEST_SUITE_P(Ranks, AnyWorldSize, ::testing::Values(1, 2, 3, 7, 11),
                          ::testing::PrintToStringParamName());
 
 TEST_P(AnyWorldSize, AllReduceAddsInThePairwiseTreeAtAnySize) {
@@ -60,6 +60,21 @@ TEST_P(AnyWorldSize, AllReduceAddsInThePairwiseTreeAtAnySize) {
       const Tensor expected = pairwise_sum(group.size(), count);
       EXPECT_TRUE(total.to_vector() == expected.to_vector()) << count;
       EXPECT_TRUE(average.to_vector() == (expected / group.size()).to_vector()) << count;
+    }
+  });
+}
+
+TEST_P(AnyWorldSize, ReduceScatterGivesEachRankItsRowOfTheAllReduce) {
+  on_ranks(GetParam(), [](ProcessGroup& group) {
+    for (const int64_t width : {0, 1, 9001}) {
+      const int64_t count = width * group.size();
+      const Tensor rows = term_of(group.rank(), count).reshape({group.size(), width});
+      const Tensor own = Tensor::empty({width});
+      const Tensor all = Tensor::empty(rows.shape());
+      group.reduce_scatter(own, rows, ReduceOp::average).wait();
+      group.all_gather(all, own).wait();
+      EXPECT_TRUE(all.to_vector() == (pairwise_sum(group.size(), count) / group.size()).to_vector());
+      EXPECT_TRUE(rows.to_vector() == term_of(group.rank(), count).to_vector());
     }
   });
 }
@@ -93,6 +108,57 @@ TEST_P(AnyWorldSize, BroadcastAndAllGatherDeliver) {
     for (int rank = 0; rank <= last; ++rank) {
       EXPECT_THAT(all.select(0, rank).to_vector(), Each(rank));
       EXPECT_EQ(strings[rank], std::string(rank, '\0'));
+    }
+  });
+}
+
+TEST(ProcessGroup, CountsTheBytesThatARankSends) {
+  on_ranks(4, [](ProcessGroup& group) {
+    const auto sent_by = [&](const auto& call) {
+      const int64_t before = group.bytes_sent();
+      call().wait();
+      return group.bytes_sent() - before;
+    };
+    const Tensor rows = Tensor::ones({4, 1 << 16});
+    const Tensor row = Tensor::ones({1 << 16});
+    EXPECT_EQ(sent_by([&] { return group.all_reduce(rows); }), 6 * row.nbytes());
+    EXPECT_EQ(sent_by([&] { return group.reduce_scatter(row, rows); }), 3 * row.nbytes());
+    EXPECT_EQ(sent_by([&] { return group.all_gather(rows, row); }), 3 * row.nbytes());
+    const int peer = group.rank() ^ 1;
+    const bool sends = group.rank() < peer;
+    EXPECT_EQ(sent_by([&] { return sends ? group.send(row, peer) : group.receive(row, peer); }),
+              sends ? row.nbytes() : 0);
+  });
+}
+
+TEST(ProcessGroup, RanksThatAreNoNeighboursConnectOnFirstUse) {
+  on_ranks(12, [](ProcessGroup& group) {
+    // All at once and both ways, so that many pairs ask for each other at the same moment.
+    const Tensor inbox = Tensor::full({group.size()}, group.rank());
+    std::vector<Work> pending;
+    for (int peer = 0; peer < group.size(); ++peer) {
+      if (peer == group.rank()) continue;
+      pending.push_back(group.send(Tensor::full({}, group.rank()), peer));
+      pending.push_back(group.receive(inbox.select(0, peer), peer));
+    }
+    for (const Work& work : pending) work.wait();
+    EXPECT_EQ(inbox.to_vector(), Tensor::arange(group.size()).to_vector());
+  });
+}
+
+TEST(ProcessGroup, AFirstMessageNeedsNeitherRankZeroNorAPeerThatIsReady) {
+  std::latch has_sent(1);
+  on_ranks(16, [&](ProcessGroup& group) {
+    const Tensor value = Tensor::full({}, group.rank());
+    if (group.rank() == 1) {
+      std::this_thread::sleep_for(2500ms);  // The others have left by then.
+      const Work sent = group.send(value, 10);
+      has_sent.count_down();
+      sent.wait();
+    } else if (group.rank() == 10) {
+      has_sent.wait();
+      group.receive(value, 1).wait();
+      EXPECT_EQ(value.item(), 1);
     }
   });
 }
@@ -241,6 +307,8 @@ TEST(ProcessGroup, ChecksItsArguments) {
     EXPECT_THAT(error_from([&] { group.send(matrix, 0).wait(); }), HasSubstr("itself"));
     EXPECT_THAT(error_from([&] { group.all_gather(matrix, matrix).wait(); }),
                 HasSubstr("expected a result of float32[1, 2, 4]"));
+    EXPECT_THAT(error_from([&] { group.reduce_scatter(matrix, matrix).wait(); }),
+                HasSubstr("expected an input of float32[1, 2, 4]"));
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "dist/ranks.h"
 #include "rendezvous/frames.h"
+#include "rendezvous/socket.h"
 #include "rendezvous/store_protocol.h"
 #include "rendezvous/token.h"
 #include "support/errors.h"
@@ -117,6 +118,20 @@ TEST(Rendezvous, TheServerTrustsOnlyAProofOfTheTokenAndNeverSendsIt) {
               HasSubstr("over the limit"));
   member.reset();
   EXPECT_TRUE(table.empty());
+}
+
+TEST(Rendezvous, ManyKeysAreFoundEvenIfTheyFillSeveralReplies) {
+  using namespace internal;
+  const Deadline deadline(60s);
+  Socket listener = listen_at_any_port("127.0.0.1");
+  const HostAndPort address{"127.0.0.1", std::stoi(local_port(listener))};
+  const auto store = open_tcp_store(address, std::move(listener), "", deadline, [](auto&) {});
+  std::map<int, std::string> expected;
+  for (const int rank : {0, 2, 3, 5, 6}) {
+    expected[rank] = std::string(size_t{9000} * rank, static_cast<char>('a' + rank));
+    store->insert(key_of_rank("topic", rank), expected[rank]);
+  }
+  EXPECT_TRUE(find_for_ranks(*store, "topic", std::vector{0, 1, 2, 3, 4, 5, 6, 7}) == expected);
 }
 
 TEST(Rendezvous, TheTokenMayComeFromTheOptions) {

@@ -17,14 +17,6 @@ namespace {
 /// Where rank 0 publishes its address, its port and a challenge.
 const char* const listener_key = "watch";
 
-/// A connection that has yet to say which rank it is.
-struct UntrustedClient {
-  static bool is_trusted() { return false; }
-
-  Socket socket;
-  std::string inbox{};
-};
-
 void keep_waiting(const std::string& awaited, const Deadline& deadline, const WaitNotice& notice) {
   if (deadline.has_passed()) {
     fail("timed out after {:g} s waiting for {} to connect", deadline.limit().count(), awaited);

@@ -20,6 +20,10 @@ using Phase = Heartbeat::Phase;
 constexpr Seconds longest_wait_without_warning{10};
 constexpr int beats_between_warnings = 60 * beats_per_second;
 
+// Each look at the heartbeats goes over all ranks, so where they are many it takes them in batches.
+constexpr size_t most_links_without_pause = 16;
+constexpr int pause_ms = 20;
+
 }  // namespace
 
 HeartbeatMonitor::HeartbeatMonitor(int rank, std::vector<Link> links, Options options)
@@ -119,6 +123,7 @@ void HeartbeatMonitor::run(const std::stop_token& stop) {
 
 void HeartbeatMonitor::poll_links(const Deadline& deadline) {
   std::vector<pollfd> sockets = {{doorbell_.get(), POLLIN, 0}};
+  if (links_.size() > most_links_without_pause) poll(sockets.data(), 1, pause_ms);
   for (const Link& link : links_) sockets.push_back({link.socket.get(), POLLIN, 0});
   poll(sockets.data(), sockets.size(), static_cast<int>(deadline.remaining().count()));
   for (size_t i = 0; i < links_.size(); ++i) {

@@ -10,6 +10,7 @@
 #include "lockstep/internal/graph.h"
 #include "lockstep/tensor/cuda.h"
 
+#include "group_state.h"
 #include "nccl/communicator.h"
 #include "operation_result.h"
 #include "transport/all_reduce_plan.h"
@@ -104,11 +105,11 @@ class NcclGroup final : public ProcessGroup {
 
     Tensor result = result_of(operation, rank());
     cuda::mutable_address_of(result);  // Autograd must notice the write.
-    std::optional<AllReducePlan> plan;
-    if (adds_in_fixed_order(operation))
-      plan = plan_all_reduce(operation, membership(), Slicing::by_rank);
+    const std::optional<Plan> plan = plan_for(operation);
+    membership().state->bytes_sent += plan ? plan->bytes_to_send() : bytes_in_ring(operation);
     std::vector<Tensor> used = operation.earlier_terms;
-    used.insert(used.end(), {operation.tensor, operation.gathered, plan ? plan->inbox : Tensor()});
+    used.insert(used.end(), {operation.tensor, operation.gathered});
+    if (plan) used.insert(used.end(), plan->inboxes.begin(), plan->inboxes.end());
     const auto flight = std::make_shared<InFlight>(device(), std::move(used));
 
     if (!ready) {
@@ -128,11 +129,22 @@ class NcclGroup final : public ProcessGroup {
     });
   }
 
-  bool adds_in_fixed_order(const Operation& operation) const {
+  /// Nothing where NCCL's own collective will do: it adds in an order of its choosing.
+  std::optional<Plan> plan_for(const Operation& operation) const {
+    if (operation.kind == Kind::reduce_scatter) return plan_reduce_scatter(operation, membership());
     const bool is_plain_sum =
         operation.tensor.dtype() == DType::float32 && !operation.virtual_ranks &&
         (operation.reduce_op == ReduceOp::sum || operation.reduce_op == ReduceOp::average);
-    return operation.kind == Kind::all_reduce && (deterministic_ || !is_plain_sum);
+    if (operation.kind != Kind::all_reduce || (is_plain_sum && !deterministic_)) return std::nullopt;
+    return plan_all_reduce(operation, membership(), Slicing::aligned(operation.tensor.nbytes()));
+  }
+
+  /// NCCL does not tell what its own collectives send.
+  size_t bytes_in_ring(const Operation& operation) const {
+    const size_t bytes = operation.tensor.nbytes();
+    if (operation.kind == Kind::all_gather) return bytes * (size() - 1);
+    if (operation.kind == Kind::all_reduce) return 2 * bytes * (size() - 1) / size();
+    return (rank() + 1) % size() == operation.peer ? 0 : bytes;
   }
 
   void leave_to_nccl(const Operation& operation) {
@@ -162,26 +174,23 @@ class NcclGroup final : public ProcessGroup {
     }
   }
 
-  void follow(const AllReducePlan& plan, const std::string& name) {
-    run(plan.collect, name);
-    cuda::tree_reduce(stream_, plan.reduction);
-    run(plan.hand_out, name);
+  void follow(const Plan& plan, const std::string& name) {
+    for (const Round& round : plan.rounds) {
+      exchange(round, name);
+      for (const auto& reduction : round.reductions) cuda::tree_reduce(stream_, reduction);
+    }
   }
 
   /// In a group, NCCL moves all the messages at the same time.
-  void run(const Exchange& messages, const std::string& name) {
+  void exchange(const Round& round, const std::string& name) {
     communicator_.enqueue(name, [&](ncclComm_t handle) {
       cudaStream_t stream = stream_.use();
       // The end of a group reports whatever failed within it.
       nccl().group_start();
-      for (const auto& [peer, bytes] : messages.outgoing) {
-        if (!bytes.empty())
-          nccl().send(bytes.data(), bytes.size(), ncclUint8, peer, handle, stream);
-      }
-      for (const auto& [peer, bytes] : messages.incoming) {
-        if (!bytes.empty())
-          nccl().receive(bytes.data(), bytes.size(), ncclUint8, peer, handle, stream);
-      }
+      for (const auto& [peer, bytes] : round.outgoing)
+        nccl().send(bytes.data(), bytes.size(), ncclUint8, peer, handle, stream);
+      for (const auto& [peer, bytes] : round.incoming)
+        nccl().receive(bytes.data(), bytes.size(), ncclUint8, peer, handle, stream);
       return nccl().group_end();
     });
   }

@@ -21,7 +21,7 @@ constexpr uint32_t max_untrusted_frame_bytes = 256;
 
 /// What a store's file and its connections start with. The number is the version of everything
 /// that ranks say to each other, collectives included.
-constexpr std::string_view store_greeting = "lockstep rendezvous 3\n";
+constexpr std::string_view store_greeting = "lockstep rendezvous 4\n";
 
 /// The version in the greeting that `bytes` start with, if they do.
 inline std::optional<int> version_in_greeting(std::string_view bytes) {

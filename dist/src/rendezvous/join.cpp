@@ -18,9 +18,7 @@ using lockstep::internal::reject;
 
 namespace {
 
-std::string key_of(int rank) {
-  return fmt::format("rank/{}", rank);
-}
+constexpr const char* host_topic = "rank";
 
 /// Containers on one machine have their own host names, but the kernel's boot id in common.
 std::string this_machine() {
@@ -99,27 +97,28 @@ void keep_waiting(const std::vector<int>& missing, const Deadline& deadline,
 std::vector<HostInfo> wait_for_all(Store& store, const Identity& identity,
                                    std::vector<int>& never_seen, const Deadline& deadline,
                                    const WaitNotice& notice) {
+  const std::vector<int> all = never_seen;
   // Everyone is asked for in every round, because a rank that was here may have been stopped.
   for (;; accept_terms(store, identity)) {
-    std::vector<HostInfo> present;
-    std::vector<int> missing;
-    for (int rank = 0; rank < identity.world_size; ++rank) {
-      if (const auto bytes = store.find(key_of(rank))) {
-        present.push_back(parse_host_info(*bytes));
-        std::erase(never_seen, rank);
-      } else {
-        missing.push_back(rank);
-      }
+    const std::map<int, std::string> present = find_for_ranks(store, host_topic, all);
+    const auto is_present = [&](int rank) { return present.contains(rank); };
+    std::erase_if(never_seen, is_present);
+    std::vector<int> missing = all;
+    std::erase_if(missing, is_present);
+    if (missing.empty()) {
+      std::vector<HostInfo> hosts;
+      hosts.reserve(all.size());
+      for (const auto& [rank, bytes] : present) hosts.push_back(parse_host_info(bytes));
+      return hosts;
     }
-    if (missing.empty()) return present;
     // At the end, do not blame a rank that merely gave up a moment sooner.
     keep_waiting(deadline.has_passed() && !never_seen.empty() ? never_seen : missing, deadline,
                  notice);
-    // Between rounds one rank at a time is asked for, or many waiting ranks would swamp the store.
+    // Between rounds only one rank is asked for, or many waiting ranks would swamp the store.
     const Deadline next_round(std::min<Seconds>(deadline.remaining(), Seconds(0.5)));
-    while (!missing.empty() && !next_round.has_passed()) {
-      store.find(key_of(missing.back())) ? missing.pop_back() : pause_between_polls(deadline);
-    }
+    do {
+      pause_between_polls(deadline);
+    } while (!next_round.has_passed() && !store.find(key_of_rank(host_topic, missing.back())));
   }
 }
 
@@ -130,7 +129,7 @@ std::vector<HostInfo> join_rendezvous(Store& store, const Identity& identity,
   for (; !accept_terms(store, identity); pause_between_polls(deadline)) {
     keep_waiting({0}, deadline, notice);
   }
-  if (!store.insert(key_of(identity.rank), own_host_info(store))) {
+  if (!store.insert(key_of_rank(host_topic, identity.rank), own_host_info(store))) {
     reject("another process has joined as rank {} already; give each its own rank", identity.rank);
   }
   std::vector<int> never_seen(identity.world_size);

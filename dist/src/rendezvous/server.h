@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <list>
+#include <string>
 #include <vector>
 
 #include <poll.h>
@@ -15,6 +16,14 @@ namespace lockstep::dist::internal {
 
 /// Beyond this many connections that have not proved themselves, the oldest one is dropped.
 constexpr int most_untrusted_clients = 256;
+
+/// A connection that has yet to say which rank it is.
+struct UntrustedClient {
+  static bool is_trusted() { return false; }
+
+  Socket socket;
+  std::string inbox{};
+};
 
 /// One round of a server that no client can hold up. It waits a moment for news, calls
 /// serve(client) for each client that has some, and drops those for which that returns false or

@@ -135,6 +135,11 @@ Socket listen_at_any_port(const std::string& host) {
   lockstep::internal::fail("cannot listen at {}: {}", host, cause);
 }
 
+bool listens_on_all_interfaces(const Socket& listener) {
+  const std::string address = local_address(listener);
+  return address == "::" || address == "0.0.0.0";
+}
+
 std::string address_of_interface(const std::string& name) {
   ifaddrs* all = nullptr;
   if (getifaddrs(&all) != 0) return {};

@@ -24,6 +24,8 @@ Socket listen_at(const HostAndPort& address);
 /// Listens at that numeric address alone, on a port that the system chooses.
 Socket listen_at_any_port(const std::string& host);
 
+bool listens_on_all_interfaces(const Socket& listener);
+
 /// The numeric address of a network interface. Empty if it has none.
 std::string address_of_interface(const std::string& name);
 

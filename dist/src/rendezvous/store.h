@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <thread>
+#include <vector>
 
+#include "lockstep/internal/files.h"
 #include "lockstep/tensor/error.h"
 
 #include "deadline.h"
@@ -23,6 +28,8 @@ class Store {
   /// Returns false, and changes nothing, if the key is there already.
   virtual bool insert(const std::string& key, const std::string& value) = 0;
   virtual std::optional<std::string> find(const std::string& key) = 0;
+  /// The same for many keys, in few requests.
+  virtual std::vector<std::optional<std::string>> find_each(std::span<const std::string> keys);
 
   /// Says that all ranks have come. One that leaves now must not look as if it never had.
   virtual void mark_complete() {}
@@ -32,6 +39,13 @@ class Store {
   /// The address at which that connection arrived on rank 0's machine.
   virtual std::string server_address() const { return {}; }
 };
+
+/// Where a rank keeps its entry on a topic.
+std::string key_of_rank(std::string_view topic, int rank);
+
+/// The entries of those `ranks` that have one.
+std::map<int, std::string> find_for_ranks(Store& store, std::string_view topic,
+                                          std::span<const int> ranks);
 
 /// Rank 0 has stopped serving the store.
 class StoreLost : public Error {
@@ -52,8 +66,8 @@ struct HostAndPort {
   int port;
 };
 
-/// Rank 0 also serves the store, for as long as the result lives.
-std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, bool serve,
+/// Rank 0 gives its `listener`, and serves the store there for as long as the result lives.
+std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, lockstep::internal::FileDescriptor listener,
                                       const std::string& token, const Deadline& deadline,
                                       const WaitNotice& notice);
 

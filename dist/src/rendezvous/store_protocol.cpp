@@ -12,6 +12,8 @@ using lockstep::internal::require;
 namespace {
 
 constexpr size_t most_keys_per_client = 16;
+/// It fits a socket's buffer, so a slow client holds up no other.
+constexpr size_t most_bytes_for_many_keys = size_t{32} << 10;
 
 }  // namespace
 
@@ -59,11 +61,24 @@ std::string StoreSession::answer(std::string_view request) {
   return is_trusted() ? "1" + prove(token_, server_task(challenge)) : "0";
 }
 
-std::string StoreSession::use_table(std::string_view request) {
-  if (request.starts_with('f')) {
-    const auto entry = table_.find(unpack<1>(request.substr(1))[0]);
-    return entry == table_.end() ? "0" : "1" + entry->second;
+std::string StoreSession::look_up(const std::string& key) const {
+  const auto entry = table_.find(key);
+  return entry == table_.end() ? "0" : "1" + entry->second;
+}
+
+std::string StoreSession::look_up_each(std::string_view keys) const {
+  std::string answers;
+  while (!keys.empty()) {
+    const std::string next = make_frame(look_up(take_record<1>(keys)[0]));
+    if (!answers.empty() && answers.size() + next.size() > most_bytes_for_many_keys) break;
+    answers += next;
   }
+  return answers;
+}
+
+std::string StoreSession::use_table(std::string_view request) {
+  if (request.starts_with('f')) return look_up(unpack<1>(request.substr(1))[0]);
+  if (request.starts_with('m')) return look_up_each(request.substr(1));
   require(request.starts_with('i'), "not a request");
   require(keys_.size() < most_keys_per_client, "too many keys");
   const auto [key, value] = unpack<2>(request.substr(1));

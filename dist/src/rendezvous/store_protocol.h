@@ -20,6 +20,7 @@ using Table = std::map<std::string, std::string>;
 ///
 ///     'i' [key, value]            ->  "1" if it was inserted, or "0"
 ///     'f' [key]                   ->  "1" value, or "0"
+///     'm' [key, key, ...]         ->  [the same for each], or for the first few if that is long
 class StoreSession {
  public:
   StoreSession(Table& table, std::string token, std::string challenge, std::string address);
@@ -41,6 +42,8 @@ class StoreSession {
   enum class Stage { greeting, proof, trusted, refused };
 
   std::string answer(std::string_view request);
+  std::string look_up(const std::string& key) const;
+  std::string look_up_each(std::string_view keys) const;
   std::string use_table(std::string_view request);
 
   Table& table_;

@@ -30,8 +30,8 @@ bool answer(Client& client) {
 
 }  // namespace
 
-StoreServer::StoreServer(const HostAndPort& address, std::string token)
-    : listener_(listen_at(address)),
+StoreServer::StoreServer(Socket listener, std::string token)
+    : listener_(std::move(listener)),
       token_(std::move(token)),
       thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 

@@ -10,7 +10,7 @@ namespace lockstep::dist::internal {
 /// The table behind a TCP store, served by a thread of rank 0. StoreSession has the protocol.
 class StoreServer {
  public:
-  StoreServer(const HostAndPort& address, std::string token);
+  StoreServer(Socket listener, std::string token);
 
  private:
   void serve(const std::stop_token& stop) const;

@@ -12,14 +12,18 @@ using lockstep::internal::fail;
 
 namespace {
 
+std::optional<std::string> value_in(const std::string& answer) {
+  return answer.starts_with('1') ? std::optional(answer.substr(1)) : std::nullopt;
+}
+
 /// A client of StoreServer.
 class TcpStore final : public Store {
  public:
-  TcpStore(const HostAndPort& address, bool serve, const std::string& token, Deadline deadline,
+  TcpStore(const HostAndPort& address, Socket listener, const std::string& token, Deadline deadline,
            WaitNotice notice)
       : name_(to_string(address)), deadline_(std::move(deadline)), notice_(std::move(notice)) {
-    if (serve) server_.emplace(address, token);
-    const bool goes_round = serve && !is_loopback(address.host);
+    const bool goes_round = listener.is_open() && listens_on_all_interfaces(listener);
+    if (listener.is_open()) server_.emplace(std::move(listener), token);
     connect(goes_round ? HostAndPort{"127.0.0.1", address.port} : address);
     shake_hands(token);
   }
@@ -29,8 +33,21 @@ class TcpStore final : public Store {
   }
 
   std::optional<std::string> find(const std::string& key) override {
-    const std::string reply = ask("f" + pack({key}));
-    return reply.starts_with('1') ? std::optional(reply.substr(1)) : std::nullopt;
+    return value_in(ask("f" + pack({key})));
+  }
+
+  std::vector<std::optional<std::string>> find_each(std::span<const std::string> keys) override {
+    std::vector<std::optional<std::string>> values;
+    while (values.size() < keys.size()) {
+      std::string request = "m";
+      for (const std::string& key : keys.subspan(values.size())) request += make_frame(key);
+      const std::string reply = ask(request);
+      std::string_view unread = reply;
+      do {
+        values.push_back(value_in(take_record<1>(unread)[0]));
+      } while (!unread.empty() && values.size() < keys.size());
+    }
+    return values;
   }
 
   std::string own_address() const override { return local_address(socket_); }
@@ -106,10 +123,10 @@ class TcpStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, bool serve,
+std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, Socket listener,
                                       const std::string& token, const Deadline& deadline,
                                       const WaitNotice& notice) {
-  return std::make_unique<TcpStore>(address, serve, token, deadline, notice);
+  return std::make_unique<TcpStore>(address, std::move(listener), token, deadline, notice);
 }
 
 }  // namespace lockstep::dist::internal

@@ -3,59 +3,33 @@
 #include <span>
 #include <vector>
 
-#include "lockstep/dist/process_group.h"
-#include "lockstep/internal/reduction.h"
-
-#include "transport/transport.h"
-#include "tree.h"
+#include "transport/plan.h"
 
 namespace lockstep::dist::internal {
 
-/// The sum of a subtree, which its holder hands in to an all-reduce.
+/// The sum of a subtree, or the slice of it that this rank adds up.
 struct Term {
-  int holder;
-  size_t index;  ///< Among the holder's terms.
   RankRange ranks;
-  std::byte* slice = nullptr;  ///< The part of it that this rank adds up.
+  std::byte* slice = nullptr;
 };
 
-std::vector<Tensor> own_terms_of(const Operation& operation);
+/// This rank's tensors, one for each subtree that it runs. Throws if they are too many or too few.
+std::vector<Tensor> own_terms_of(const Operation& operation, const Membership& self);
 
-/// Those of all ranks, in order, and as yet without slices.
-std::vector<Term> terms_of(const Operation& operation, const Membership& self);
-
-/// Adds the terms' slices in the fixed tree.
-lockstep::internal::Reduction reduction_of(const Operation& operation,
-                                           const std::vector<Term>& terms,
+/// Adds two or more terms that make up a subtree, and overwrites some of them. If it is the whole
+/// tree, an average is divided too.
+lockstep::internal::Reduction reduction_of(const Operation& operation, int virtual_ranks,
+                                           std::span<const Term> terms,
                                            std::span<std::byte> result);
 
-/// Messages that all travel at the same time. Those to or from one peer keep their order, and empty
-/// ones are left out.
-struct Exchange {
-  std::vector<Message> outgoing{};
-  std::vector<Message> incoming{};
-};
-
-/// One rank's part in an all-reduce, on Gloo and on NCCL alike.
+/// In each team, a rank collects its share of every part's terms, and adds those that the fixed
+/// tree adds to each other. At the top it has its share of the sum, and hands that out.
 ///
-/// Each rank is in charge of one slice. It collects that slice of every term, adds them in the
-/// fixed tree, and hands the result to everyone. With one term each, a rank sends 2 (N - 1) / N of
-/// the tensor, as in a ring; but a ring would add each slice in a different order.
-struct AllReducePlan {
-  Tensor inbox;
-  Exchange collect;
-  lockstep::internal::Reduction reduction;
-  Exchange hand_out;
-};
+/// Where each part is a subtree, a rank sends 2 (N - 1) / N of the tensor, as in a ring; but a ring
+/// would add each slice in a different order.
+Plan plan_all_reduce(const Operation& operation, const Membership& self, const Slicing& slicing);
 
-enum class Slicing {
-  by_rank,
-  none,  ///< Every rank collects whole terms, and has nothing to hand out.
-};
-
-AllReducePlan plan_all_reduce(const Operation& operation, const Membership& self, Slicing slicing);
-
-/// The memory of a dense tensor.
-std::span<std::byte> bytes_of(const Tensor& tensor);
+/// The first half of that, with rows for shares.
+Plan plan_reduce_scatter(const Operation& operation, const Membership& self);
 
 }  // namespace lockstep::dist::internal

@@ -3,89 +3,83 @@
 #include <cstring>
 #include <vector>
 
+#include "group_state.h"
+#include "transport/all_reduce_plan.h"
+#include "transport/copy_plans.h"
 #include "transport/shared_all_reduce.h"
 #include "transport/tree_reduce.h"
 
 namespace lockstep::dist::internal {
 namespace {
 
-using Bytes = std::span<std::byte>;
-
-/// Up to this many bytes from all peers, one round of whole tensors beats two rounds of slices.
-constexpr size_t most_bytes_for_one_round = size_t{256} << 10;
+/// Up to this many bytes from all peers, whole tensors beat twice the rounds of slices.
+constexpr size_t most_bytes_unsliced = size_t{32} << 10;
+/// The same between two ranks, where slices save no bytes.
+constexpr size_t most_bytes_unsliced_in_pair = size_t{256} << 10;
 /// The same where ranks share memory, and a round costs little.
-constexpr size_t most_bytes_for_one_shared_round = size_t{8} << 10;
+constexpr size_t most_bytes_unsliced_in_memory = size_t{8} << 10;
 
 class Collectives {
  public:
   Collectives(const Membership& membership, Transport& transport, Channel channel,
               const Deadline& deadline)
-      : rank_(membership.rank),
-        size_(membership.size),
+      : self_(membership),
+        topology_(membership.state->topology),
         transport_(transport),
         channel_(channel),
         deadline_(deadline) {}
 
   void all_reduce(const Operation& operation) {
-    const size_t bytes_from_peers = operation.tensor.nbytes() * (size_ - 1);
-    if (transport_.shares_memory() && bytes_from_peers > most_bytes_for_one_shared_round)
-      return shared_all_reduce(operation, {rank_, size_}, transport_, [this] { barrier(); });
-
-    const bool is_small = bytes_from_peers <= most_bytes_for_one_round;
-    const AllReducePlan plan =
-        plan_all_reduce(operation, {rank_, size_}, is_small ? Slicing::none : Slicing::by_rank);
-    run(plan.collect);
-    tree_reduce(plan.reduction);
-    run(plan.hand_out);
+    if (transport_.shares_memory() && !is_small(operation.tensor))
+      return shared_all_reduce(operation, self_, transport_, [this] { barrier(); });
+    run(plan_all_reduce(operation, self_, slicing_of(operation.tensor)));
   }
 
+  void reduce_scatter(const Operation& operation) { run(plan_reduce_scatter(operation, self_)); }
+
   void broadcast(const Tensor& tensor, int root) {
-    const Bytes bytes = bytes_of(tensor);
-    exchange([&](int) { return rank_ == root ? bytes : Bytes(); },
-             [&](int peer) { return peer == root ? bytes : Bytes(); });
+    run(plan_broadcast(bytes_of(tensor), root, topology_, slicing_of(tensor)));
   }
 
   void all_gather(const Tensor& gathered, const Tensor& tensor) {
-    const Bytes own = bytes_of(tensor);
-    const auto row = [&](int rank) {
-      return bytes_of(gathered).subspan(rank * own.size(), own.size());
-    };
-    std::memmove(row(rank_).data(), own.data(), own.size());
-    exchange([&](int) { return row(rank_); }, row);
+    if (tensor.numel() == 0) return;
+    const std::span<std::byte> rows = bytes_of(gathered);
+    std::memmove(&rows[self_.rank * tensor.nbytes()], bytes_of(tensor).data(), tensor.nbytes());
+    run(is_small(tensor) ? plan_small_all_gather(rows, topology_)
+                         : plan_large_all_gather(gathered, topology_));
   }
 
   void barrier() {
-    std::vector<std::byte> tokens(size_);
-    const auto token = [&](int rank) { return Bytes(tokens).subspan(rank, 1); };
-    exchange([&](int) { return token(rank_); }, token);
+    std::vector<std::byte> tokens(self_.size);
+    run(plan_small_all_gather(tokens, topology_));
   }
 
  private:
-  /// Sends outgoing(peer) to each peer and fills incoming(peer) from it.
-  template <typename Outgoing, typename Incoming>
-  void exchange(const Outgoing& outgoing, const Incoming& incoming) {
-    Exchange messages;
-    for (int distance = 1; distance < size_; ++distance) {
-      const int peer = (rank_ + distance) % size_;
-      messages.outgoing.push_back({peer, outgoing(peer)});
-      messages.incoming.push_back({peer, incoming(peer)});
-    }
-    run(messages);
+  bool is_small(const Tensor& tensor) const {
+    const size_t from_peers = tensor.nbytes() * (self_.size - 1);
+    if (transport_.shares_memory()) return from_peers <= most_bytes_unsliced_in_memory;
+    return from_peers <= (self_.size == 2 ? most_bytes_unsliced_in_pair : most_bytes_unsliced);
   }
 
-  void run(const Exchange& messages) {
-    std::vector<std::unique_ptr<Transfer>> transfers;
-    for (const Message& message : messages.incoming) {
-      if (!message.bytes.empty()) transfers.push_back(transport_.receive(channel_, message));
-    }
-    for (const Message& message : messages.outgoing) {
-      if (!message.bytes.empty()) transfers.push_back(transport_.send(channel_, message));
-    }
-    for (const auto& transfer : transfers) transfer->wait(deadline_);
+  Slicing slicing_of(const Tensor& tensor) const {
+    return is_small(tensor) ? Slicing::none(tensor.nbytes()) : Slicing::aligned(tensor.nbytes());
   }
 
-  int rank_;
-  int size_;
+  void run(const Plan& plan) {
+    for (const Round& round : plan.rounds) {
+      std::vector<std::unique_ptr<Transfer>> transfers;
+      for (const Message& message : round.incoming)
+        transfers.push_back(transport_.receive(channel_, message));
+      for (const Message& message : round.outgoing)
+        transfers.push_back(transport_.send(channel_, message));
+      for (const auto& transfer : transfers) transfer->wait(deadline_);
+      for (const auto& reduction : round.reductions) tree_reduce(reduction);
+    }
+    self_.state->bytes_sent += plan.bytes_to_send();
+  }
+
+  const Membership& self_;
+  const Topology& topology_;
   Transport& transport_;
   Channel channel_;
   const Deadline& deadline_;
@@ -99,6 +93,7 @@ void run_collective(const Operation& operation, const Membership& membership, Tr
   using Kind = Operation::Kind;
   switch (operation.kind) {
     case Kind::all_reduce: return collectives.all_reduce(operation);
+    case Kind::reduce_scatter: return collectives.reduce_scatter(operation);
     case Kind::broadcast: return collectives.broadcast(operation.tensor, operation.peer);
     case Kind::all_gather: return collectives.all_gather(operation.gathered, operation.tensor);
     case Kind::barrier: return collectives.barrier();

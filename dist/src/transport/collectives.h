@@ -2,7 +2,6 @@
 
 #include "lockstep/dist/process_group.h"
 
-#include "transport/all_reduce_plan.h"
 #include "transport/transport.h"
 
 namespace lockstep::dist::internal {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
 #include "lockstep/dist/process_group.h"
 
@@ -11,16 +10,9 @@
 
 namespace lockstep::dist::internal {
 
-/// Where Gloo listens for its peers: on the interface if one is named, else at the address.
-struct GlooEndpoint {
-  std::string address{};
-  std::string interface{};
-};
-
-/// Connects this rank to every other over TCP. They learn each other's ports from `store`.
-/// It stops waiting for that when the group fails.
-std::unique_ptr<Transport> connect_gloo(const Membership& membership, const GlooEndpoint& endpoint,
-                                        Store& store, const Deadline& deadline,
-                                        HeartbeatMonitor& monitor);
+/// Connects this rank to its neighbours in the topology over TCP, and to any other on first use.
+/// They learn each other's ports from `store`. It stops waiting for that when the group fails.
+std::unique_ptr<Transport> connect_gloo(const Membership& membership, Store& store,
+                                        const Deadline& deadline, HeartbeatMonitor& monitor);
 
 }  // namespace lockstep::dist::internal

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "group_state.h"
 #include "transport/all_reduce_plan.h"
 #include "transport/cache_lines.h"
 #include "transport/tree_reduce.h"
@@ -16,6 +17,12 @@ using Bytes = std::span<std::byte>;
 size_t divide_rounding_up(size_t dividend, size_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
+
+/// A rank's `index`-th term.
+struct TermSource {
+  int holder;
+  size_t index;
+};
 
 /// How a tensor is cut: into equal pieces of whole cache lines, one for each round and rank.
 class Pieces {
@@ -59,9 +66,18 @@ void take_and_put(std::byte* mailbox, Bytes result, Bytes next) {
 
 void shared_all_reduce(const Operation& operation, const Membership& self, Transport& transport,
                        const std::function<void()>& barrier) {
-  std::vector<Term> terms = terms_of(operation, self);
-  const std::vector<Tensor> own_terms = own_terms_of(operation);
-  const size_t most_terms = std::ranges::max(terms, {}, &Term::index).index + 1;
+  const std::vector<Tensor> own_terms = own_terms_of(operation, self);
+  const int virtual_ranks = operation.virtual_ranks.value_or(self.size);
+  std::vector<Term> terms;
+  std::vector<TermSource> sources;
+  for (int rank = 0; rank < self.size; ++rank) {
+    const RankRange own = virtual_ranks_of(rank, self.size, virtual_ranks);
+    for (size_t index = 0; const RankRange subtree : subtrees_in(own, virtual_ranks)) {
+      terms.push_back({subtree});
+      sources.push_back({rank, index++});
+    }
+  }
+  const size_t most_terms = std::ranges::max(sources, {}, &TermSource::index).index + 1;
   const Pieces pieces(operation.tensor.nbytes(), self.size,
                       transport.mailbox(self.rank, self.rank).size() / most_terms);
   const auto place = [&](int holder, int owner, size_t index) {
@@ -73,22 +89,24 @@ void shared_all_reduce(const Operation& operation, const Membership& self, Trans
       if (peer == self.rank) continue;
       for (size_t index = 0; index < own_terms.size(); ++index) {
         const bool has_result = round > 0 && index == 0;
+        const Bytes next = pieces.of(own_terms[index], round, peer);
         take_and_put(place(self.rank, peer, index),
-                     has_result ? pieces.of(operation.tensor, round - 1, peer) : Bytes(),
-                     pieces.of(own_terms[index], round, peer));
+                     has_result ? pieces.of(operation.tensor, round - 1, peer) : Bytes(), next);
+        self.state->bytes_sent += next.size();
       }
     }
   };
   const auto reduce_own_piece = [&](size_t round) {
     std::vector<std::byte*> copies;
-    for (Term& term : terms) {
-      const bool is_own = term.holder == self.rank;
-      term.slice = is_own ? pieces.of(own_terms[term.index], round, self.rank).data()
-                          : place(term.holder, self.rank, term.index);
-      if (!is_own && term.index == 0) copies.push_back(term.slice);
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const auto [holder, index] = sources[i];
+      terms[i].slice = holder == self.rank ? pieces.of(own_terms[index], round, self.rank).data()
+                                           : place(holder, self.rank, index);
+      if (holder != self.rank && index == 0) copies.push_back(terms[i].slice);
     }
-    tree_reduce(reduction_of(operation, terms, pieces.of(operation.tensor, round, self.rank)),
-                copies);
+    const Bytes result = pieces.of(operation.tensor, round, self.rank);
+    tree_reduce(reduction_of(operation, virtual_ranks, terms, result), copies);
+    self.state->bytes_sent += copies.size() * result.size();
   };
 
   exchange_pieces(0);

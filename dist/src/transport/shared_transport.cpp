@@ -11,6 +11,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/environment.h"
 
+#include "group_state.h"
 #include "transport/collectives.h"
 #include "transport/shared_queue.h"
 #include "transport/shared_region.h"
@@ -82,31 +83,33 @@ class SharedTransport final : public Transport {
                   const Membership& membership)
       : network_(std::move(network)),
         region_(std::move(region)),
-        layout_{static_cast<size_t>(membership.size)},
-        rank_(membership.rank) {
+        machine_(membership.state->topology.machine()),
+        layout_{static_cast<size_t>(machine_.size())},
+        rank_(membership.rank),
+        has_all_ranks_(machine_.size() == membership.size) {
     const auto queue = [&](int from, int to) {
-      return ByteQueue(region_->data() + layout_.queue_offset(from, to), layout_.capacity());
+      return ByteQueue(region_->data() + layout_.queue_offset(place_of(from), place_of(to)), layout_.capacity());
     };
-    for (int peer = 0; peer < membership.size; ++peer) {
+    for (int peer = machine_.begin; peer < machine_.end; ++peer) {
       peer_queues_.push_back({peer, true, queue(rank_, peer)});
       peer_queues_.push_back({peer, false, queue(peer, rank_)});
     }
   }
 
   std::unique_ptr<Transfer> send(Channel channel, const Message& message) override {
-    if (!is_for_collectives(channel)) return network_->send(channel, message);
+    if (!carries(channel, message)) return network_->send(channel, message);
     return std::make_unique<SharedTransfer>(*this, queue_to(message.peer), channel, message);
   }
 
   std::unique_ptr<Transfer> receive(Channel channel, const Message& message) override {
-    if (!is_for_collectives(channel)) return network_->receive(channel, message);
+    if (!carries(channel, message)) return network_->receive(channel, message);
     return std::make_unique<SharedTransfer>(*this, queue_from(message.peer), channel, message);
   }
 
-  bool shares_memory() const override { return true; }
+  bool shares_memory() const override { return has_all_ranks_; }
 
   std::span<std::byte> mailbox(int from, int to) override {
-    return {region_->data() + layout_.mailbox_offset(from, to), layout_.capacity()};
+    return {region_->data() + layout_.mailbox_offset(place_of(from), place_of(to)), layout_.capacity()};
   }
 
   void refresh_deadlines() override { network_->refresh_deadlines(); }
@@ -139,13 +142,15 @@ class SharedTransport final : public Transport {
     QueuedMessage queued_;
   };
 
-  static bool is_for_collectives(Channel channel) {
-    return channel != Channel::point_to_point && channel != Channel::shutdown;
+  bool carries(Channel channel, const Message& message) const {
+    return channel != Channel::point_to_point && channel != Channel::shutdown &&
+           machine_.contains(message.peer);
   }
 
-  PeerQueue& queue_to(size_t peer) { return peer_queues_[2 * peer]; }
-  PeerQueue& queue_from(size_t peer) { return peer_queues_[2 * peer + 1]; }
-  Doorbell& doorbell(int rank) { return reinterpret_cast<Doorbell*>(region_->data())[rank]; }
+  size_t place_of(int rank) const { return rank - machine_.begin; }
+  PeerQueue& queue_to(int peer) { return peer_queues_[2 * place_of(peer)]; }
+  PeerQueue& queue_from(int peer) { return peer_queues_[2 * place_of(peer) + 1]; }
+  Doorbell& doorbell(int rank) { return reinterpret_cast<Doorbell*>(region_->data())[place_of(rank)]; }
 
   void advance_or_sleep(int awaited, const Deadline& deadline) {
     const uint32_t last_seen = doorbell(rank_).rings();
@@ -165,11 +170,27 @@ class SharedTransport final : public Transport {
 
   std::unique_ptr<Transport> network_;
   std::unique_ptr<SharedRegion> region_;
+  RankRange machine_;
   RegionLayout layout_;
   int rank_;
+  bool has_all_ranks_;
   std::vector<PeerQueue> peer_queues_;
   std::atomic<bool> is_aborted_ = false;
 };
+
+/// Every rank's record, before there is a group.
+template <typename Record>
+std::vector<Record> gather_over(Transport& network, const Membership& membership, const Record& own,
+                                const Deadline& deadline) {
+  Tensor row = Tensor::empty({sizeof(Record)}, {.dtype = DType::uint8});
+  std::memcpy(row.mutable_data<uint8_t>(), &own, sizeof(Record));
+  const Tensor rows = Tensor::empty({membership.size, sizeof(Record)}, {.dtype = DType::uint8});
+  run_collective({.kind = Operation::Kind::all_gather, .tensor = row, .gathered = rows}, membership,
+                 network, deadline);
+  std::vector<Record> all(membership.size);
+  std::memcpy(static_cast<void*>(all.data()), rows.data<uint8_t>(), rows.nbytes());
+  return all;
+}
 
 }  // namespace
 
@@ -182,28 +203,22 @@ bool is_shared_memory_allowed() {
 }
 
 std::unique_ptr<Transport> try_shared_memory(std::unique_ptr<Transport> network,
-                                             const Membership& membership, bool is_willing,
-                                             const Deadline& deadline,
+                                             const Membership& membership, const Deadline& deadline,
                                              const std::stop_token& failure) {
-  const size_t bytes = RegionLayout{static_cast<size_t>(membership.size)}.bytes();
+  const RankRange machine = membership.state->topology.machine();
+  const bool is_willing = membership.state->options.may_share_memory && machine.size() > 1;
+  const bool is_maker = membership.rank == machine.begin;
+  const size_t bytes = RegionLayout{static_cast<size_t>(machine.size())}.bytes();
   std::unique_ptr<SharedRegion> region;
-  if (is_willing && membership.rank == 0) region = SharedRegion::create(bytes);
-  SharedRegion::Address address = region ? region->address() : SharedRegion::Address();
+  if (is_willing && is_maker) region = SharedRegion::create(bytes);
 
   const std::stop_callback abort_on_failure(failure,
                                             [transport = network.get()] { transport->abort(); });
-  Tensor offer = Tensor::empty({sizeof(address)}, {.dtype = DType::uint8});
-  std::memcpy(offer.mutable_data<uint8_t>(), &address, sizeof(address));
-  run_collective({.kind = Operation::Kind::broadcast, .tensor = offer}, membership, *network,
-                 deadline);
-  std::memcpy(static_cast<void*>(&address), offer.data<uint8_t>(), sizeof(address));
-  if (is_willing && membership.rank != 0) region = SharedRegion::open(address, bytes);
-
-  const Tensor all_have_it = Tensor::full({}, region ? 1 : 0);
-  run_collective(
-      {.kind = Operation::Kind::all_reduce, .tensor = all_have_it, .reduce_op = ReduceOp::min},
-      membership, *network, deadline);
-  if (all_have_it.item() == 0) return network;
+  const auto offers = gather_over(*network, membership,
+                                  region ? region->address() : SharedRegion::Address(), deadline);
+  if (is_willing && !is_maker) region = SharedRegion::open(offers[machine.begin], bytes);
+  const auto has_it = gather_over<uint8_t>(*network, membership, region ? 1 : 0, deadline);
+  if (std::count(has_it.begin() + machine.begin, has_it.begin() + machine.end, 0) > 0) return network;
   return std::make_unique<SharedTransport>(std::move(network), std::move(region), membership);
 }
 

@@ -35,6 +35,7 @@ class Transport {
   virtual std::unique_ptr<Transfer> send(Channel channel, const Message& message) = 0;
   virtual std::unique_ptr<Transfer> receive(Channel channel, const Message& message) = 0;
 
+  /// Among all ranks.
   virtual bool shares_memory() const { return false; }
   /// If it does: memory that both ranks can read and write. All mailboxes have one size.
   virtual std::span<std::byte> mailbox(int /*from*/, int /*to*/) { return {}; }

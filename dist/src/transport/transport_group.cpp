@@ -14,10 +14,12 @@
 #include "lockstep/internal/layout.h"
 #include "lockstep/internal/timing.h"
 
+#include "group_state.h"
 #include "immediate_wait.h"
 #include "operation_result.h"
 #include "transport/call_transport.h"
 #include "transport/collectives.h"
+#include "transport/plan.h"
 
 namespace lockstep::dist::internal {
 namespace {
@@ -105,6 +107,7 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
       return operation.kind == Kind::send ? transport_->send(Channel::point_to_point, message)
                                           : transport_->receive(Channel::point_to_point, message);
     });
+    if (operation.kind == Kind::send) membership().state->bytes_sent += message.bytes.size();
     return work_of(
         std::async(std::launch::deferred,
                    [held = operation.tensor, call, transfer = std::move(transfer),

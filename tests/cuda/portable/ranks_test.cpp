@@ -58,6 +58,25 @@ TEST_P(GpuRanks, AllReduceHasTheBitsOfTheCpus) {
   });
 }
 
+TEST_P(GpuRanks, ReduceScatterHasTheBitsOfTheCpusInAPartOfTheGroupToo) {
+  on_gpus([](ProcessGroup& world) {
+    const auto part = world.split(world.rank() == 1 ? 1 : 0, -world.rank());
+    EXPECT_EQ(part->device(), world.device());
+    if (part->size() > 1) {
+      EXPECT_EQ(part->membership().backend, world.membership().backend);
+    }
+    Rng rng(world.rank());
+    for (ProcessGroup* group : {&world, part.get()}) {
+      const Tensor rows = randn({group->size(), 501}, rng);
+      const Tensor here = Tensor::empty({501});
+      const Tensor there = Tensor::empty({501}, {.device = world.device()});
+      group->reduce_scatter(there, rows.to(world.device()), ReduceOp::average).wait();
+      group->reduce_scatter(here, rows, ReduceOp::average).wait();
+      EXPECT_TRUE(is_near(there, here, 0));
+    }
+  });
+}
+
 TEST_P(GpuRanks, ATracersEventsFallOnTheHostsClock) {
   on_gpus([](ProcessGroup& group) {
     const auto now = [] {

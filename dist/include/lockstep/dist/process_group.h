@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +13,10 @@
 #include "lockstep/tensor/tensor.h"
 
 namespace lockstep::dist {
+
+namespace internal {
+struct GroupState;
+}
 
 /// Communication that is under way. Leave its tensors alone until wait() has returned. A message
 /// whose Work is dropped before that may be cancelled.
@@ -38,11 +44,11 @@ using lockstep::internal::Moment;
 
 /// One call on a process group, with its arguments checked.
 struct Operation {
-  enum class Kind { all_reduce, broadcast, all_gather, barrier, send, receive };
+  enum class Kind { all_reduce, broadcast, all_gather, barrier, send, receive, reduce_scatter };
 
   Kind kind = Kind::barrier;
-  Tensor tensor{};
-  Tensor gathered{};  ///< The result of an all_gather.
+  Tensor tensor{};    ///< A reduce_scatter has a copy of the caller's, and overwrites it.
+  Tensor gathered{};  ///< The result of an all_gather or a reduce_scatter.
   ReduceOp reduce_op = ReduceOp::sum;
   int peer = 0;  ///< The root of a broadcast, or the other end of a message.
 
@@ -77,6 +83,7 @@ struct Membership {
   /// Why a choice that was left open fell to the CPU or to Gloo, in words for the user.
   std::string reason{};
   bool shares_memory = false;  ///< Whether collectives on the CPU go through it, and not by TCP.
+  std::shared_ptr<internal::GroupState> state{};  ///< The library's own.
 };
 
 /// Ranks that communicate. Every rank calls the same collectives in the same order, from one
@@ -95,18 +102,30 @@ class ProcessGroup {
   /// In place. Terms are added in a pairwise tree over the rank numbers, ((0 + 1) + (2 + 3)) + 4,
   /// so an element's bits depend neither on the tensor's size nor on who arrives first.
   Work all_reduce(Tensor tensor, ReduceOp op = ReduceOp::sum);
+  /// `tensor` is [size(), ...], and `result` gets this rank's row of what all_reduce() would make
+  /// of it, with the same bits. Both are contiguous.
+  Work reduce_scatter(Tensor result, const Tensor& tensor, ReduceOp op = ReduceOp::sum);
   Work broadcast(Tensor tensor, int root = 0);
   /// `gathered` is [size(), ...], and gets each rank's `tensor`. Both are contiguous.
   Work all_gather(Tensor gathered, Tensor tensor);
   Work barrier();
 
-  /// Messages between two ranks arrive in order, and do not wait for collectives.
+  /// Messages between two ranks arrive in order, and do not wait for collectives. The first may
+  /// have to connect them before it returns.
   Work send(Tensor tensor, int to);
   Work receive(Tensor tensor, int from);
 
   /// All of the above come here. So a transport, or a wrapper around a group, has one method.
   /// Later versions may add kinds and members: a wrapper passes on what it does not know.
   virtual Work start(const Operation& operation) = 0;
+
+  /// A collective, which waits for its result: a group of the ranks that give the same `color`,
+  /// numbered by `key` and then by their rank here. A negative color joins none, and gets null.
+  /// The new group has this one's device, backend and timeout, but neither needs it nor its wrappers.
+  std::unique_ptr<ProcessGroup> split(int color, int key = 0);
+
+  /// The tensors' bytes that this rank has sent to others so far, by any means.
+  int64_t bytes_sent() const;
 
  protected:
   explicit ProcessGroup(Membership membership) : membership_(std::move(membership)) {}

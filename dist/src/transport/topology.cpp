@@ -1,0 +1,105 @@
+#include "transport/topology.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+#include <utility>
+
+namespace lockstep::dist::internal {
+namespace {
+
+/// Up to this many, one round in which all talk to each other beats several rounds of pairs.
+constexpr size_t most_parts = 8;
+
+using Units = std::span<const RankRange>;
+
+bool overlap(Share a, Share b) {
+  return begins_in(a, b) || begins_in(b, a);
+}
+
+/// Halves differ by at most a factor of three, which bounds a rank's neighbours. Within that, they
+/// follow the tree of the sum, so that each hands in few terms.
+std::vector<Units> parts_of(Units units) {
+  std::vector<Units> parts;
+  if (units.size() <= most_parts) {
+    for (size_t i = 0; i < units.size(); ++i) parts.push_back(units.subspan(i, 1));
+    return parts;
+  }
+  const size_t quarter = (units.size() + 3) / 4;
+  const Units middle = units.subspan(quarter, units.size() - 2 * quarter + 1);
+  const auto cut = std::ranges::max_element(middle, {}, [](RankRange unit) {
+    return std::countr_zero(static_cast<unsigned>(unit.begin));
+  });
+  const size_t in_first = quarter + (cut - middle.begin());
+  return {units.first(in_first), units.subspan(in_first)};
+}
+
+/// `members` have their shares in their parts, and are in the order of their slots in the team.
+void add_neighbours(Team& team, int rank, const std::vector<Neighbour>& members) {
+  const int slots = static_cast<int>(members.size());
+  const auto self = std::ranges::find(members, rank, &Neighbour::rank);
+  team.own_part = self->part;
+  team.share_in_part = self->share;
+  team.share = {static_cast<int>(self - members.begin()), slots};
+  // Each rank starts with the next one, so that they do not all send to the same at once.
+  for (int distance = 1; distance < slots; ++distance) {
+    const Share share{(team.share.slot + distance) % slots, slots};
+    const Neighbour& member = members[share.slot];
+    if (overlap(member.share, team.share)) team.sources.push_back(member);
+    if (overlap(share, team.share_in_part)) team.targets.push_back({member.rank, member.part, share});
+  }
+  std::ranges::stable_sort(team.sources, {}, &Neighbour::part);
+}
+
+}  // namespace
+
+bool begins_in(Share a, Share b) {
+  return a.slot * b.slots / a.slots == b.slot;
+}
+
+Topology::Topology(int rank, std::span<const RankRange> machines) : rank_(rank) {
+  machine_ = *std::ranges::find_if(machines, [&](RankRange run) { return run.contains(rank); });
+  holders_ = form_team(machines);
+}
+
+std::vector<int> Topology::neighbours() const {
+  std::set<int> ranks;
+  for (const Team& team : teams_) {
+    for (const Neighbour& source : team.sources) ranks.insert(source.rank);
+    for (const Neighbour& target : team.targets) ranks.insert(target.rank);
+  }
+  return {ranks.begin(), ranks.end()};
+}
+
+/// `units` are machines, or ranks of one machine. Returns the team's ranks, by slot.
+std::vector<int> Topology::form_team(Units units) {
+  const RankRange all{units.front().begin, units.back().end};
+  if (all.size() == 1) return {all.begin};
+  if (units.size() == 1) {
+    std::vector<RankRange> ranks;
+    for (int rank = all.begin; rank < all.end; ++rank) ranks.push_back({rank, rank + 1});
+    return form_team(ranks);
+  }
+
+  Team team;
+  std::vector<Neighbour> members;
+  for (const Units part : parts_of(units)) {
+    const RankRange ranks{part.front().begin, part.back().end};
+    for (int slot = 0; const int rank : form_team(part))
+      members.push_back({rank, team.parts.size(), {slot++, ranks.size()}});
+    team.parts.push_back(ranks);
+  }
+  // By the middles of their shares so far, so that each keeps as much of its own as it can.
+  std::ranges::stable_sort(members, [](const Neighbour& a, const Neighbour& b) {
+    return (2 * a.share.slot + 1) * b.share.slots < (2 * b.share.slot + 1) * a.share.slots;
+  });
+  if (all.contains(rank_)) {
+    add_neighbours(team, rank_, members);
+    teams_.push_back(std::move(team));
+  }
+  std::vector<int> holders(members.size());
+  std::ranges::transform(members, holders.begin(), &Neighbour::rank);
+  return holders;
+}
+
+}  // namespace lockstep::dist::internal
