@@ -47,7 +47,8 @@ void take_share_of_cores(const std::vector<HostInfo>& ranks, int rank) {
 void make_room_for_sockets(const Identity& identity) {
   const int64_t peers = identity.world_size - 1;
   const int64_t limit = lockstep::internal::allow_open_files(4 * peers);
-  const int64_t fewest = (identity.rank == 0 ? 2 * peers : 0) + std::bit_width(static_cast<unsigned>(peers));
+  const int64_t fewest =
+      (identity.rank == 0 ? 2 * peers : 0) + std::bit_width(static_cast<unsigned>(peers));
   if (limit <= fewest) {
     reject("{} ranks need more than {} open files, but the hard limit is {}; see ulimit -Hn",
            identity.world_size, fewest, limit);
@@ -94,8 +95,9 @@ internal::Endpoint choose_endpoint(const Store& store, const std::vector<HostInf
   return {.address = internal::is_loopback(own) ? remote->server_address : own};
 }
 
-std::unique_ptr<Store> open_store(const internal::RendezvousAddress& place, const Identity& identity,
-                                  const Deadline& deadline, const internal::WaitNotice& notice) {
+std::unique_ptr<Store> open_store(const internal::RendezvousAddress& place,
+                                  const Identity& identity, const Deadline& deadline,
+                                  const internal::WaitNotice& notice) {
   const auto* address = std::get_if<internal::HostAndPort>(&place);
   if (!address) return internal::open_file_store(std::get<std::filesystem::path>(place), deadline);
   return internal::open_tcp_store(
@@ -131,7 +133,8 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   take_share_of_cores(ranks, identity.rank);
 
   const internal::ConnectOptions connecting{named ? *named : choose_endpoint(*store, ranks),
-                                            identity.token, deadline.limit(), may_share_memory, say};
+                                            identity.token, deadline.limit(), may_share_memory,
+                                            say};
   internal::HostGroup host =
       internal::connect_ranks(identity, ranks, *store, connecting, options.on_failure, deadline);
   Membership membership = host.group->membership();

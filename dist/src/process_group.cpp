@@ -39,8 +39,8 @@ void require_row_for_each(std::string_view op, std::string_view role, const Tens
   require(rows.shape() == expected && rows.dtype() == row.dtype(),
           "{}: expected {} of {}{}, but got {}{}", op, role, row.dtype(), expected, rows.dtype(),
           rows.shape());
-  require(rows.device() == row.device(), "{}: expected tensors on one device, but got {} and {}", op,
-          rows.device(), row.device());
+  require(rows.device() == row.device(), "{}: expected tensors on one device, but got {} and {}",
+          op, rows.device(), row.device());
 }
 
 std::string_view suffix_of(ReduceOp op) {

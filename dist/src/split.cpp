@@ -59,9 +59,9 @@ std::unique_ptr<ProcessGroup> ProcessGroup::split(int color, int key) {
   const Deadline deadline(options.timeout);
   const WaitNotice notice = occasional_notice(options.on_waiting, identity.rank, deadline);
   const auto [host, port] = unpack<2>(place);
-  const std::unique_ptr<Store> store = open_tcp_store(
-      {host, static_cast<int>(parse_count(port))}, std::move(listener), options.token, deadline,
-      notice);
+  const std::unique_ptr<Store> store =
+      open_tcp_store({host, static_cast<int>(parse_count(port))}, std::move(listener),
+                     options.token, deadline, notice);
   HostGroup group = connect_ranks(identity, join_rendezvous(*store, identity, deadline, notice),
                                   *store, options, nullptr, deadline);
   Membership membership = group.group->membership();

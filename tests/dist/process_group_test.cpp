@@ -73,7 +73,8 @@ TEST_P(AnyWorldSize, ReduceScatterGivesEachRankItsRowOfTheAllReduce) {
       const Tensor all = Tensor::empty(rows.shape());
       group.reduce_scatter(own, rows, ReduceOp::average).wait();
       group.all_gather(all, own).wait();
-      EXPECT_TRUE(all.to_vector() == (pairwise_sum(group.size(), count) / group.size()).to_vector());
+      EXPECT_TRUE(all.to_vector() ==
+                  (pairwise_sum(group.size(), count) / group.size()).to_vector());
       EXPECT_TRUE(rows.to_vector() == term_of(group.rank(), count).to_vector());
     }
   });

@@ -8,4 +8,5 @@ lockstep_repeat_over_tcp(faults "Collectives.*:*Culprit*")
 
 if(LOCKSTEP_BUILD_APPS)
   lockstep_add_script_test(faults three_hosts)
+  lockstep_add_script_test(faults bytes_on_the_wire)
 endif()

@@ -170,7 +170,8 @@ void parse_rendezvous(std::string_view bytes) {
 Seeds rendezvous_seeds() {
   const std::string insert = 'i' + wire::pack({"rank/1", wire::pack({"machine", "net", "::1"})});
   return {'\0' + handshake("another token"), '\3' + wire::make_frame("lockstep rendezvous 1\n"),
-          '\1' + wire::pack({'f' + wire::pack({"terms"}), insert, insert, 'm' + wire::pack({"x", "terms"})}),
+          '\1' + wire::pack({'f' + wire::pack({"terms"}), insert, insert,
+                             'm' + wire::pack({"x", "terms"})}),
           '\2' + wire::encode({.started = 12, .finished = 11, .operation = "barrier()"})};
 }
 

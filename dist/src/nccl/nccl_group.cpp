@@ -135,7 +135,8 @@ class NcclGroup final : public ProcessGroup {
     const bool is_plain_sum =
         operation.tensor.dtype() == DType::float32 && !operation.virtual_ranks &&
         (operation.reduce_op == ReduceOp::sum || operation.reduce_op == ReduceOp::average);
-    if (operation.kind != Kind::all_reduce || (is_plain_sum && !deterministic_)) return std::nullopt;
+    if (operation.kind != Kind::all_reduce || (is_plain_sum && !deterministic_))
+      return std::nullopt;
     return plan_all_reduce(operation, membership(), Slicing::aligned(operation.tensor.nbytes()));
   }
 

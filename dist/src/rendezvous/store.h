@@ -67,7 +67,8 @@ struct HostAndPort {
 };
 
 /// Rank 0 gives its `listener`, and serves the store there for as long as the result lives.
-std::unique_ptr<Store> open_tcp_store(const HostAndPort& address, lockstep::internal::FileDescriptor listener,
+std::unique_ptr<Store> open_tcp_store(const HostAndPort& address,
+                                      lockstep::internal::FileDescriptor listener,
                                       const std::string& token, const Deadline& deadline,
                                       const WaitNotice& notice);
 

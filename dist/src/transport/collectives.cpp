@@ -51,7 +51,7 @@ class Collectives {
 
   void barrier() {
     std::vector<std::byte> tokens(self_.size);
-    run(plan_small_all_gather(tokens, topology_));
+    follow(plan_small_all_gather(tokens, topology_));
   }
 
  private:
@@ -66,6 +66,11 @@ class Collectives {
   }
 
   void run(const Plan& plan) {
+    follow(plan);
+    self_.state->bytes_sent += plan.bytes_to_send();
+  }
+
+  void follow(const Plan& plan) {
     for (const Round& round : plan.rounds) {
       std::vector<std::unique_ptr<Transfer>> transfers;
       for (const Message& message : round.incoming)
@@ -75,7 +80,6 @@ class Collectives {
       for (const auto& transfer : transfers) transfer->wait(deadline_);
       for (const auto& reduction : round.reductions) tree_reduce(reduction);
     }
-    self_.state->bytes_sent += plan.bytes_to_send();
   }
 
   const Membership& self_;

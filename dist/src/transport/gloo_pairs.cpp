@@ -134,8 +134,9 @@ std::string GlooPairs::ask_for_address(int peer, const Deadline& deadline,
 
 /// If both ranks have asked at once, each gets here twice, with the same address.
 void GlooPairs::connect(int peer, const std::string& address) {
-  lockstep::internal::require(address.size() == own_address(peer).size(),
-                              "their versions of Gloo cannot talk to each other; build both with one");
+  lockstep::internal::require(
+      address.size() == own_address(peer).size(),
+      "their versions of Gloo cannot talk to each other; build both with one");
   Peer& other = peers_[peer];
   const std::scoped_lock lock(other.connecting);
   if (other.is_connected) return;

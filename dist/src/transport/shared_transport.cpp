@@ -88,7 +88,8 @@ class SharedTransport final : public Transport {
         rank_(membership.rank),
         has_all_ranks_(machine_.size() == membership.size) {
     const auto queue = [&](int from, int to) {
-      return ByteQueue(region_->data() + layout_.queue_offset(place_of(from), place_of(to)), layout_.capacity());
+      return ByteQueue(region_->data() + layout_.queue_offset(place_of(from), place_of(to)),
+                       layout_.capacity());
     };
     for (int peer = machine_.begin; peer < machine_.end; ++peer) {
       peer_queues_.push_back({peer, true, queue(rank_, peer)});
@@ -109,7 +110,8 @@ class SharedTransport final : public Transport {
   bool shares_memory() const override { return has_all_ranks_; }
 
   std::span<std::byte> mailbox(int from, int to) override {
-    return {region_->data() + layout_.mailbox_offset(place_of(from), place_of(to)), layout_.capacity()};
+    return {region_->data() + layout_.mailbox_offset(place_of(from), place_of(to)),
+            layout_.capacity()};
   }
 
   void refresh_deadlines() override { network_->refresh_deadlines(); }
@@ -150,7 +152,9 @@ class SharedTransport final : public Transport {
   size_t place_of(int rank) const { return rank - machine_.begin; }
   PeerQueue& queue_to(int peer) { return peer_queues_[2 * place_of(peer)]; }
   PeerQueue& queue_from(int peer) { return peer_queues_[2 * place_of(peer) + 1]; }
-  Doorbell& doorbell(int rank) { return reinterpret_cast<Doorbell*>(region_->data())[place_of(rank)]; }
+  Doorbell& doorbell(int rank) {
+    return reinterpret_cast<Doorbell*>(region_->data())[place_of(rank)];
+  }
 
   void advance_or_sleep(int awaited, const Deadline& deadline) {
     const uint32_t last_seen = doorbell(rank_).rings();
@@ -218,7 +222,8 @@ std::unique_ptr<Transport> try_shared_memory(std::unique_ptr<Transport> network,
                                   region ? region->address() : SharedRegion::Address(), deadline);
   if (is_willing && !is_maker) region = SharedRegion::open(offers[machine.begin], bytes);
   const auto has_it = gather_over<uint8_t>(*network, membership, region ? 1 : 0, deadline);
-  if (std::count(has_it.begin() + machine.begin, has_it.begin() + machine.end, 0) > 0) return network;
+  if (std::count(has_it.begin() + machine.begin, has_it.begin() + machine.end, 0) > 0)
+    return network;
   return std::make_unique<SharedTransport>(std::move(network), std::move(region), membership);
 }
 

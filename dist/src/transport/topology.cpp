@@ -46,7 +46,8 @@ void add_neighbours(Team& team, int rank, const std::vector<Neighbour>& members)
     const Share share{(team.share.slot + distance) % slots, slots};
     const Neighbour& member = members[share.slot];
     if (overlap(member.share, team.share)) team.sources.push_back(member);
-    if (overlap(share, team.share_in_part)) team.targets.push_back({member.rank, member.part, share});
+    if (overlap(share, team.share_in_part))
+      team.targets.push_back({member.rank, member.part, share});
   }
   std::ranges::stable_sort(team.sources, {}, &Neighbour::part);
 }

@@ -121,7 +121,8 @@ class ProcessGroup {
 
   /// A collective, which waits for its result: a group of the ranks that give the same `color`,
   /// numbered by `key` and then by their rank here. A negative color joins none, and gets null.
-  /// The new group has this one's device, backend and timeout, but neither needs it nor its wrappers.
+  /// The new group has this one's device, backend and timeout, but neither needs it nor its
+  /// wrappers.
   std::unique_ptr<ProcessGroup> split(int color, int key = 0);
 
   /// The tensors' bytes that this rank has sent to others so far, by any means.
