@@ -130,6 +130,7 @@ std::vector<std::string> all_gather_strings(ProcessGroup& group, const std::stri
   const std::vector<int64_t> lengths = all_lengths.to_vector<int64_t>();
 
   const int64_t longest = std::ranges::max(lengths);
+  if (longest == 0) return std::vector<std::string>(group.size());
   Tensor padded = Tensor::zeros({longest}, {.dtype = DType::uint8});
   std::ranges::copy(bytes, padded.mutable_data<uint8_t>());
   const Tensor all_padded = Tensor::empty({group.size(), longest}, {.dtype = DType::uint8});

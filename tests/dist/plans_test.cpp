@@ -1,9 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <deque>
 #include <functional>
 #include <map>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -135,8 +135,13 @@ Tensor subtree_sum(RankRange leaves, const Shape& shape) {
   return subtree_sum({leaves.begin, middle}, shape) + subtree_sum({middle, leaves.end}, shape);
 }
 
+using MakeSlicing = Slicing (*)(size_t bytes);
+constexpr std::array<MakeSlicing, 3> slicings = {Slicing::none, Slicing::one_piece,
+                                                 Slicing::aligned};
+
 /// Runs it, and checks every rank's result.
-void average_over(SimulatedWorld& world, int virtual_ranks, int64_t count, bool is_sliced = true) {
+void average_over(SimulatedWorld& world, int virtual_ranks, int64_t count,
+                  MakeSlicing slicing = Slicing::aligned) {
   std::vector<Operation> operations;
   world.run([&](const Membership& self) {
     Operation& operation = operations.emplace_back(Operation{.kind = Operation::Kind::all_reduce,
@@ -147,9 +152,7 @@ void average_over(SimulatedWorld& world, int virtual_ranks, int64_t count, bool 
       operation.earlier_terms.push_back(subtree_sum(subtree, {count}));
     operation.tensor = operation.earlier_terms.back();
     operation.earlier_terms.pop_back();
-    const size_t bytes = operation.tensor.nbytes();
-    return plan_all_reduce(operation, self,
-                           is_sliced ? Slicing::aligned(bytes) : Slicing::none(bytes));
+    return plan_all_reduce(operation, self, slicing(operation.tensor.nbytes()));
   });
   const auto expected = (subtree_sum({0, virtual_ranks}, {count}) / virtual_ranks).to_vector();
   for (const Operation& operation : operations)
@@ -166,7 +169,7 @@ TEST(Plans, AddInTheFixedTreeOnAnyMachines) {
         world.size() + (trial % 2 == 0 ? 0 : static_cast<int>(rng.below(150)));
     SCOPED_TRACE(::testing::PrintToString(machines) + std::to_string(virtual_ranks));
     average_over(world, virtual_ranks, 1 + rng.below(6000));
-    average_over(world, virtual_ranks, 1 + rng.below(9), false);
+    average_over(world, virtual_ranks, 1 + rng.below(9), slicings[trial / 2 % 2]);
   }
 }
 
@@ -188,7 +191,8 @@ TEST(Plans, ScatterRowsAndGatherThemAgainOnAnyMachines) {
     });
     world.run([&](const Membership& self) {
       small.push_back(large[self.rank].clone());
-      return plan_small_all_gather(bytes_of(small.back()), self.state->topology);
+      return plan_small_all_gather(bytes_of(small.back()), self.state->topology,
+                                   slicings[trial % 2](expected.nbytes()));
     });
     world.run([&](const Membership& self) {
       return plan_large_all_gather(large[self.rank], self.state->topology);
@@ -211,7 +215,7 @@ TEST(Plans, BroadcastFromAnyRankOnAnyMachines) {
       copies.push_back(self.rank == root ? original.clone() : Tensor::zeros_like(original));
       const size_t bytes = original.nbytes();
       return plan_broadcast(bytes_of(copies.back()), root, self.state->topology,
-                            trial % 2 == 0 ? Slicing::aligned(bytes) : Slicing::none(bytes));
+                            slicings[trial % 3](bytes));
     });
     for (const Tensor& copy : copies) ASSERT_EQ(max(abs(copy - original)).item(), 0) << trial;
   }

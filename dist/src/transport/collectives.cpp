@@ -1,5 +1,6 @@
 #include "transport/collectives.h"
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -12,12 +13,15 @@
 namespace lockstep::dist::internal {
 namespace {
 
-/// Up to this many bytes from all peers, whole tensors beat twice the rounds of slices.
-constexpr size_t most_bytes_unsliced = size_t{32} << 10;
+/// In a larger world, the messages of all ranks cost more than the rounds that they would save.
+constexpr int most_ranks_unsliced = 8;
+
+/// A small tensor travels whole. A rank that adds it gets no more than this from its peers.
+constexpr size_t most_small_bytes = size_t{32} << 10;
 /// The same between two ranks, where slices save no bytes.
-constexpr size_t most_bytes_unsliced_in_pair = size_t{256} << 10;
+constexpr size_t most_small_bytes_in_pair = size_t{256} << 10;
 /// The same where ranks share memory, and a round costs little.
-constexpr size_t most_bytes_unsliced_in_memory = size_t{8} << 10;
+constexpr size_t most_small_bytes_in_memory = size_t{8} << 10;
 
 class Collectives {
  public:
@@ -45,24 +49,28 @@ class Collectives {
     if (tensor.numel() == 0) return;
     const std::span<std::byte> rows = bytes_of(gathered);
     std::memmove(&rows[self_.rank * tensor.nbytes()], bytes_of(tensor).data(), tensor.nbytes());
-    run(is_small(tensor) ? plan_small_all_gather(rows, topology_)
+    run(is_small(tensor) ? plan_small_all_gather(rows, topology_, whole(rows.size()))
                          : plan_large_all_gather(gathered, topology_));
   }
 
   void barrier() {
     std::vector<std::byte> tokens(self_.size);
-    follow(plan_small_all_gather(tokens, topology_));
+    follow(plan_small_all_gather(tokens, topology_, whole(tokens.size())));
   }
 
  private:
   bool is_small(const Tensor& tensor) const {
-    const size_t from_peers = tensor.nbytes() * (self_.size - 1);
-    if (transport_.shares_memory()) return from_peers <= most_bytes_unsliced_in_memory;
-    return from_peers <= (self_.size == 2 ? most_bytes_unsliced_in_pair : most_bytes_unsliced);
+    const size_t from_peers = tensor.nbytes() * (std::min(self_.size, most_ranks_unsliced) - 1);
+    if (transport_.shares_memory()) return from_peers <= most_small_bytes_in_memory;
+    return from_peers <= (self_.size == 2 ? most_small_bytes_in_pair : most_small_bytes);
+  }
+
+  Slicing whole(size_t bytes) const {
+    return self_.size <= most_ranks_unsliced ? Slicing::none(bytes) : Slicing::one_piece(bytes);
   }
 
   Slicing slicing_of(const Tensor& tensor) const {
-    return is_small(tensor) ? Slicing::none(tensor.nbytes()) : Slicing::aligned(tensor.nbytes());
+    return is_small(tensor) ? whole(tensor.nbytes()) : Slicing::aligned(tensor.nbytes());
   }
 
   void run(const Plan& plan) {

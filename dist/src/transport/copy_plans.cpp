@@ -18,20 +18,23 @@ Plan plan_broadcast(std::span<std::byte> tensor, int root, const Topology& topol
   return plan;
 }
 
-Plan plan_small_all_gather(std::span<std::byte> rows, const Topology& topology) {
+Plan plan_small_all_gather(std::span<std::byte> rows, const Topology& topology,
+                           const Slicing& slicing) {
   const size_t row = rows.size() / topology.teams().back().ranks().size();
   const auto rows_of = [&](RankRange part) {
     return rows.subspan(part.begin * row, part.size() * row);
   };
-  const Slicing whole = Slicing::none(rows.size());
   Plan plan;
   for (const Team& team : topology.teams()) {
     Round& round = plan.rounds.emplace_back();
-    for (const Route& route : whole.routes_in(team))
-      round.receive(route.peer, rows_of(team.parts[route.part]));
-    for (const Route& route : whole.routes_out(team))
-      round.send(route.peer, rows_of(team.parts[team.own_part]));
+    for (const auto& [peer, part, extent] : slicing.routes_in(team)) {
+      if (extent.size() > 0) round.receive(peer, rows_of(team.parts[part]));
+    }
+    for (const Route& route : slicing.routes_out(team)) {
+      if (route.extent.size() > 0) round.send(route.peer, rows_of(team.parts[team.own_part]));
+    }
   }
+  add_hand_out(plan, topology, slicing, rows);
   return plan;
 }
 

@@ -13,8 +13,9 @@ Plan plan_broadcast(std::span<std::byte> tensor, int root, const Topology& topol
 
 // In both, `rows` has one for each rank, and this rank's is filled in.
 
-/// Each rank gets all rows of each part from one of its members.
-Plan plan_small_all_gather(std::span<std::byte> rows, const Topology& topology);
+/// Whoever has a share in a team gets all its rows. `slicing` is none, or one piece.
+Plan plan_small_all_gather(std::span<std::byte> rows, const Topology& topology,
+                           const Slicing& slicing);
 /// The second half of an all-reduce. A row crosses a link once, and not once for each rank there.
 Plan plan_large_all_gather(const Tensor& rows, const Topology& topology);
 

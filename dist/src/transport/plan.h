@@ -53,6 +53,8 @@ class Slicing {
  public:
   /// Every rank's share is the whole tensor. That takes half the rounds, and more bytes.
   static Slicing none(size_t bytes) { return {bytes, 0}; }
+  /// In each team, one rank's share is the whole tensor. That takes the fewest messages in all.
+  static Slicing one_piece(size_t bytes) { return {bytes, bytes}; }
   /// Shares keep the tensor's alignment, so some may be empty.
   static Slicing aligned(size_t bytes) { return {bytes, 256}; }
   /// For a tensor with a row for each rank: the shares among all ranks are those rows.
