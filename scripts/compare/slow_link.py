@@ -1,0 +1,119 @@
+"""Two ranks of CIFAR ResNet18 at a batch of 64 each, in two network namespaces on a slow link.
+
+It counts the bytes on the wire, and compares the speed with that on one machine and with PyTorch's
+own PowerSGD hook. It needs iproute2, and the right to make namespaces, outside which it does nothing.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from processes import Outcome, environment_for, lockstep_command, pytorch_command, wait_for
+from speed_work import TUNED_MALLOC
+
+WARM_UP_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    compress: str
+    steps: int
+    is_ours: bool = True
+    uses_link: bool = True
+
+
+ENTRIES = [
+    Entry("Uncompressed, on one machine", "none", 12, uses_link=False),
+    Entry("`--compress powersgd`", "powersgd", 12),
+    Entry("`--compress bf16`", "bf16", 4),
+    Entry("Uncompressed", "none", 4),
+    Entry("PyTorch's PowerSGD hook", "powersgd", 5, is_ours=False),
+]
+
+
+def make_hosts(mbps: float) -> None:
+    commands = ["mount -t tmpfs none /run", "ip netns add host0", "ip netns add host1"]
+    commands += ["ip link add eth0 netns host0 type veth peer name eth0 netns host1"]
+    for host in range(2):
+        commands += [
+            f"ip -n host{host} address add 10.0.0.{host + 1}/24 dev eth0",
+            f"ip -n host{host} link set eth0 up",
+            f"ip -n host{host} link set lo up",
+            f"tc -n host{host} qdisc add dev eth0 root tbf rate {mbps}mbit burst 16kb latency 100ms",
+        ]
+    for command in commands:
+        subprocess.run(command.split(), check=True)
+
+
+def bytes_sent_from(pid: int) -> int:
+    rows = map(str.split, Path(f"/proc/{pid}/net/dev").read_text().splitlines())
+    return next(int(row[9]) for row in rows if row[0] == "eth0:")
+
+
+def measure(entry: Entry, data: str, folder: Path) -> tuple[float, float]:
+    """The images per second, and the bytes that rank 0's host puts on the link in a step."""
+    last = WARM_UP_STEPS + entry.steps
+    command = [*(lockstep_command if entry.is_ours else pytorch_command)("cifar10"), data]
+    command += ["--arch=resnet18", "--global-batch-size=128", "--lr=0.01", "--print-freq=1"]
+    command += [f"--compress={entry.compress}", f"--max-steps={last + 1}", f"--save-dir={folder}"]
+    environment = environment_for(2, len(os.sched_getaffinity(0)) // 2)
+    environment |= {"MASTER_ADDR": "10.0.0.1", "GLOO_SOCKET_IFNAME": "eth0"}
+    if not entry.is_ours:
+        command += ["--channels-last"]
+        environment |= TUNED_MALLOC
+    processes = [
+        subprocess.Popen(
+            ["ip", "netns", "exec", f"host{rank if entry.uses_link else 0}", *command],
+            env=environment | {"RANK": str(rank)},
+            stdout=subprocess.PIPE if rank == 0 else subprocess.DEVNULL,
+        )
+        for rank in range(2)
+    ]
+    counts = [
+        bytes_sent_from(processes[0].pid)
+        for line in processes[0].stdout or []
+        if any(f"step {step}/".encode() in line for step in (WARM_UP_STEPS, last))
+    ]
+    wait_for(processes, command)
+    records = Outcome(folder, 0).step_records()[WARM_UP_STEPS:]
+    speed = statistics.median(float(record["images_per_second"]) for record in records)
+    return speed, (counts[1] - counts[0]) / entry.steps
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="a folder with CIFAR-10's binary files")
+    parser.add_argument("--mbps", type=float, default=100)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--is-isolated", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.is_isolated:
+        unshare = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
+        os.execvp(unshare[0], [*unshare, sys.executable, *sys.argv, "--is-isolated"])
+    make_hosts(arguments.mbps)
+
+    results: dict[Entry, list[tuple[float, float]]] = {entry: [] for entry in ENTRIES}
+    for _ in range(arguments.rounds):
+        for entry in ENTRIES:
+            with tempfile.TemporaryDirectory() as parent:
+                results[entry].append(measure(entry, arguments.data, Path(parent) / "run"))
+
+    print("| Two ranks | Images/s | Share of the first row (range) | Bytes on the wire a step |")
+    print("|---|--:|--:|--:|")
+    for entry, rounds in results.items():
+        speeds, sent = zip(*rounds, strict=True)
+        shares = [own / first for own, (first, _) in zip(speeds, results[ENTRIES[0]], strict=True)]
+        print(
+            f"| {entry.name} | {statistics.median(speeds):.1f} | {statistics.median(shares):.2f} "
+            f"({min(shares):.2f} to {max(shares):.2f}) | {statistics.median(sent):,.0f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
