@@ -1,13 +1,13 @@
 set(checkpoint callbacks format provenance restart resume weights)
-set(explain explanations profiler sharding time_splitter)
+set(explain bottleneck explanations profiler sharding time_splitter)
 set(launch blame job launch output per_gpu process relay signals)
 set(logging console console_log metrics_file reproduction results run_folder tensorboard)
 set(loop agreement device interrupt_poll loss_meter optimizers precision run_context setup step
          step_graph trainer validator workers)
 set(options checks command_line flag general_flags parser suggestions)
 set(process affinity background_output watchdog)
-set(report axis buckets comparison confusion curves html lanes line_chart metrics overview report run
-           sharding text time_split timeline)
+set(report axis buckets comparison confusion curves html lanes line_chart link metrics overview report
+           run sharding text time_split timeline)
 set(text format text_file)
 foreach(folder checkpoint explain launch logging loop options process report text)
   list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")

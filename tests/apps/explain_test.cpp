@@ -1,4 +1,5 @@
 #include <chrono>
+#include <sstream>
 
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
@@ -7,6 +8,7 @@
 
 #include "apps/job.h"
 #include "dist/ranks.h"
+#include "explain/bottleneck.h"
 #include "explain/explanations.h"
 #include "explain/time_splitter.h"
 
@@ -78,6 +80,66 @@ TEST(Explain, TheTimesAddUpToTheWallTime) {
   EXPECT_LT(wall, elapsed.count());
 }
 
+/// As if no line were broken.
+std::string in_one_line(const std::string& text) {
+  std::istringstream words(text);
+  std::string line;
+  for (std::string word; words >> word;) line += word + " ";
+  return line;
+}
+
+TEST(Explain, ShowsTheBytesSentAndTheFlagThatSuitsTheLinkAsTheReportDoes) {
+  Workspace workspace;
+  const Results narrow = workspace.train(2, "--explain --max-steps 3 -b 8 --simulated-mbps 10");
+  int64_t bytes = 0;
+  const nlohmann::json details = narrow.details();
+  for (const nlohmann::json& bucket : details["buckets"]) bytes += bucket["bytes"].get<int64_t>();
+  EXPECT_EQ(narrow.summary()["train"]["bytes_sent_per_step"], bytes);
+  for (const std::string& text : {narrow.out, read_file(narrow.folder / "report.html")}) {
+    EXPECT_THAT(in_one_line(text),
+                AllOf(HasSubstr(fmt::format("{} bytes", bytes)), HasSubstr("straggler"),
+                      HasSubstr("mostly for the bytes"), HasSubstr("--compress powersgd would")));
+  }
+  const Results far =
+      workspace.train(2, "--explain --max-steps 2 -b 8 --sync naive --simulated-latency-ms 20");
+  EXPECT_THAT(in_one_line(far.out),
+              AllOf(HasSubstr("mostly for latency"), HasSubstr("--sync overlap would")));
+}
+
+TEST(Explain, TheBytesSentAreThoseOfTheStepsAloneAndOutlastAResume) {
+  Workspace workspace;
+  const auto bytes_of = [](const Results& run) {
+    return run.summary()["train"]["bytes_sent_per_step"];
+  };
+  const Results first = workspace.train(2, "--epochs 1 -b 8 -p 1 --checkpoint-every 1");
+  EXPECT_EQ(bytes_of(first), first.details()["buckets"][0]["bytes"]);
+  EXPECT_THAT(read_file(first.folder / "report.html"), HasSubstr("Rank 0 sent"));
+  EXPECT_EQ(bytes_of(workspace.train(2, "--epochs 1 -b 8 --resume " + first.checkpoint())),
+            bytes_of(first));
+  EXPECT_EQ(bytes_of(workspace.train(1, "--max-steps 1")), 0);
+}
+
+TEST(Explain, AdvisesTheMildestFlagThatIsEnough) {
+  const auto advice = [](double sending, double exposed, const char* compress, const char* sync) {
+    const train::Options options{
+        .sync = sync, .extra = {{"compress", std::string(compress)}, {"shard-optimizer", false}}};
+    return train::advice_on_link({.step_seconds = 1 + exposed,
+                                  .bytes = 1e7,
+                                  .collectives = 5,
+                                  .collective_seconds = sending,
+                                  .exposed_seconds = exposed,
+                                  .latency = 1e-3},
+                                 options);
+  };
+  EXPECT_THAT(advice(0.3, 0.01, "none", "overlap"), HasSubstr("no flag"));
+  EXPECT_THAT(advice(0.3, 0.3, "none", "bucketed"), HasSubstr("--sync overlap"));
+  EXPECT_THAT(advice(0.805, 0.3, "none", "overlap"),
+              AllOf(HasSubstr("23% of the time"), HasSubstr("100 Mbit/s"), HasSubstr("bf16")));
+  EXPECT_THAT(advice(4, 3.5, "none", "overlap"), HasSubstr("--compress powersgd"));
+  EXPECT_THAT(advice(0.8, 0.3, "bf16", "overlap"), HasSubstr("--compress powersgd"));
+  EXPECT_THAT(advice(0.8, 0.3, "powersgd", "overlap"), HasSubstr("--powersgd-rank"));
+}
+
 TEST(Explain, TellsWaitingFromCommunicationAndNamesTheStraggler) {
   on_ranks(3, [](dist::ProcessGroup& group) {
     // Rank 1 loads for 3 s longer, and then the all-reduce takes 1 s.
@@ -90,9 +152,9 @@ TEST(Explain, TellsWaitingFromCommunicationAndNamesTheStraggler) {
     const std::vector<train::TimeSplit> by_rank = splitter.finish(group, 7.5);
     EXPECT_THAT(by_rank.at(1), ::testing::FieldsAre(4, 2, 1, 0, 0.5));
     EXPECT_THAT(by_rank.at(2), ::testing::FieldsAre(1, 2, 1, 3, 0.5));
-    EXPECT_THAT(train::explain_epoch(1, by_rank, {}, ""),
+    EXPECT_THAT(train::explain_epoch(1, {by_rank}, {}, ""),
                 AllOf(HasSubstr("The straggler is rank 1"), HasSubstr("loading")));
-    EXPECT_THAT(train::explain_epoch(1, {by_rank[0], by_rank[2]}, {}, ""),
+    EXPECT_THAT(train::explain_epoch(1, {{by_rank[0], by_rank[2]}}, {}, ""),
                 HasSubstr("No straggler"));
   });
 }

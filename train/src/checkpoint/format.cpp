@@ -72,6 +72,15 @@ void for_each_member(AnyProgress& progress, const Visit& visit) {
   visit("/skipped_pictures", progress.skipped_samples);
 }
 
+/// The same for those that older checkpoints lack.
+template <typename AnyProgress, typename Visit>
+void for_each_optional_member(AnyProgress& progress, const Visit& visit) {
+  visit("/in_epoch/steps", progress.in_epoch.steps);
+  visit("/in_epoch/bytes_sent", progress.in_epoch.bytes_sent);
+  visit("/in_earlier_epochs/steps", progress.in_earlier_epochs.steps);
+  visit("/in_earlier_epochs/bytes_sent", progress.in_earlier_epochs.bytes_sent);
+}
+
 /// JSON has no infinity and no NaN, so such a number is its name in a list.
 Json encode_value(const Value& value) {
   const auto* real = std::get_if<double>(&value);
@@ -144,6 +153,9 @@ Checkpoint read_description(const Json& run) {
   for_each_member(checkpoint.progress, [&](const char* place, auto& member) {
     state.at(Json::json_pointer(place)).get_to(member);
   });
+  for_each_optional_member(checkpoint.progress, [&](const char* place, int64_t& member) {
+    member = state.value(Json::json_pointer(place), member);
+  });
   checkpoint.progress.is_stretched = state.value("is_stretched", false);
   checkpoint.progress.has_mixed_arithmetic = state.value("has_mixed_arithmetic", false);
   for (const auto& [key, value] : state.items()) {
@@ -163,9 +175,11 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
               {"model", card.empty() ? Json() : Json::parse(card)},
               {"platform", checkpoint.provenance.platform}};
   Json& state = run["state"];
-  for_each_member(checkpoint.progress, [&](const char* place, const auto& member) {
+  const auto record = [&](const char* place, const auto& member) {
     state[Json::json_pointer(place)] = member;
-  });
+  };
+  for_each_member(checkpoint.progress, record);
+  for_each_optional_member(checkpoint.progress, record);
   if (checkpoint.progress.is_stretched) state["is_stretched"] = true;
   if (checkpoint.progress.has_mixed_arithmetic) state["has_mixed_arithmetic"] = true;
   for (const auto& [key, value] : checkpoint.callbacks.values) state[key] = encode_value(value);

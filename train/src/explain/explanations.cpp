@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <sstream>
 #include <utility>
 
@@ -11,6 +10,7 @@
 #include "lockstep/data/sampler.h"
 #include "lockstep/dist/ddp.h"
 
+#include "explain/bottleneck.h"
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -92,28 +92,6 @@ std::string moment_in_step(const dist::Span& collective, const std::vector<dist:
   const auto next = std::ranges::find_if(
       spans, [&](const dist::Span& span) { return computes(span) && span.end > collective.begin; });
   return next == spans.end() ? "after backward" : "in " + to_string(next->activity);
-}
-
-/// One whose own work takes a twentieth of the time longer than that of the middle rank.
-std::string straggler_in_words(const std::vector<TimeSplit>& by_rank) {
-  constexpr double fewest_seconds = 0.2;
-  if (by_rank.front().total() < fewest_seconds)
-    return "That is too short to tell a straggler from noise.";
-  std::vector<size_t> ranks(by_rank.size());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  std::ranges::sort(ranks, {}, [&](size_t rank) { return by_rank[rank].busy(); });
-  const size_t middle = ranks[(ranks.size() - 1) / 2];
-  const TimeSplit& usual = by_rank[middle];
-  const TimeSplit& slowest = by_rank[ranks.back()];
-  const double lag = slowest.busy() - usual.busy();
-  if (lag < slowest.total() / 20) {
-    return "No straggler: no rank is behind by 5% of the time. Waiting that is spread evenly comes "
-           "from ranks being late in turns.";
-  }
-  const bool is_loading = slowest.data - usual.data > slowest.compute - usual.compute;
-  return fmt::format(
-      "The straggler is rank {}: its own work took {:.3f} s longer than rank {}'s, mostly in {}.",
-      ranks.back(), lag, middle, is_loading ? "loading data" : "computing");
 }
 
 std::string as_sum(const WallTime& time) {
@@ -219,18 +197,23 @@ std::string explain_collectives(const std::vector<dist::Span>& spans, int64_t pr
   return section.text();
 }
 
-std::string explain_epoch(int64_t epoch, const std::vector<TimeSplit>& by_rank,
-                          const WallTime& time, const std::string& link) {
+std::string explain_epoch(int64_t epoch, const EpochProfile& profile, const WallTime& time,
+                          const std::string& link) {
   Section section(fmt::format("Where the time of epoch {} went, in seconds{}", epoch,
                               link.empty() ? "" : ", on a " + link));
   section.row(fmt::format("{:>4}  {:>8}  {:>8}  {:>13}  {:>8}  {:>8}  {:>8}", "rank", "data",
                           "compute", "communication", "waiting", "other", "total"));
-  for (int rank = 0; const TimeSplit& split : by_rank) {
+  for (int rank = 0; const TimeSplit& split : profile.time_by_rank) {
     section.row(fmt::format("{:>4}  {:>8.3f}  {:>8.3f}  {:>13.3f}  {:>8.3f}  {:>8.3f}  {:>8.3f}",
                             rank++, split.data, split.compute, split.communication, split.waiting,
                             split.other, split.total()));
   }
-  if (by_rank.size() > 1) section.paragraph(straggler_in_words(by_rank));
+  if (profile.time_by_rank.size() > 1) {
+    section.paragraph(straggler_in_words(profile.time_by_rank));
+    section.paragraph(fmt::format("Rank 0 sent {} in a step. {}",
+                                  as_exact_size(std::llround(profile.bytes_sent_per_step)),
+                                  profile.link_advice));
+  }
   section.line(as_sum(time));
   return section.text();
 }

@@ -31,8 +31,8 @@ struct WallTime {
 std::string explain_collectives(const std::vector<dist::Span>& spans, int64_t print_freq);
 
 /// `link` names a simulated one, or is empty.
-std::string explain_epoch(int64_t epoch, const std::vector<TimeSplit>& by_rank,
-                          const WallTime& time, const std::string& link);
+std::string explain_epoch(int64_t epoch, const EpochProfile& profile, const WallTime& time,
+                          const std::string& link);
 
 std::string explain_run(const WallTime& time);
 

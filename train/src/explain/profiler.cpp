@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <utility>
 
 #include <fmt/ranges.h>
 
+#include "explain/bottleneck.h"
 #include "explain/explanations.h"
 #include "logging/run_folder.h"
 #include "loop/device.h"
@@ -11,23 +13,38 @@
 namespace lockstep::train {
 namespace {
 
+/// The seconds of an all-reduce that carries next to nothing. The first also lines the ranks up.
+double measure_latency(dist::ProcessGroup& group) {
+  std::chrono::duration<double> least = std::chrono::hours(1);
+  for (int turn = 0; turn < 4; ++turn) {
+    const auto start = std::chrono::steady_clock::now();
+    group.all_reduce(Tensor::zeros({})).wait();
+    if (turn > 0)
+      least = std::min<decltype(least)>(least, std::chrono::steady_clock::now() - start);
+  }
+  return least.count();
+}
+
 class Profiler final : public Callback {
  public:
   Profiler(Console& console, const RunFolder& folder, dist::Tracer& tracer,
            dist::ProcessGroup& real_group, const dist::DistributedDataParallel& ddp,
-           std::chrono::steady_clock::time_point started, std::vector<TimeSplit>& time_by_rank)
+           const LossMeter& meter, std::chrono::steady_clock::time_point started,
+           EpochProfile& profile)
       : console_(console),
         folder_(folder),
         tracer_(tracer),
         real_group_(real_group),
         ddp_(ddp),
-        time_by_rank_(time_by_rank),
+        meter_(meter),
+        profile_(profile),
         counted_until_(started) {}
 
   void on_start(Context& run) override {
     const Options& options = run.options();
     is_tracing_ = options.trace;
     if (!options.explain) return;
+    if (!options.evaluate) latency_ = measure_latency(tracer_);
     const std::vector<std::string> virtual_ranks = dist::all_gather_strings(
         tracer_, fmt::format("{}", fmt::join(ddp_.own_virtual_ranks(), " ")));
     if (tracer_.rank() != 0) return;
@@ -62,7 +79,12 @@ class Profiler final : public Callback {
   void on_steps_end(Context& run) override {
     take_spans(run.options());
     count_time(&WallTime::stepping);
-    if (run.options().explain) time_by_rank_ = splitter_.finish(tracer_, in_epoch_.stepping);
+    if (!run.options().explain) return;
+    profile_ = {splitter_.finish(tracer_, in_epoch_.stepping)};
+    if (tracer_.size() == 1 || in_epoch_.steps == 0) return;
+    const LinkUse link = use_of_link(run);
+    profile_.bytes_sent_per_step = link.bytes;
+    profile_.link_advice = advice_on_link(link, run.options());
   }
 
   void on_validation_end(Context& /*run*/, const Scores& /*scores*/) override {
@@ -97,11 +119,26 @@ class Profiler final : public Callback {
     in_run_.*part += seconds;
   }
 
+  /// A collective.
+  LinkUse use_of_link(Context& run) {
+    const auto steps = static_cast<double>(in_epoch_.steps);
+    const CollectiveTime collectives = splitter_.take_collective_time(tracer_);
+    return {
+        .step_seconds = in_epoch_.stepping / steps,
+        .bytes = meter_.epoch_log().bytes_sent_per_step,
+        .collectives = static_cast<double>(collectives.calls) / steps,
+        .collective_seconds = collectives.seconds / steps,
+        .exposed_seconds = profile_.time_by_rank.front().communication / steps,
+        .latency = latency_,
+        .is_shared_memory = tracer_.membership().shares_memory && !simulated_link(run.options()),
+        .has_own_hook = run.task().comm_hook != nullptr};
+  }
+
   void explain_time_of_epoch(Context& run) {
     count_time(&WallTime::saving);
     if (!run.options().explain || in_epoch_.steps == 0) return;
-    console_.print_apart(explain_epoch(epoch_, time_by_rank_, in_epoch_,
-                                       describe_link(run.options(), tracer_.size())));
+    console_.print_apart(
+        explain_epoch(epoch_, profile_, in_epoch_, describe_link(run.options(), tracer_.size())));
   }
 
   void take_spans(const Options& options) {
@@ -128,11 +165,13 @@ class Profiler final : public Callback {
   dist::Tracer& tracer_;
   dist::ProcessGroup& real_group_;
   const dist::DistributedDataParallel& ddp_;
-  std::vector<TimeSplit>& time_by_rank_;
+  const LossMeter& meter_;
+  EpochProfile& profile_;
   Clock::time_point counted_until_;
   bool is_tracing_ = false;
   std::vector<dist::Span> trace_;
   TimeSplitter splitter_;
+  double latency_ = 0;
   int64_t epoch_ = 0;
   WallTime in_epoch_;
   WallTime in_run_;
@@ -142,11 +181,11 @@ class Profiler final : public Callback {
 
 std::shared_ptr<Callback> profiler(Console& console, const RunFolder& folder, dist::Tracer& tracer,
                                    dist::ProcessGroup& real_group,
-                                   const dist::DistributedDataParallel& ddp,
+                                   const dist::DistributedDataParallel& ddp, const LossMeter& meter,
                                    std::chrono::steady_clock::time_point started,
-                                   std::vector<TimeSplit>& time_by_rank) {
-  return std::make_shared<Profiler>(console, folder, tracer, real_group, ddp, started,
-                                    time_by_rank);
+                                   EpochProfile& profile) {
+  return std::make_shared<Profiler>(console, folder, tracer, real_group, ddp, meter, started,
+                                    profile);
 }
 
 }  // namespace lockstep::train

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lockstep/dist/trace.h"
@@ -18,6 +19,18 @@ struct TimeSplit {
   double other = 0;
 };
 
+/// What --explain has found in an epoch.
+struct EpochProfile {
+  std::vector<TimeSplit> time_by_rank{};
+  double bytes_sent_per_step = 0;
+  std::string link_advice{};  ///< Empty on a single rank.
+};
+
+struct CollectiveTime {
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
 /// Adds up an epoch's spans.
 ///
 /// A rank that stands still for a collective cannot tell whether data is moving or a peer is late.
@@ -30,7 +43,11 @@ class TimeSplitter {
   /// A collective: each rank's split. `seconds` is the time of this rank's steps, spans or not.
   std::vector<TimeSplit> finish(dist::ProcessGroup& group, double seconds);
 
+  /// A collective: those of the rank that spent least in them, and so waited least for others.
+  CollectiveTime take_collective_time(dist::ProcessGroup& group);
+
  private:
+  CollectiveTime collectives_;
   TimeSplit own_;
   std::vector<float> waits_;  ///< All ranks have the same ones in the same order.
 };

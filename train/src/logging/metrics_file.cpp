@@ -8,8 +8,8 @@ namespace {
 
 class MetricsFile final : public Callback {
  public:
-  MetricsFile(const RunFolder& folder, const std::vector<TimeSplit>& time_by_rank)
-      : folder_(folder), time_by_rank_(time_by_rank) {}
+  MetricsFile(const RunFolder& folder, const EpochProfile& profile)
+      : folder_(folder), profile_(profile) {}
 
   void on_start(Context& run) override {
     run.on_rank_zero([&] { file_ = std::make_unique<LogFile>(folder_, metrics_name); });
@@ -30,14 +30,16 @@ class MetricsFile final : public Callback {
                  {"loss", log.loss},
                  {"images_per_second", log.samples_per_second},
                  {"seconds", log.seconds},
+                 {"bytes_sent_per_step", log.bytes_sent_per_step},
                  {"validation", as_json(scores, run.task().metrics)}};
-    for (const TimeSplit& time : time_by_rank_) {
+    for (const TimeSplit& time : profile_.time_by_rank) {
       line["time"].push_back({{"data", time.data},
                               {"compute", time.compute},
                               {"communication", time.communication},
                               {"waiting", time.waiting},
                               {"other", time.other}});
     }
+    if (!profile_.link_advice.empty()) line["link_advice"] = profile_.link_advice;
     append(run, line);
   }
 
@@ -49,15 +51,14 @@ class MetricsFile final : public Callback {
   }
 
   const RunFolder& folder_;
-  const std::vector<TimeSplit>& time_by_rank_;
+  const EpochProfile& profile_;
   std::unique_ptr<LogFile> file_;
 };
 
 }  // namespace
 
-std::shared_ptr<Callback> metrics_file(const RunFolder& folder,
-                                       const std::vector<TimeSplit>& time_by_rank) {
-  return std::make_shared<MetricsFile>(folder, time_by_rank);
+std::shared_ptr<Callback> metrics_file(const RunFolder& folder, const EpochProfile& profile) {
+  return std::make_shared<MetricsFile>(folder, profile);
 }
 
 }  // namespace lockstep::train

@@ -144,7 +144,9 @@ class ResultFiles final : public Callback {
   Json summary_of(Context& run, const Result& result, const std::string& weights_sha256) const {
     Json train;
     if (const std::optional<Log>& log = result.train) {
-      train = {{"loss", log->loss}, {"images_per_second", log->samples_per_second}};
+      train = {{"loss", log->loss},
+               {"images_per_second", log->samples_per_second},
+               {"bytes_sent_per_step", log->bytes_sent_per_step}};
       add_loss_scale(train, log->loss_scale);
     }
     Json skipped = Json::array();

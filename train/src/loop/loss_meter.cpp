@@ -39,6 +39,10 @@ void LossMeter::add(int virtual_rank, const Tensor& mean_loss, int64_t samples) 
   batches_.push_back({virtual_rank, samples});
 }
 
+void LossMeter::add_step(int64_t bytes_sent) {
+  unflushed_ = unflushed_ + Throughput{.steps = 1, .bytes_sent = bytes_sent};
+}
+
 void LossMeter::flush(dist::ProcessGroup& group, bool may_overflow) {
   // A column for each virtual rank, so that the order of the sum does not depend on who ran which.
   // All have had equally many batches, of the same sizes.
@@ -57,7 +61,8 @@ void LossMeter::flush(dist::ProcessGroup& group, bool may_overflow) {
   const Tensor whole = Tensor::from(table);
   group.all_reduce(whole).wait();  // Each cell is zero on all ranks but one.
 
-  Throughput done{.seconds = unflushed_seconds()};
+  Throughput done = std::exchange(unflushed_, {});
+  done.seconds = unflushed_seconds();
   flushed_at_ = Clock::now();
   for (size_t cell = 0; const float loss : whole.to_vector()) {
     if (!std::isfinite(loss) && !may_overflow) report_divergence("the loss", progress_.step);
@@ -115,7 +120,9 @@ Log LossMeter::log_of(const LossSum& loss, const Throughput& throughput) const {
           .step = progress_.step,
           .loss = loss.mean(),
           .samples_per_second = throughput.per_second(),
-          .seconds = throughput.seconds};
+          .seconds = throughput.seconds,
+          .bytes_sent_per_step =
+              static_cast<double>(throughput.bytes_sent) / static_cast<double>(throughput.steps)};
 }
 
 }  // namespace lockstep::train

@@ -12,14 +12,15 @@ namespace lockstep::train {
 
 [[noreturn]] void report_divergence(const std::string& what, int64_t step);
 
-/// Adds the batches' losses and times to a Progress. Each loss stays on the device until it is
-/// wanted, so that a step need not wait for it.
+/// Adds the batches' losses, times and bytes to a Progress. Each loss stays on the device until it
+/// is wanted, so that a step need not wait for it.
 class LossMeter {
  public:
   LossMeter(const Plan& plan, Progress& progress, Device device);
 
   void start_epoch();
   void add(int virtual_rank, const Tensor& mean_loss, int64_t samples);
+  void add_step(int64_t bytes_sent);
   bool is_flushed() const { return batches_.empty(); }
   /// A collective, between steps. Throws if a loss is not finite, unless fp16 `may_overflow`.
   void flush(dist::ProcessGroup& group, bool may_overflow);
@@ -50,6 +51,7 @@ class LossMeter {
   Progress& progress_;
   std::vector<Batch> batches_;
   Tensor losses_;
+  Throughput unflushed_;
   Throughput since_log_;
   Clock::time_point flushed_at_;
 };

@@ -18,9 +18,8 @@ std::shared_ptr<Callback> console_log(Console& console, const Prepared& prepared
                                       const LossMeter& meter);
 /// A new file of scalars. TensorBoard shows all those of a folder as one run.
 std::shared_ptr<Callback> tensorboard_log(const RunFolder& folder, bool is_resumed);
-/// metrics.jsonl. `time_by_rank` is that of the latest epoch, or empty.
-std::shared_ptr<Callback> metrics_file(const RunFolder& folder,
-                                       const std::vector<TimeSplit>& time_by_rank);
+/// metrics.jsonl. `profile` is that of the latest epoch, or empty.
+std::shared_ptr<Callback> metrics_file(const RunFolder& folder, const EpochProfile& profile);
 
 /// best.safetensors, whenever the monitored metric is better than before.
 std::shared_ptr<Callback> best_weights(const Task& task);
@@ -31,9 +30,9 @@ std::shared_ptr<Callback> checkpoints();
 /// --explain and --trace. `real_group` is the one behind the tracer and any simulated link.
 std::shared_ptr<Callback> profiler(Console& console, const RunFolder& folder, dist::Tracer& tracer,
                                    dist::ProcessGroup& real_group,
-                                   const dist::DistributedDataParallel& ddp,
+                                   const dist::DistributedDataParallel& ddp, const LossMeter& meter,
                                    std::chrono::steady_clock::time_point started,
-                                   std::vector<TimeSplit>& time_by_rank);
+                                   EpochProfile& profile);
 /// details.json at the start. At the end the model, or for an evaluation the predictions, and last
 /// the summary. `more_details` holds JSON by key.
 std::shared_ptr<Callback> result_files(const RunFolder& folder, const Prepared& prepared,

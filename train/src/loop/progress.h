@@ -19,11 +19,14 @@ struct LossSum {
 struct Throughput {
   double per_second() const { return static_cast<double>(samples) / seconds; }
   Throughput operator+(const Throughput& other) const {
-    return {samples + other.samples, seconds + other.seconds};
+    return {samples + other.samples, seconds + other.seconds, steps + other.steps,
+            bytes_sent + other.bytes_sent};
   }
 
   int64_t samples = 0;
   double seconds = 0;
+  int64_t steps = 0;       ///< Those whose bytes were counted.
+  int64_t bytes_sent = 0;  ///< By this rank alone.
 };
 
 /// How far a run has come. The step alone decides the learning rate, the place in the data and all

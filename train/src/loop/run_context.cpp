@@ -68,14 +68,14 @@ void RunContext::add_own_callbacks() {
   if (settled.tensorboard)
     callbacks_.push_back(tensorboard_log(folder_, prepared_.resume.has_value()));
   if (!settled.evaluate) {
-    callbacks_.push_back(metrics_file(folder_, time_by_rank_));
+    callbacks_.push_back(metrics_file(folder_, profile_));
     callbacks_.push_back(best_weights(task_));
     callbacks_.push_back(early_stopping(task_, settled));
     callbacks_.push_back(checkpoints());
   }
   if (settled.explain || settled.trace)
     callbacks_.push_back(
-        profiler(console_, folder_, tracer_, real_group_, ddp_, started_, time_by_rank_));
+        profiler(console_, folder_, tracer_, real_group_, ddp_, meter_, started_, profile_));
   callbacks_.push_back(result_files(folder_, prepared_, progress_, ddp_, details_));
   callbacks_.push_back(html_report(folder_));
 }

@@ -80,7 +80,7 @@ class RunContext : public Context {
   bool is_in_task_callback_ = false;
   Console console_;
   RunFolder folder_;  ///< Open on rank 0.
-  std::vector<TimeSplit> time_by_rank_;
+  EpochProfile profile_;
   std::map<std::string, std::string> details_;
   std::string unshared_skips_;  ///< Names and causes, each ended by NUL.
 };

@@ -53,7 +53,9 @@ class Trainer::Loop final : public RunContext {
     for (interrupts.poll(); steps_done() < end && !interrupts.interrupt();
          interrupts.poll_if_due()) {
       notify(&Callback::on_step_start);
+      const int64_t sent_before = tracer_.bytes_sent();
       note_skipped(*data().train, step_->run(progress_.step++, meter_));
+      meter_.add_step(tracer_.bytes_sent() - sent_before);
       tracer_.end_step();
       if (steps_done() % options().print_freq == 0) {
         flush();

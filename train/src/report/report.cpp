@@ -59,9 +59,9 @@ std::string html_for(const std::vector<fs::path>& run_folders) {
                     compared_timelines(runs) + compared_commands(runs));
   }
   const Run& run = runs.front();
-  return page(run.name.shortened().escaped(), overview(run) + curves(run) + timeline(run) +
-                                                  time_split(run) + buckets(run) + sharding(run) +
-                                                  confusion(run) + reproduction(run));
+  return page(run.name.shortened().escaped(),
+              overview(run) + curves(run) + timeline(run) + time_split(run) + link_use(run) +
+                  buckets(run) + sharding(run) + confusion(run) + reproduction(run));
 }
 
 fs::path write_report(const std::vector<fs::path>& run_folders, fs::path output) {

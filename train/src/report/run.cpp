@@ -72,7 +72,9 @@ Record record_in(const Json& json, const Metrics& metrics) {
           .images_per_second = real_in(member(json, "images_per_second")),
           .lr = real_in(member(json, "lr")),
           .validation = scores_in(member(json, "validation"), metrics),
-          .is_simulated = !member(json, "simulated_link").is_null()};
+          .is_simulated = !member(json, "simulated_link").is_null(),
+          .link_advice = text_in(member(json, "link_advice")),
+          .bytes_sent_per_step = real_in(member(json, "bytes_sent_per_step"))};
 }
 
 std::array<double, time_parts.size()> time_parts_in(const Json& json) {

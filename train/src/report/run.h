@@ -51,6 +51,8 @@ struct Record {
   Scores validation{};
   bool is_simulated = false;
   std::vector<std::array<double, time_parts.size()>> seconds_by_rank{};  ///< With --explain.
+  Text link_advice{};                                                    ///< The same.
+  double bytes_sent_per_step = unknown;
 };
 
 struct Bucket {

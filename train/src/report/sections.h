@@ -13,6 +13,7 @@ std::string overview(const Run& run);
 std::string curves(const Run& run);
 std::string timeline(const Run& run);
 std::string time_split(const Run& run);
+std::string link_use(const Run& run);
 std::string buckets(const Run& run);
 std::string sharding(const Run& run);
 std::string confusion(const Run& run);
@@ -25,6 +26,9 @@ std::string compared_timelines(const Runs& runs);
 std::string compared_commands(const Runs& runs);
 
 // What several sections show alike.
+
+/// The last that --explain has timed, or null.
+const Record* last_timed_epoch(const Run& run);
 
 /// The letter that stands for a run in a comparison, on its colour.
 std::string run_badge(size_t index);

@@ -14,11 +14,16 @@ constexpr std::array<Colour, time_parts.size()> colour_of_part = {
 
 }  // namespace
 
-std::string time_split(const Run& run) {
-  const Record* timed = nullptr;  // The last epoch that has times.
+const Record* last_timed_epoch(const Run& run) {
+  const Record* timed = nullptr;
   for (const Record& epoch : run.epochs) {
     if (!epoch.seconds_by_rank.empty()) timed = &epoch;
   }
+  return timed;
+}
+
+std::string time_split(const Run& run) {
+  const Record* timed = last_timed_epoch(run);
   if (timed == nullptr) return "";
   LaneChart chart{.id = "time-split",
                   .title = fmt::format("Training in epoch {}", grouped(timed->epoch)),

@@ -48,6 +48,7 @@ struct Log {
   double samples_per_second = 0;
   double seconds = 0;  ///< Without validation.
   std::optional<LossScale> loss_scale{};
+  double bytes_sent_per_step = 0;  ///< By this rank. Logging, saving and validation do not count.
 };
 
 /// A request to stop, which all ranks follow after the same step.
