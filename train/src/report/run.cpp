@@ -227,6 +227,7 @@ Record latest_record(const Run& run) {
   Record latest =
       run.steps.empty() || run.steps.back().step <= epoch.step ? epoch : run.steps.back();
   latest.validation = epoch.validation;
+  latest.bytes_sent_per_step = epoch.bytes_sent_per_step;
   return latest;
 }
 
