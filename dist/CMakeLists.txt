@@ -4,6 +4,7 @@ lockstep_add_module(
   SOURCES bucket.cpp comm_hook.cpp ddp.cpp init.cpp metrics.cpp process_group.cpp reducer.cpp
           replicas.cpp slow_link.cpp sync_batch_norm.cpp tree.cpp used_parameters.cpp
           validation.cpp virtual_ranks.cpp
+          bf16_hook.cpp power_sgd.cpp zero_redundancy_optimizer.cpp
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
           transport/all_reduce_plan.cpp
           gpu/placement.cpp gpu/staged_group.cpp

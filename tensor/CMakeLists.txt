@@ -16,6 +16,7 @@ lockstep_add_module(
           cpu/random.cpp cpu/reductions.cpp cpu/strided_loop.cpp
           cpu/thread_pool.cpp cpu/threads.cpp cpu/training.cpp cpu/winograd_tiles.cpp
           cpu/winograd_weight_grad.cpp cpu/fma_loop.cpp cuda/settings.cpp
+          low_rank.cpp cpu/low_rank.cpp
   LIBRARIES Threads::Threads OpenSSL::Crypto
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS

@@ -148,6 +148,10 @@ void internal::abandon_step(DistributedDataParallel& ddp) {
   ddp.reducer_->abandon_step();
 }
 
+const std::vector<internal::Bucket>& internal::buckets_of(const DistributedDataParallel& ddp) {
+  return ddp.reducer_->buckets();
+}
+
 void broadcast_buffers(nn::Module& module, ProcessGroup& group) {
   broadcast_all(module.named_buffers(), group);
 }

@@ -67,6 +67,12 @@ void Optimizer::set_lr(double lr) {
   require_not_negative("the learning rate", lr);
   lr_ = lr;
   for (auto& [scale, tensor] : lrs_on_device_) tensor.fill(lr * scale);
+  if (inner_ != nullptr) inner_->set_lr(lr);
+}
+
+void Optimizer::pass_lr_to(Optimizer& inner) {
+  inner_ = &inner;
+  inner.set_lr(lr_);
 }
 
 const Tensor& Optimizer::lr_on_device() {
@@ -212,4 +218,5 @@ void lockstep::internal::set_lr_for_step(nn::Optimizer& optimizer,
       return static_cast<float>(schedule(number) * factor);
     }));
   }
+  if (optimizer.inner_ != nullptr) set_lr_for_step(*optimizer.inner_, schedule, step);
 }

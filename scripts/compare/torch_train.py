@@ -17,6 +17,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from safetensors.torch import load_file, save_file
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DistributedSampler
 from torch_models import make_model
@@ -73,10 +74,13 @@ def parse_arguments() -> argparse.Namespace:
     add_device_flags(parser)
     parser.add_argument("--lr", type=float)
     parser.add_argument("--compile", nargs="?", const="default", metavar="MODE")
+    parser.add_argument("--compress", choices=["none", "powersgd"], default="none")
     parser.add_argument("--save-dir", type=Path, required=True)
     args = parser.parse_args()
     if args.precision == "tf32" and args.device == "cpu":
         parser.error("--precision tf32 needs --device cuda")
+    if args.compress != "none" and int(os.environ["WORLD_SIZE"]) == 1:
+        parser.error("--compress needs more than one rank")
     return args
 
 
@@ -90,6 +94,17 @@ def choose_device(args: argparse.Namespace, rank: int) -> torch.device:
     torch.backends.cuda.matmul.allow_tf32 = args.precision == "tf32"
     torch.cuda.set_device(rank % torch.cuda.device_count())
     return torch.device("cuda")
+
+
+def wrap(model: torch.nn.Module, compress: str) -> torch.nn.Module:
+    ddp = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    if compress == "powersgd":
+        # With error feedback, PyTorch allows no start before the third step.
+        state = powerSGD_hook.PowerSGDState(
+            None, matrix_approximation_rank=4, start_powerSGD_iter=2
+        )
+        ddp.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+    return ddp
 
 
 def main() -> None:
@@ -107,7 +122,7 @@ def main() -> None:
     forward = model
     if ranks > 1:
         dist.init_process_group("gloo")
-        forward = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        forward = wrap(model, args.compress)
     if args.compile:
         forward = torch.compile(forward, mode=args.compile)
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/low_rank.h"
 #include "lockstep/internal/training_ops.h"
 #include "lockstep/tensor/image_ops.h"
 #include "lockstep/tensor/tensor.h"
@@ -108,6 +109,12 @@ class Backend {
                          const Tensor& condition) = 0;
   virtual void convert_each(std::span<Conversion> conversions) = 0;
   virtual void clip_norm(Tensor& norm, std::span<Tensor> tensors, double most) = 0;
+
+  virtual void project_rows(Tensor& p, Tensor& matrix, const ErrorFeedback& terms,
+                            const Tensor& q) = 0;
+  virtual void project_columns(Tensor& q, const Tensor& matrix, const Tensor& p) = 0;
+  virtual void orthonormalize(Tensor& out, const Orthonormalization& input) = 0;
+  virtual void low_rank_product(Tensor& out, const LowRankProduct& product) = 0;
 };
 
 Backend& cpu_backend();

@@ -62,6 +62,12 @@ class Reproduce : public ::testing::Test {
   int copies = 0;
 };
 
+TEST_F(Reproduce, RepeatsACompressedAndShardedRun) {
+  const Results first =
+      workspace.train(2, brief + "--compress powersgd --powersgd-rank 2 --shard-optimizer");
+  EXPECT_THAT(expect(0, first.folder), HasSubstr("agree: the weights' SHA-256"));
+}
+
 TEST_F(Reproduce, AgreesOnAnyFewerRanksAndLeavesTheFolderAlone) {
   const Results first = workspace.train(
       3, "--device cpu --epochs 2 --global-batch-size 12 --optimizer adam --seed 7 --accumulate 2");

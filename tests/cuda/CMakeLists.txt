@@ -5,6 +5,7 @@ add_subdirectory(count_launches)
 # Tests that hold on any GPU. They are linked twice: to the stand-in, and to the real thing.
 add_library(
   device_suite OBJECT portable/batching_test.cpp portable/cuda_device.cpp portable/graph_task.cpp
+                      portable/compression_test.cpp
                       portable/graph_test.cpp portable/helpers.cpp portable/loader_test.cpp
                       portable/ranks_test.cpp portable/tensors_test.cpp portable/training_test.cpp)
 lockstep_set_up_test_code(device_suite lockstep::lockstep test_toy_task)
@@ -19,6 +20,7 @@ lockstep_add_tests(
           on_host/plans_test.cpp on_host/precision_test.cpp on_host/stream_orders.cpp
           on_host/trace_test.cpp on_host/trainer_test.cpp on_host/warm_step_test.cpp
           on_host/workers_test.cpp
+          on_host/slow_links_test.cpp
   LIBRARIES conformance_suite device_suite lockstep_train_internal test_workspace)
 run_on_stand_in(cuda_host_tests)
 target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps"

@@ -95,6 +95,12 @@ class CudaBackend final : public internal::Backend {
   void convert_each(std::span<Conversion> conversions) override;
   void clip_norm(Tensor& norm, std::span<Tensor> tensors, double most) override;
 
+  void project_rows(Tensor& p, Tensor& matrix, const internal::ErrorFeedback& terms,
+                    const Tensor& q) override;
+  void project_columns(Tensor& q, const Tensor& matrix, const Tensor& p) override;
+  void orthonormalize(Tensor& out, const internal::Orthonormalization& input) override;
+  void low_rank_product(Tensor& out, const internal::LowRankProduct& product) override;
+
  private:
   explicit CudaBackend(Device gpu);
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "lockstep/dist/zero_redundancy_optimizer.h"
 #include "lockstep/internal/table.h"
 
 namespace lockstep::train {
@@ -54,8 +55,13 @@ std::vector<std::string> optimizer_names() {
   return internal::names_in(optimizers);
 }
 
-std::unique_ptr<nn::Optimizer> make_optimizer(const Options& options, const Groups& groups) {
-  return internal::row_named(optimizers, options.optimizer).make(groups, options);
+std::unique_ptr<nn::Optimizer> make_optimizer(const Options& options, const Groups& groups,
+                                              dist::ProcessGroup& ranks) {
+  const auto make = [&](const Groups& own) {
+    return internal::row_named(optimizers, options.optimizer).make(own, options);
+  };
+  if (!options.get<bool>("shard-optimizer")) return make(groups);
+  return std::make_unique<dist::ZeroRedundancyOptimizer>(groups, ranks, make);
 }
 
 std::vector<std::string> schedule_names() {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/dist/process_group.h"
 #include "lockstep/nn/optimizers.h"
 #include "lockstep/nn/schedule.h"
 #include "lockstep/train/options.h"
@@ -12,8 +13,10 @@
 namespace lockstep::train {
 
 std::vector<std::string> optimizer_names();
+/// With --shard-optimizer, it is sharded over the `ranks`.
 std::unique_ptr<nn::Optimizer> make_optimizer(const Options& options,
-                                              const std::vector<nn::ParameterGroup>& groups);
+                                              const std::vector<nn::ParameterGroup>& groups,
+                                              dist::ProcessGroup& ranks);
 
 std::vector<std::string> schedule_names();
 /// With its warm-up.

@@ -7,7 +7,7 @@ namespace lockstep::train {
 
 /// The independent random streams of a run, all forked from its seed. The order is part of the
 /// bits.
-enum class Randomness { weights, augmentation, dropout, loss, validation };
+enum class Randomness { weights, augmentation, dropout, loss, validation, compression };
 
 inline Rng rng_for(const Options& options, Randomness purpose) {
   return Rng(options.seed).fork(static_cast<uint64_t>(purpose));

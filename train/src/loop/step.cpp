@@ -6,6 +6,7 @@
 
 #include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/ops.h"
+#include "lockstep/dist/compression.h"
 #include "lockstep/dist/sync_batch_norm.h"
 #include "lockstep/internal/check.h"
 
@@ -46,6 +47,19 @@ StateDict renumbered(const StateDict& state, const std::vector<Variable>& from,
     result[std::to_string(found - to.begin()) + name.substr(name.find('.'))] = tensor;
   }
   return result;
+}
+
+/// Null for --compress none.
+std::shared_ptr<dist::CommHook> compression_hook(const Options& options,
+                                                 const dist::DistributedDataParallel& model,
+                                                 const std::optional<nn::LossScaler>& scaler) {
+  const auto compress = options.get<std::string>("compress");
+  if (compress == "none") return nullptr;
+  if (compress == "bf16") return std::make_shared<dist::Bf16CompressHook>();
+  return std::make_shared<dist::PowerSgdHook>(
+      model, dist::PowerSgdOptions{.rank = options.get<int64_t>("powersgd-rank"),
+                                   .seed = rng_for(options, Randomness::compression).next(),
+                                   .loss_scaler = scaler ? &*scaler : nullptr});
 }
 
 }  // namespace
@@ -98,11 +112,12 @@ TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
       model_(model),
       tracer_(tracer),
       virtual_ranks_(model.own_virtual_ranks()),
-      optimizer_(make_optimizer(options, groups_of(task, model.module(), options))),
+      optimizer_(make_optimizer(options, groups_of(task, model.module(), options), tracer)),
       schedule_(make_schedule(options, plan.steps_per_epoch)) {
   if (options.sync_bn) dist::convert_sync_batch_norm(model.module(), tracer);
   if (options.precision == "fp16") scaler_.emplace(model.module(), *optimizer_);
-  if (task.comm_hook) model.register_comm_hook(task.comm_hook);
+  comm_hook_ = task.comm_hook ? task.comm_hook : compression_hook(options, model, scaler_);
+  if (comm_hook_) model.register_comm_hook(comm_hook_);
   const int64_t batches = std::ssize(virtual_ranks_) * std::ssize(batch_sizes(0));
   losses_ = Tensor::zeros({batches}, {.device = tracer.device()});
   if (uses_cuda_graph(task, options, plan, tracer.membership()))
@@ -235,14 +250,14 @@ void TrainStep::save_to(Checkpoint& checkpoint) const {
   checkpoint.optimizer =
       renumbered(optimizer_->state_dict(), optimizer_->parameters(), model_.module().parameters());
   if (scaler_) checkpoint.scaler = scaler_->state_dict();
-  if (task_.comm_hook) checkpoint.comm_hook = task_.comm_hook->state_dict();
+  if (comm_hook_) checkpoint.comm_hook = comm_hook_->state_dict();
 }
 
 void TrainStep::load_from(const Checkpoint& checkpoint) {
   optimizer_->load_state_dict(
       renumbered(checkpoint.optimizer, model_.module().parameters(), optimizer_->parameters()));
   if (scaler_) scaler_->load_state_dict(checkpoint.scaler);
-  if (task_.comm_hook) task_.comm_hook->load_state_dict(checkpoint.comm_hook);
+  if (comm_hook_) comm_hook_->load_state_dict(checkpoint.comm_hook);
 }
 
 }  // namespace lockstep::train

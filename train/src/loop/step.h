@@ -45,7 +45,8 @@ class TrainStep {
   /// Whether fp16's scaler can still answer an overflow.
   bool may_overflow() const { return scaler_ && !scaler_->is_at_min_scale(); }
 
-  // The state of the optimiser and of the scaler.
+  // The state of the optimiser, the scaler and the communication hook. Saving is a collective, and
+  // gives every rank all of it, but for the hook's, which only rank 0 may get.
   void save_to(Checkpoint& checkpoint) const;
   void load_from(const Checkpoint& checkpoint);
 
@@ -73,7 +74,8 @@ class TrainStep {
   dist::Tracer& tracer_;
   std::vector<int> virtual_ranks_;  ///< Those that this rank runs.
   std::unique_ptr<nn::Optimizer> optimizer_;
-  std::optional<nn::LossScaler> scaler_;  ///< Only for fp16.
+  std::optional<nn::LossScaler> scaler_;       ///< Only for fp16.
+  std::shared_ptr<dist::CommHook> comm_hook_;  ///< Null for the plain all-reduce.
   nn::Schedule schedule_;
   std::unique_ptr<Input> input_;
   Tensor losses_;  ///< Of the latest step's batches.

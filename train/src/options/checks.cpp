@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "lockstep/dist/compression.h"
 #include "lockstep/internal/check.h"
 
 #include "checkpoint/restart.h"
@@ -67,6 +68,18 @@ void check_combinations(const Options& options) {
     reject("a simulated link cannot slow NCCL; use --dist-backend gloo");
 }
 
+void complete_compression(const Task& task, Options& options) {
+  const auto compress = options.get<std::string>("compress");
+  if (compress != "none" && task.comm_hook) {
+    reject("--compress {} cannot go with the communication hook that {} has of its own", compress,
+           task.name);
+  }
+  if (compress != "powersgd" && options.is_set("powersgd-rank"))
+    reject("--powersgd-rank needs --compress powersgd");
+  if (compress == "powersgd" && !options.is_set("powersgd-rank"))
+    options.extra["powersgd-rank"] = dist::PowerSgdOptions().rank;
+}
+
 }  // namespace
 
 void check_task(const Task& task) {
@@ -116,6 +129,7 @@ void complete_options(const Task& task, Options& options) {
   split_device(options);
   check_combinations(options);
   if (task.configure) task.configure(options);
+  complete_compression(task, options);
   if (options.optimizer != "sgd") options.momentum.reset();
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);

@@ -103,6 +103,8 @@ void merge(GivenFlags& given, GivenFlags from_file) {
     from_file.erase("momentum");
     from_file.erase("nesterov");
   }
+  if (given.contains("compress") && given["compress"].text != "powersgd")
+    from_file.erase("powersgd-rank");
   given.merge(from_file);
 }
 
@@ -143,6 +145,9 @@ void reconcile(Options& options, const GivenFlags& given, const Options& default
   if ((!is_sgd || options.momentum == 0) && !given.contains("nesterov")) options.nesterov = false;
   if (options.no_validate && !given.contains("patience")) options.patience.reset();
   if (options.no_deterministic && !given.contains("virtual-ranks")) options.virtual_ranks.reset();
+  if (given.contains("compress") && given.at("compress").text != "powersgd" &&
+      !given.contains("powersgd-rank"))
+    options.extra["powersgd-rank"] = Value();
 }
 
 std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<Flag>& flags,

@@ -40,6 +40,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"lr-schedule", &O::lr_schedule, "step is x 0.1 every 30 epochs; cosine ends at 0", one_of(schedule_names())},
       {"warmup-epochs", &O::warmup_epochs, "Raise the learning rate linearly for this long", from_zero},
       {"clip-grad-norm", &O::clip_grad_norm, "Largest L2 norm of the averaged gradient", above_zero},
+      {"shard-optimizer", false, "Give each rank a share of the optimiser's state; the bits are the same", {}, {Ranks::must_agree, Resume::may_change, false}},
       {"accumulate", &O::accumulate, "Batches per optimiser step", from_one}}},
     {"Length", {
       {"epochs,epoch", &O::epochs, "Passes over the training set", from_one, {.resume = Resume::may_grow}},
@@ -61,7 +62,9 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"multiprocessing-distributed", &O::multiprocessing_distributed, "Start a process per GPU; --rank, --world-size and -b then count machines", {}, local},
       {"virtual-ranks", &O::virtual_ranks, "Give the bits that this many ranks would, on any fewer", {1, 4096}},
       {"sync", &O::sync, "How gradients are averaged; all give the same bits", one_of({"naive", "bucketed", "overlap"}), changeable},
-      {"bucket-mb", &O::bucket_mb, "Most MiB of gradients per all-reduce; by default the sizes are planned", from_zero, changeable}}},
+      {"bucket-mb", &O::bucket_mb, "Most MiB of gradients per all-reduce; by default the sizes are planned", from_zero, changeable},
+      {"compress", "none", "How gradients are compressed, for a slow link", one_of({"none", "bf16", "powersgd"})},
+      {"powersgd-rank", std::optional<int64_t>(), "Rank of powersgd's approximation; 4 by default", {1, 1024}}}},
     {"Device", {
       {"device", &O::device, "Where to compute; auto takes a GPU if it can, and cuda:N takes GPU N", one_of({"auto", "cpu", "cuda", numbered_gpu}), per_machine},
       {"gpu", &O::gpu, "Which GPU; by default the local rank", {0, last_gpu}, local},

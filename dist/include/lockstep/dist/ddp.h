@@ -20,6 +20,7 @@ class Reducer;
 inline constexpr double most_planned_mb = 25;
 /// After a failed capture of a CUDA graph, in which no collective has really started.
 void abandon_step(DistributedDataParallel& ddp);
+const std::vector<Bucket>& buckets_of(const DistributedDataParallel& ddp);
 }  // namespace internal
 
 /// When gradients are averaged. All three give the same bits.
@@ -104,6 +105,8 @@ class DistributedDataParallel {
 
  private:
   friend void internal::abandon_step(DistributedDataParallel& ddp);
+  friend const std::vector<internal::Bucket>& internal::buckets_of(
+      const DistributedDataParallel& ddp);
 
   nn::Module& module_;
   std::shared_ptr<internal::Reducer> reducer_;

@@ -57,9 +57,9 @@ class Optimizer {
 
   /// What it remembers from earlier steps, by names such as "3.momentum_buffer" for parameter 3.
   /// The tensors share storage with the optimiser. Settings, lr() among them, are not included.
-  StateDict state_dict() const;
+  virtual StateDict state_dict() const;
   /// If any name or shape does not fit, it changes nothing and throws an InputError.
-  void load_state_dict(const StateDict& state);
+  virtual void load_state_dict(const StateDict& state);
 
  protected:
   enum class StateKind {
@@ -84,6 +84,9 @@ class Optimizer {
   /// The same, times the group's lr_scale.
   const Tensor& lr_on_device(size_t group);
 
+  /// For a wrapper: from now on, whatever sets this learning rate sets that of `inner` too.
+  void pass_lr_to(Optimizer& inner);
+
  private:
   friend void lockstep::internal::set_lr_for_step(Optimizer& optimizer,
                                                   const std::function<double(int64_t)>& schedule,
@@ -105,6 +108,7 @@ class Optimizer {
   double lr_ = 0;
   /// By scale.
   std::map<double, Tensor> lrs_on_device_;
+  Optimizer* inner_ = nullptr;
 };
 
 struct SgdOptions {
