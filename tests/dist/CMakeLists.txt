@@ -7,6 +7,7 @@ lockstep_add_tests(
           shared_memory_test.cpp slow_link_test.cpp trace_test.cpp validation_test.cpp
           virtual_ranks_test.cpp
           plans_test.cpp split_test.cpp
+          compression_test.cpp zero_redundancy_optimizer_test.cpp
   LIBRARIES test_ranks)
 target_include_directories(dist_tests PRIVATE ${PROJECT_SOURCE_DIR}/dist/src)
 lockstep_repeat_over_tcp(dist "*AnyWorldSize.*:ProcessGroup.*")
