@@ -9,6 +9,8 @@ set(process affinity background_output watchdog)
 set(report axis buckets comparison confusion curves html lanes line_chart metrics overview report run
            sharding text time_split timeline)
 set(text format text_file)
+list(APPEND checkpoint newest run_id)
+list(APPEND logging history save_folders)
 foreach(folder checkpoint explain launch logging loop options process report text)
   list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")
   list(APPEND sources ${${folder}})

@@ -11,9 +11,18 @@ from .project import APPS, PROGRAMS, ROOT, project_files
 OTHER_TOOLS = {
     "cmake": {"--build", "--install", "--parallel", "--prefix", "--target"},
     "mpirun": {"--bind-to", "--mca"},
-    "slurm": {"--pty", "--signal"},
+    "slurm": {"--nodes", "--ntasks-per-node", "--open-mode", "--pty", "--requeue", "--signal"},
     "tensorboard": {"--logdir"},
-    "torchrun": {"--no-python", "--rdzv-id", "--shutdown-timeout", "--signals-to-handle"},
+    "torchrun": {
+        "--local-addr",
+        "--no-python",
+        "--rdzv-backend",
+        "--rdzv-conf",
+        "--rdzv-endpoint",
+        "--rdzv-id",
+        "--shutdown-timeout",
+        "--signals-to-handle",
+    },
 }
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")

@@ -133,6 +133,7 @@ auto with_header(const std::filesystem::path& path, const Read& read) {
 Checkpoint read_description(const Json& run) {
   Checkpoint checkpoint{.task = run.at("app"),
                         .job = run.at("job"),
+.run_id = run.value("id", ""),
                         .provenance = {.platform = run.at("platform")},
                         .model_card = run.at("model").is_null() ? "" : as_text(run.at("model"))};
   for (const auto& [key, value] : run.at("config").items())
@@ -154,7 +155,15 @@ Checkpoint read_description(const Json& run) {
 
 }  // namespace
 
-std::string encode_checkpoint(const Checkpoint& checkpoint) {
+StateDict tensors_of(const Checkpoint& checkpoint) {
+  StateDict tensors;
+  for_each_part(checkpoint, [&](const std::string& prefix, const StateDict& part) {
+    for (const auto& [name, tensor] : part) tensors[prefix + name] = tensor;
+  });
+  return tensors;
+}
+
+Safetensors checkpoint_file(const Checkpoint& checkpoint) {
   const std::string& card = checkpoint.model_card;
   Json run = {{"app", checkpoint.task},
               {"job", checkpoint.job},
@@ -162,6 +171,7 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
               {"data", as_json(checkpoint.provenance.data)},
               {"model", card.empty() ? Json() : Json::parse(card)},
               {"platform", checkpoint.provenance.platform}};
+  if (!checkpoint.run_id.empty()) run["id"] = checkpoint.run_id;
   Json& state = run["state"];
   for_each_member(checkpoint.progress, [&](const char* place, const auto& member) {
     state[Json::json_pointer(place)] = member;
@@ -170,15 +180,20 @@ std::string encode_checkpoint(const Checkpoint& checkpoint) {
   if (checkpoint.progress.has_mixed_arithmetic) state["has_mixed_arithmetic"] = true;
   for (const auto& [key, value] : checkpoint.callbacks.values) state[key] = encode_value(value);
 
-  Safetensors file{.metadata = {{version_key, format_version},
+  return {.tensors = tensors_of(checkpoint),
+          .metadata = {{version_key, format_version},
                                 {"run", as_text(run)},
                                 {"sha256", std::string(checksum_digits, '0')}}};
-  for_each_part(checkpoint, [&](const std::string& prefix, const StateDict& part) {
-    for (const auto& [name, tensor] : part) file.tensors[prefix + name] = tensor;
-  });
+}
+
+std::string encode_with_checksum(const Safetensors& file) {
   std::string bytes = encode_safetensors(file);
   bytes.replace(checksum_position(bytes), checksum_digits, checksum_of(bytes));
   return bytes;
+}
+
+std::string checksum_in(std::string_view bytes) {
+  return std::string(bytes.substr(checksum_position(bytes), checksum_digits));
 }
 
 Checkpoint decode_checkpoint(const std::string& bytes) {
@@ -203,6 +218,22 @@ std::string job_in_checkpoint(const std::filesystem::path& path) {
   return with_header(path, [](Metadata& metadata) {
     return with_description(metadata,
                             [](const Json& run) { return run.at("job").get<std::string>(); });
+  });
+}
+
+std::optional<Checkpoint> read_checkpoint_header(const std::filesystem::path& path) {
+  refuse_pytorch_format(path);
+  try {
+    internal::safetensors_metadata(path, "");
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return with_header(path, [](Metadata& metadata) -> std::optional<Checkpoint> {
+    try {
+      return with_description(metadata, read_description);
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
   });
 }
 

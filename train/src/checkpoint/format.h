@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "lockstep/train/checkpoint.h"
 
@@ -15,6 +17,7 @@ namespace lockstep::train {
 struct Checkpoint {
   std::string task{};
   std::string job{};
+  std::string run_id{};  ///< See new_run_id(). Empty if the run began before there were ids.
   Settings settings{};
   Provenance provenance{};
   std::string model_card{};
@@ -26,7 +29,14 @@ struct Checkpoint {
   CallbackState callbacks{};
 };
 
-std::string encode_checkpoint(const Checkpoint& checkpoint);
+// A checkpoint's bytes are the second of these, applied to the first.
+Safetensors checkpoint_file(const Checkpoint& checkpoint);
+std::string encode_with_checksum(const Safetensors& file);
+
+/// By their names in the file.
+StateDict tensors_of(const Checkpoint& checkpoint);
+/// The checksum that an encoded checkpoint claims.
+std::string checksum_in(std::string_view bytes);
 
 /// Throws an InputError that says how the bytes are damaged, or what else they are.
 Checkpoint decode_checkpoint(const std::string& bytes);
@@ -35,9 +45,14 @@ Checkpoint decode_checkpoint(const std::string& bytes);
 std::string read_checkpoint_file(const std::filesystem::path& path);
 std::string job_in_checkpoint(const std::filesystem::path& path);
 
+/// Without the tensors, and unchecked. Nothing if the header cannot be read. Throws an InputError
+/// if it is that of another kind of file, or of a later format.
+std::optional<Checkpoint> read_checkpoint_header(const std::filesystem::path& path);
+
 bool is_checkpoint(const Safetensors& file);
 
-/// The bytes of a model.safetensors.
+// The contents and the bytes of a model.safetensors.
+Safetensors weights_file(const nn::Module& model, const std::string& model_card);
 std::string encode_weights(const nn::Module& model, const std::string& model_card);
 
 /// Throws, with the command that converts it, if the file is in PyTorch's own format.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <ctime>
+#include <exception>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <vector>
 
@@ -152,7 +154,7 @@ void refuse_to_overwrite_newer_run(const fs::path& checkpoint, const RecordedJob
       options.save_dir);
 }
 
-fs::path find_earlier_attempt(const Task& task, const Options& options,
+fs::path own_earlier_attempt(const Task& task, const Options& options,
                               const std::vector<JobName>& restarted) {
   const std::string agent = torchrun_agent();
   if (options.evaluate || (restarted.empty() && agent.empty())) return {};
@@ -185,12 +187,23 @@ std::string run_name_from_launcher() {
   return environment_variable("LOCKSTEP_RUN_NAME");
 }
 
-std::string describe_job(const Task& task, const Options& options) {
-  std::string words;
+std::string folder_named_by_launcher(const Task& task) {
+  const std::string name = run_name_from_launcher();
+  return name.empty() ? name : fmt::format("{}/{}-{}", default_parent_folder, task.name, name);
+}
+
+std::string describe_job(const Task& task, const Options& options, dist::ProcessGroup& group) {
+  std::string own;
   for (const JobName& job : own_job_names()) {
-    words += job.name + " ";
+    own += job.name + " ";
     // Under this name, any restart resumes.
-    if (job.name != run_name_from_launcher()) words += job.attempt() + " ";
+    if (job.name != run_name_from_launcher()) own += job.attempt() + " ";
+  }
+  // Each of torchrun's agents has a name of its own, and any of them may be the one that is left.
+  std::string words;
+  std::set<std::string> seen;
+  for (const std::string& of_rank : dist::all_gather_strings(group, own)) {
+    if (seen.insert(of_rank).second) words += of_rank;
   }
   return words.empty() ? words : words + hash_of_options(task, options);
 }
@@ -199,14 +212,28 @@ bool is_restart(const Options& options) {
   return !options.evaluate && std::ranges::any_of(own_job_names(), &JobName::is_restart);
 }
 
-fs::path checkpoint_of_earlier_attempt(const Task& task, const Options& options,
-                                       dist::ProcessGroup& group) {
+bool find_earlier_attempt(const Task& task, Options& options, dist::ProcessGroup& group) {
   const std::vector<JobName> restarted = restarted_on_any_rank(group);
+  const bool has_default_folder = from_rank_zero(group, int64_t{options.save_dir.empty()}) != 0;
   fs::path found;
-  succeed_together(group, [&] {
-    if (group.rank() == 0) found = find_earlier_attempt(task, options, restarted);
-  });
-  return found;
+  std::exception_ptr failure;
+  try {
+    if (has_default_folder || !options.save_dir.empty())
+      found = own_earlier_attempt(task, options, restarted);
+  } catch (const std::exception&) {
+    failure = std::current_exception();  // It counts only if no other folder has the job's run.
+  }
+  const std::vector<std::string> all = dist::all_gather_strings(group, found);
+  const auto first = std::ranges::find_if_not(all, &std::string::empty);
+  if (first == all.end()) {
+    succeed_together(group, [&] {
+      if (failure) std::rethrow_exception(failure);
+    });
+    return false;
+  }
+  if (has_default_folder && options.save_dir.empty())
+    options.save_dir = (found.empty() ? fs::path(*first) : found).parent_path();
+  return true;
 }
 
 }  // namespace lockstep::train

@@ -6,6 +6,7 @@
 
 #include "lockstep/internal/check.h"
 
+#include "checkpoint/newest.h"
 #include "checkpoint/restart.h"
 #include "logging/run_folder.h"
 #include "loop/agreement.h"
@@ -22,25 +23,26 @@ namespace {
   reject("cannot resume from {}: {}", path.string(), cause);
 }
 
-Checkpoint decode_or_refuse(const fs::path& path, const std::string& bytes) {
-  try {
-    return decode_checkpoint(bytes);
-  } catch (const InputError& error) {
-    refuse(path, error.what());
-  }
-}
-
-/// Empty for a new run.
-fs::path choose_path(const Options& options) {
-  if (options.resume == "auto") {
-    fs::path latest = path_in_run(options, checkpoint_name);
-    if (!is_absent(latest)) return latest;
-    if (options.evaluate) reject("there is no {} to evaluate", latest.string());
-    return {};
-  }
-  std::error_code ignored;
-  return fs::is_directory(options.resume, ignored) ? fs::path(options.resume) / checkpoint_name
-                                                   : fs::path(options.resume);
+/// `name` is rank 0's --resume.
+Resume named_checkpoint(const Task& task, const Options& options, const fs::path& name,
+                        dist::ProcessGroup& group) {
+  Resume resume;
+  succeed_together(group, [&] {
+    if (group.rank() != 0) return;
+    std::error_code ignored;
+    resume.path = fs::is_directory(name, ignored) ? name / checkpoint_name : name;
+    resume.bytes = read_checkpoint_file(resume.path);
+  });
+  resume.path = from_rank_zero(group, resume.path.string());
+  resume.bytes = from_rank_zero(group, std::move(resume.bytes));
+  succeed_together(group, [&] {
+    resume.checkpoint = decode_or_refuse(resume.path, resume.bytes);
+    // A kill can leave a copy a checkpoint behind rank 0's folder.
+    if (group.rank() != 0 && !options.save_dir.empty() &&
+        is_behind(task, options.save_dir, resume.checkpoint))
+      resume.own = Resume::Own::behind;
+  });
+  return resume;
 }
 
 Value recorded(const Resume& resume, const std::string& flag, const Value& otherwise = {}) {
@@ -57,22 +59,27 @@ int64_t recorded_number(const Resume& resume, const std::string& flag) {
 
 }  // namespace
 
+Checkpoint decode_or_refuse(const fs::path& path, const std::string& bytes) {
+  try {
+    return decode_checkpoint(bytes);
+  } catch (const InputError& error) {
+    refuse(path, error.what());
+  }
+}
+
 std::optional<Resume> find_checkpoint(const Task& task, Options& options,
                                       dist::ProcessGroup& group) {
-  std::string path = checkpoint_of_earlier_attempt(task, options, group);
-  if (!path.empty() && options.save_dir.empty()) options.save_dir = fs::path(path).parent_path();
-  std::string bytes;
+  const bool has_earlier_attempt = find_earlier_attempt(task, options, group);
+  const std::string name = from_rank_zero(group, options.resume);
+  if (!has_earlier_attempt && name.empty()) return std::nullopt;
+  if (!has_earlier_attempt && name != "auto") return named_checkpoint(task, options, name, group);
+  std::optional<Resume> resume = newest_checkpoint(task, options.save_dir, group);
+  if (resume) return resume;
   succeed_together(group, [&] {
-    if (group.rank() == 0 && path.empty()) path = choose_path(options);
-    if (!path.empty()) bytes = read_checkpoint_file(path);
+    if (options.evaluate)
+      reject("there is no {} to evaluate", path_in_run(options, checkpoint_name).string());
   });
-  path = from_rank_zero(group, path);
-  if (path.empty()) return std::nullopt;
-
-  bytes = from_rank_zero(group, std::move(bytes));
-  std::optional<Resume> resume;
-  succeed_together(group, [&] { resume = {path, decode_or_refuse(path, bytes)}; });
-  return resume;
+  return std::nullopt;
 }
 
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size) {

@@ -13,14 +13,29 @@
 namespace lockstep::train {
 
 struct Resume {
-  std::filesystem::path path;  ///< On rank 0's machine.
-  Checkpoint checkpoint;
+  /// What this rank's folder holds in the checkpoint's place.
+  enum class Own : uint8_t {
+    other,    ///< Nothing, or what only --overwrite may replace.
+    behind,   ///< The same run, at this point or an earlier one.
+    damaged,  ///< A file that was passed over.
+  };
+
+  std::filesystem::path path{};  ///< On the machine of `rank`.
+  int rank = 0;
+  Checkpoint checkpoint{};
+  std::string bytes{};  ///< Of the file, until the folders have it.
+  Own own = Own::other;
+  std::vector<std::string> warnings{};
 };
 
-/// A collective: rank 0 reads the checkpoint, if there is to be one, and gives it to the others.
-/// A restart without --save-dir takes the folder of its earlier attempt.
+/// A collective: gives all ranks the checkpoint, if there is to be one. Rank 0 reads a file that
+/// --resume names. Otherwise it is the newest in any rank's folder. A restart without --save-dir
+/// takes the folder of its earlier attempt.
 std::optional<Resume> find_checkpoint(const Task& task, Options& options,
                                       dist::ProcessGroup& group);
+
+/// Throws an InputError that names the file.
+Checkpoint decode_or_refuse(const std::filesystem::path& path, const std::string& bytes);
 
 /// Takes the virtual ranks from the checkpoint, unless they were given.
 void inherit_virtual_ranks(Options& options, const Resume& resume, int world_size);

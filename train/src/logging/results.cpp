@@ -186,10 +186,11 @@ class HtmlReport final : public Callback {
 
  private:
   /// The results are safe by now, and a report can be made again, so its failure is not the run's.
+  /// Each writer makes its own, as the others may be gone.
   void write(Context& run) const {
-    if (run.group().rank() != 0) return;
+    if (!folder_.is_open()) return;
     try {
-      folder_.write(report_name, report::html_for({run.options().save_dir}));
+      folder_.write(report_name, report::html_for({folder_.locate()}));
       run.print("the report is " + path_in_run(run.options(), report_name).string());
     } catch (const std::exception& error) {
       run.print(fmt::format("note: there is no report: {}", error.what()));

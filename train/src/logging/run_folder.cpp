@@ -2,27 +2,22 @@
 
 #include <array>
 #include <cerrno>
-#include <ctime>
-#include <sstream>
+#include <cstdio>
 #include <utility>
 
 #include <fcntl.h>
-#include <fmt/chrono.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/digest.h"
-#include "lockstep/internal/json_limits.h"
 #include "lockstep/internal/stall.h"
 
-#include "logging/json.h"
+#include "loop/agreement.h"
 
 namespace lockstep::train {
 
 namespace fs = std::filesystem;
-using internal::read_whole_file;
 using internal::reject;
 
 namespace {
@@ -31,88 +26,13 @@ constexpr std::array all_names = {checkpoint_name, weights_name, best_name,
                                   summary_name,    metrics_name, predictions_name,
                                   details_name,    trace_name,   report_name};
 
-/// True if the folder is new.
-bool create_folder(const fs::path& path) {
-  std::error_code error;
-  const bool is_new = fs::create_directories(path, error);
-  if (error) reject("cannot create the folder {}: {}", path.string(), error.message());
-  if (access(path.c_str(), W_OK | X_OK) != 0) {
-    reject("cannot write to the folder {}: {}", path.string(), internal::last_system_error());
-  }
-  return is_new;
-}
+// The kinds of recorded change.
+constexpr std::string_view change_write = "write";
+constexpr std::string_view change_append = "append";
+constexpr std::string_view change_remove = "remove";
 
-fs::path create_default_folder(const std::string& task_name) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  const std::string name =
-      fmt::format("{}/{}-{:%Y%m%d-%H%M%S}", default_parent_folder, task_name, local);
-  fs::path path = name;
-  for (int copy = 2; !create_folder(path); ++copy) path = fmt::format("{}-{}", name, copy);
-  return path;
-}
-
-/// The lines that a run which goes on from `progress` will not write again.
-std::string metrics_up_to(const Progress& progress, const std::string& metrics) {
-  std::string kept;
-  std::istringstream lines(metrics);
-  for (std::string line; std::getline(lines, line);) {
-    Json record = internal::json_over_limits(line) ? Json() : Json::parse(line, nullptr, false);
-    if (!record.is_object()) continue;  // A crash cut it short.
-    const bool is_past = record["kind"] == "epoch" ? record["epoch"] <= progress.epochs_done
-                                                   : record["step"] <= progress.step;
-    if (is_past) kept += line + "\n";
-  }
-  return kept;
-}
-
-/// The contents of the files that a resumed run goes on with.
-struct History {
-  std::string best{};
-  std::string metrics{};
-};
-
-History history_of(const Resume& resume, const fs::path& own_folder, bool goes_on_here) {
-  const fs::path folder = goes_on_here ? own_folder : resume.path.parent_path();
-  const auto read = [&](const char* name) {
-    return fs::exists(folder / name) ? read_whole_file(folder / name) : "";
-  };
-  History history{read(best_name), metrics_up_to(resume.checkpoint.progress, read(metrics_name))};
-  // The files beside a renamed checkpoint may be those of any run.
-  const bool is_of_this_run = goes_on_here || resume.path.filename() == checkpoint_name ||
-                              internal::Digest().add(history.best).finish() ==
-                                  resume.checkpoint.callbacks.get<std::string>(best_sha256_key);
-  return is_of_this_run ? history : History();
-}
-
-bool holds(const fs::path& folder, const Resume& resume) {
-  const fs::path own = folder / checkpoint_name;
-  return is_same_file(own, resume.path) ||
-         (fs::exists(own) && fs::file_size(own) == fs::file_size(resume.path) &&
-          read_whole_file(own) == read_whole_file(resume.path));
-}
-
-void make_room(const fs::path& folder, const Options& options) {
-  for (const std::string_view name : {checkpoint_name, weights_name}) {
-    if (options.overwrite || !fs::exists(folder / name)) continue;
-    const bool could_resume =
-        name == checkpoint_name && options.resume.empty() && !options.evaluate;
-    reject(
-        "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
-        "replace its {}",
-        folder.string(), name, could_resume ? "go on with --resume auto, " : "",
-        options.evaluate ? "summary.json, details.json and report.html" : "files");
-  }
-  if (options.evaluate) return;
-  // Left in place, they would be taken for this run's own.
-  for (const char* name : all_names) {
-    if (!is_same_file(folder / name, options.init_from)) fs::remove(folder / name);
-  }
-  for (const auto& file : fs::directory_iterator(folder)) {
-    const std::string name = file.path().filename();
-    if (name.starts_with(events_prefix) && name.ends_with(events_suffix)) remove(file.path());
-  }
+bool has_same_run(const Resume* continued) {
+  return continued != nullptr && continued->own != Resume::Own::other;
 }
 
 }  // namespace
@@ -128,8 +48,27 @@ bool is_absent(const fs::path& path) {
   return fs::symlink_status(path, ignored).type() == fs::file_type::not_found;
 }
 
+std::vector<std::string> event_files_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  for (const auto& file : fs::directory_iterator(folder)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with(events_prefix) && name.ends_with(events_suffix)) names.push_back(name);
+  }
+  return names;
+}
+
+bool holds(const fs::path& folder, const Resume& resume, bool is_reader) {
+  const fs::path own = folder / checkpoint_name;
+  const internal::FileWait wait("looking for", own);
+  std::error_code is_missing;
+  return (is_reader && is_same_file(own, resume.path)) ||
+         (resume.own != Resume::Own::damaged &&
+          fs::file_size(own, is_missing) == resume.bytes.size() &&
+          internal::read_whole_file(own) == resume.bytes);
+}
+
 LogFile::LogFile(const RunFolder& folder, const std::string& name)
-    : path_(folder.folder_.path / name),
+    : folder_(folder), name_(name), path_(folder.folder_.path / name),
       file_(openat(folder.folder_.descriptor.get(), name.c_str(),
                    O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   if (!file_.is_open())
@@ -138,17 +77,14 @@ LogFile::LogFile(const RunFolder& folder, const std::string& name)
 
 void LogFile::append(std::string_view record) {
   const internal::FileWait wait("writing", path_);
+  folder_.record(change_append, name_, record);
   if (internal::write_all(file_.get(), record)) return;
   const std::string cause = internal::last_system_error();
   internal::fail("cannot write {}: {}", path_.string(), cause);
 }
 
-void RunFolder::open(const std::string& task_name, Options& options,
-                     const std::optional<Resume>& resume) {
-  if (options.save_dir.empty()) options.save_dir = create_default_folder(task_name);
-  const fs::path folder = options.save_dir;
+void RunFolder::lock(const fs::path& folder) {
   const internal::FileWait wait("opening", folder);
-  create_folder(folder);
   folder_ = {folder,
              internal::FileDescriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))};
   if (!is_open())
@@ -157,19 +93,49 @@ void RunFolder::open(const std::string& task_name, Options& options,
   if (flock(folder_.descriptor.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     reject("another run is writing to {}; choose another --save-dir", folder.string());
   }
-  const bool goes_on_here = resume && !options.evaluate && holds(folder, *resume);
-  const History history =
-      resume && !options.evaluate ? history_of(*resume, folder, goes_on_here) : History();
-  if (!goes_on_here) make_room(folder, options);
-  for (const char* name : all_names) internal::remove_unfinished_versions(folder / name);
-  if (options.evaluate) return;
+}
 
-  if (resume && !goes_on_here) {
-    if (!history.best.empty()) write(best_name, history.best);
-    // From now on the folder can be resumed by itself.
-    write(checkpoint_name, read_whole_file(resume->path));
+void RunFolder::require_room(const Options& options, const Resume* continued) const {
+  if (options.overwrite || has_same_run(continued)) return;
+  const internal::FileWait wait("opening", folder_.path);
+  for (const std::string_view name : {checkpoint_name, weights_name}) {
+    if (!fs::exists(folder_.path / name)) continue;
+    const bool could_resume =
+        name == checkpoint_name && options.resume.empty() && !options.evaluate;
+    reject(
+        "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
+        "replace its {}",
+        folder_.path.string(), name, could_resume ? "go on with --resume auto, " : "",
+        options.evaluate ? "summary.json, details.json and report.html" : "files");
   }
-  write(metrics_name, history.metrics);
+}
+
+void RunFolder::make_room(const Options& options, const Resume* continued) const {
+  if (options.evaluate) return;
+  const internal::FileWait wait("opening", folder_.path);
+  const auto remove_unless_start = [&](const char* name) {
+    if (!is_same_file(folder_.path / name, options.init_from)) remove(name);
+  };
+  if (!has_same_run(continued)) {
+    // Left in place, they would be taken for this run's own.
+    for (const char* name : all_names) remove_unless_start(name);
+    for (const std::string& name : event_files_in(folder_.path)) remove(name.c_str());
+    return;
+  }
+  // The results of an earlier stop. A whole checkpoint stays until the newer one replaces it.
+  for (const char* name : {summary_name, weights_name, predictions_name, report_name})
+    remove_unless_start(name);
+  const int here = folder_.descriptor.get();
+  if (continued->own == Resume::Own::damaged &&
+      renameat(here, checkpoint_name, here, damaged_name) != 0) {
+    const std::string cause = internal::last_system_error();
+    internal::fail("cannot rename {}: {}", (folder_.path / checkpoint_name).string(), cause);
+  }
+}
+
+void RunFolder::remove_unfinished_files() const {
+  const internal::FileWait wait("opening", folder_.path);
+  for (const char* name : all_names) internal::remove_unfinished_versions(folder_.path / name);
 }
 
 fs::path RunFolder::locate() const {
@@ -191,6 +157,11 @@ fs::path RunFolder::locate() const {
 }
 
 void RunFolder::write(std::string_view name, std::string_view bytes) const {
+  write_unrecorded(name, bytes);
+  record(change_write, name, bytes);
+}
+
+void RunFolder::write_unrecorded(std::string_view name, std::string_view bytes) const {
   try {
     internal::write_file_atomically(name, bytes, &folder_);
   } catch (const Error&) {
@@ -200,9 +171,30 @@ void RunFolder::write(std::string_view name, std::string_view bytes) const {
 }
 
 void RunFolder::remove(const char* name) const {
+  record(change_remove, name, "");
   if (unlinkat(folder_.descriptor.get(), name, 0) == 0 || errno == ENOENT) return;
   const std::string cause = internal::last_system_error();
   internal::fail("cannot remove {}: {}", (folder_.path / name).string(), cause);
+}
+
+void RunFolder::record(std::string_view kind, std::string_view name, std::string_view bytes) const {
+  if (changes_) *changes_ += pack_strings({kind, name, bytes});
+}
+
+std::string RunFolder::take_changes() {
+  return changes_ ? std::exchange(*changes_, {}) : "";
+}
+
+void RunFolder::apply_changes(std::string_view changes) const {
+  locate();  // Says so if the folder has been deleted.
+  const std::vector<std::string> fields = unpack_strings(changes);
+  for (size_t i = 0; i + 2 < fields.size(); i += 3) {
+    const std::string& name = fields[i + 1];
+    const internal::FileWait wait("writing", folder_.path / name);
+    if (fields[i] == change_write) write(name, fields[i + 2]);
+    if (fields[i] == change_append) LogFile(*this, name).append(fields[i + 2]);
+    if (fields[i] == change_remove) remove(name.c_str());
+  }
 }
 
 }  // namespace lockstep::train

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lockstep/internal/files.h"
 
@@ -14,6 +15,7 @@ namespace lockstep::train {
 constexpr const char* default_parent_folder = "runs";
 
 constexpr const char* checkpoint_name = "checkpoint.safetensors";
+constexpr const char* damaged_name = "checkpoint.safetensors.damaged";
 constexpr const char* weights_name = "model.safetensors";
 constexpr const char* best_name = "best.safetensors";
 constexpr const char* metrics_name = "metrics.jsonl";
@@ -38,15 +40,24 @@ bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b
 /// False also for a file that cannot even be looked for.
 bool is_absent(const std::filesystem::path& path);
 
+std::vector<std::string> event_files_in(const std::filesystem::path& folder);
+/// Whether the folder has that very checkpoint. Its path means something only to its `is_reader`.
+bool holds(const std::filesystem::path& folder, const Resume& resume, bool is_reader);
+
 /// A run's folder, which is held open and locked. So the run never writes into another folder that
 /// has taken the name.
 class RunFolder {
  public:
-  /// Settles --save-dir, then creates and locks the folder, so that a run which could not save its
-  /// results does not start. A resumed run takes over the metrics and the best weights from beside
-  /// its checkpoint.
-  void open(const std::string& task_name, Options& options, const std::optional<Resume>& resume);
+  /// Throws an InputError if another run has the folder.
+  void lock(const std::filesystem::path& folder);
   bool is_open() const { return folder_.descriptor.is_open(); }
+
+  // For a folder that does not hold the checkpoint from which the run is `continued`, if it is.
+  /// Throws an InputError if it holds an earlier run, which may not be replaced.
+  void require_room(const Options& options, const Resume* continued) const;
+  void make_room(const Options& options, const Resume* continued) const;
+
+  void remove_unfinished_files() const;
 
   /// Where the folder is now, as it may have been moved. Throws if it has been deleted.
   std::filesystem::path locate() const;
@@ -54,11 +65,21 @@ class RunFolder {
   /// The file appears whole or not at all.
   void write(std::string_view name, std::string_view bytes) const;
   void remove(const char* name) const;
+  /// Like write(), but not among the recorded changes.
+  void write_unrecorded(std::string_view name, std::string_view bytes) const;
+
+  /// From now on each write, append and removal is kept, so that another folder can repeat it.
+  void record_changes() { changes_.emplace(); }
+  std::string take_changes();
+  void apply_changes(std::string_view changes) const;
 
  private:
   friend class LogFile;
 
+  void record(std::string_view kind, std::string_view name, std::string_view bytes) const;
+
   internal::OpenFolder folder_;
+  mutable std::optional<std::string> changes_;
 };
 
 /// A file that grows a record at a time.
@@ -68,6 +89,8 @@ class LogFile {
   void append(std::string_view record);
 
  private:
+  const RunFolder& folder_;
+  std::string name_;
   std::filesystem::path path_;
   internal::FileDescriptor file_;
 };

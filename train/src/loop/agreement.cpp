@@ -1,6 +1,8 @@
 #include "loop/agreement.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 #include <vector>
 
 #include "lockstep/internal/check.h"
@@ -12,7 +14,8 @@ namespace {
 constexpr char bad_input = 'i';
 constexpr char other_failure = 'f';
 
-/// Such as "rank 0, rank 1 and rank 3".
+}  // namespace
+
 std::string ranks_with(const std::string& value, const std::vector<std::string>& values) {
   constexpr size_t most_named = 4;
   std::vector<std::string> names;
@@ -26,8 +29,6 @@ std::string ranks_with(const std::string& value, const std::vector<std::string>&
   names.resize(listed);
   return fmt::format("{} and {}", fmt::join(names, ", "), last);
 }
-
-}  // namespace
 
 void succeed_together(dist::ProcessGroup& group, const std::function<void()>& action) {
   std::string failure;
@@ -72,19 +73,46 @@ int64_t largest_on_any_rank(dist::ProcessGroup& group, int64_t value) {
   return shared.item<int64_t>();
 }
 
-std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes) {
+std::string from_rank(dist::ProcessGroup& group, int root, std::string bytes) {
   if (group.size() == 1) return bytes;
-  const int64_t size = from_rank_zero(group, std::ssize(bytes));
+  const Tensor length = Tensor::full({}, std::ssize(bytes), {.dtype = DType::int64});
+  group.broadcast(length, root).wait();
+  const auto size = length.item<int64_t>();
   Tensor shared = Tensor::empty({size}, {DType::uint8});
-  if (group.rank() == 0) std::ranges::copy(bytes, shared.mutable_data<uint8_t>());
-  group.broadcast(shared).wait();
+  if (group.rank() == root) std::ranges::copy(bytes, shared.mutable_data<uint8_t>());
+  group.broadcast(shared, root).wait();
+  if (group.rank() == root) return bytes;
   return {shared.data<uint8_t>(), shared.data<uint8_t>() + size};
+}
+
+std::string from_rank_zero(dist::ProcessGroup& group, std::string bytes) {
+  return from_rank(group, 0, std::move(bytes));
 }
 
 int64_t from_rank_zero(dist::ProcessGroup& group, int64_t value) {
   const Tensor shared = Tensor::full({}, value, {.dtype = DType::int64});
   group.broadcast(shared).wait();
   return shared.item<int64_t>();
+}
+
+std::string pack_strings(const std::vector<std::string_view>& strings) {
+  std::string bytes;
+  for (const std::string_view one : strings) {
+    const uint64_t size = one.size();
+    bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(one);
+  }
+  return bytes;
+}
+
+std::vector<std::string> unpack_strings(std::string_view bytes) {
+  std::vector<std::string> strings;
+  for (uint64_t size = 0; bytes.size() >= sizeof size; bytes.remove_prefix(size)) {
+    std::memcpy(&size, bytes.data(), sizeof size);
+    bytes.remove_prefix(sizeof size);
+    internal::require(size <= bytes.size(), "a message from another rank is cut short");
+    strings.emplace_back(bytes.substr(0, size));
+  }
+  return strings;
 }
 
 }  // namespace lockstep::train

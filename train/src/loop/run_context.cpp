@@ -36,6 +36,13 @@ Map entries_of_task(const Map& all) {
   return own;
 }
 
+/// Unlike its buffers, these are the same on all ranks.
+StateDict parameters_of(const nn::Module& model) {
+  StateDict parameters;
+  for (const auto& [name, parameter] : model.named_parameters()) parameters[name] = parameter.value();
+  return parameters;
+}
+
 std::unique_ptr<dist::SlowLink> make_slow_link(const Options& options, dist::ProcessGroup& group) {
   const std::optional<dist::LinkOptions> link = simulated_link(options);
   return link ? std::make_unique<dist::SlowLink>(group, *link) : nullptr;
@@ -119,16 +126,25 @@ void RunContext::on_rank_zero(const std::function<void()>& action) {
     if (folder_.is_open()) prepared_.setup.options.save_dir = folder_.locate();
     action();
   });
+  folders_.mirror();
 }
 
 void RunContext::open_folder() {
   Options& settled = prepared_.setup.options;
-  on_rank_zero([&] { folder_.open(task_.name, settled, prepared_.resume); });
+  std::optional<Resume>& resume = prepared_.resume;
+  if (resume) {
+    for (const std::string& warning : resume->warnings) console_.warn(warning);
+  }
+  for (const std::string& warning : folders_.open(task_.name, settled, resume))
+    console_.warn(warning);
+  if (resume) std::string().swap(resume->bytes);
+  // Callbacks know only of rank 0's folder.
   settled.save_dir = from_rank_zero(tracer_, settled.save_dir);
 }
 
-void RunContext::write_from_weights(const std::string& file_name,
-                                    const std::function<std::string()>& encode) {
+void RunContext::write_from_weights(const std::string& file_name, const std::function<Safetensors()>& make, SaveFolders::Encode encode, const StateDict& common, const std::function<void(const std::string&)>& written) {
+  Safetensors file;
+  std::string bytes;
   on_rank_zero([&] {
     internal::require(folder_.is_open(), "{} cannot be saved before on_start()", file_name);
     release_cached_memory();  // Or the file would come on top of what a step needs.
@@ -137,17 +153,18 @@ void RunContext::write_from_weights(const std::string& file_name,
       if (tensor.numel() > 0 && !std::isfinite(max(abs(tensor)).item()))
         report_divergence(name, progress_.step);
     }
-    folder_.write(file_name, encode());
+    file = make();
+    bytes = encode(file);
+    folder_.write_unrecorded(file_name, bytes);
+    if (written) written(bytes);
   });
+  folders_.copy_tensors(file_name, std::move(file), std::move(bytes), common, encode);
 }
 
 std::string RunContext::save_weights(const std::string& file_name) {
   std::string sha256;
-  write_from_weights(file_name, [&] {
-    std::string bytes = encode_weights(model(), data().model_card);
-    sha256 = internal::Digest().add(bytes).finish();
-    return bytes;
-  });
+  write_from_weights(file_name, [&] { return weights_file(model(), data().model_card); }, encode_safetensors, parameters_of(model()),
+      [&](const std::string& bytes) { sha256 = internal::Digest().add(bytes).finish(); });
   return from_rank_zero(tracer_, sha256);
 }
 
@@ -158,6 +175,7 @@ void RunContext::save_checkpoint() {
   if (!meter_.is_flushed()) flush();
   Checkpoint checkpoint{.task = task_.name,
                         .job = prepared_.job,
+.run_id = prepared_.run_id,
                         .settings = settings_of(task_, options()),
                         .provenance = prepared_.provenance,
                         .model_card = data().model_card,
@@ -171,7 +189,8 @@ void RunContext::save_checkpoint() {
     add_entries(checkpoint.callbacks.values, state.values, prefix);
     add_entries(checkpoint.callbacks.tensors, state.tensors, prefix);
   }
-  write_from_weights(checkpoint_name, [&] { return encode_checkpoint(checkpoint); });
+  const StateDict common = tensors_of({.model = parameters_of(model()), .optimizer = checkpoint.optimizer, .scaler = checkpoint.scaler});
+  write_from_weights(checkpoint_name, [&] { return checkpoint_file(checkpoint); }, encode_with_checksum, common);
 }
 
 void RunContext::note_skipped(const data::Dataset& dataset,

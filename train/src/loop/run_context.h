@@ -6,7 +6,7 @@
 
 #include "explain/time_splitter.h"
 #include "logging/console.h"
-#include "logging/run_folder.h"
+#include "logging/save_folders.h"
 #include "loop/setup.h"
 #include "loop/step.h"
 
@@ -75,11 +75,13 @@ class RunContext : public Context {
  private:
   void add_own_callbacks();
   void restore(Resume& resume);
-  void write_from_weights(const std::string& file_name, const std::function<std::string()>& encode);
+  /// A collective: rank 0 makes the file, and every folder gets it. `written` sees it on rank 0.
+  void write_from_weights(const std::string& file_name, const std::function<Safetensors()>& make, SaveFolders::Encode encode, const StateDict& common, const std::function<void(const std::string&)>& written = {});
 
   bool is_in_task_callback_ = false;
   Console console_;
-  RunFolder folder_;  ///< Open on rank 0.
+  SaveFolders folders_{tracer_};
+  const RunFolder& folder_ = folders_.own();
   std::vector<TimeSplit> time_by_rank_;
   std::map<std::string, std::string> details_;
   std::string unshared_skips_;  ///< Names and causes, each ended by NUL.

@@ -12,6 +12,7 @@
 #include "lockstep/tensor/version.h"
 
 #include "checkpoint/restart.h"
+#include "checkpoint/run_id.h"
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
@@ -53,6 +54,15 @@ void require_same_options(const Task& task, const Options& options, dist::Proces
   require_same(group, "the flags that the program has", names);
   for (const Flag& flag : flags)
     require_same(group, name_in_messages(flag, options), to_string(value_of(flag, options)));
+}
+
+/// Rank 0 decides --overwrite. It also names the default folder, which each launcher would name
+/// after itself.
+void share_folder_options(const Task& task, Options& options, dist::ProcessGroup& group) {
+  options.overwrite = from_rank_zero(group, int64_t{options.overwrite}) != 0;
+  const bool is_default = options.save_dir == folder_named_by_launcher(task);
+  const std::string of_rank_zero = from_rank_zero(group, is_default ? options.save_dir : "");
+  if (is_default) options.save_dir = of_rank_zero;
 }
 
 /// These decide when the ranks communicate, so one value must hold for all.
@@ -223,7 +233,8 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   require_same(group, "the program", task.name + " " + version());
   require_heeded_by_rank_zero(task, options, group);
 
-  run.job = describe_job(task, options);
+  share_folder_options(task, options, group);
+  run.job = describe_job(task, options, group);
   run.resume = find_checkpoint(task, options, group);
   run.setup.weights = initial_weights(task, options, run.resume, group);
   const Resume* continued = run.resume && !options.evaluate ? &*run.resume : nullptr;
@@ -248,6 +259,9 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);
   note_other_platforms(run.provenance.platform, group, notes);
   if (!options.evaluate) make_plan(run.plan, options, run.setup.data.train->size());
+  if (continued != nullptr) run.run_id = continued->checkpoint.run_id;
+  if (!run.resume && !options.evaluate && group.rank() == 0)
+    run.run_id = new_run_id(task, options, run.provenance.data, *run.model);
   std::ranges::move(notes_on_cuda_graph(task, options, run.plan, group.membership()),
                     std::back_inserter(notes));
   return run;

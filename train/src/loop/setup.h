@@ -16,6 +16,7 @@ struct Prepared {
   Plan plan{};  ///< Of an evaluation, only the virtual ranks.
   std::optional<Resume> resume{};
   std::string job{};  ///< See describe_job().
+  std::string run_id{};  ///< On rank 0. See new_run_id().
 };
 
 /// A collective: finds what the run starts from, makes the data and the model, and makes sure that

@@ -120,9 +120,7 @@ void complete_options(const Task& task, Options& options) {
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);
   // A job that may be restarted needs a folder that its next attempt will find.
-  if (options.save_dir.empty() && !run_name_from_launcher().empty())
-    options.save_dir =
-        fmt::format("{}/{}-{}", default_parent_folder, task.name, run_name_from_launcher());
+  if (options.save_dir.empty()) options.save_dir = folder_named_by_launcher(task);
 }
 
 }  // namespace lockstep::train

@@ -71,7 +71,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"no-deterministic", &O::no_deterministic, "On GPUs, give up repeatable bits for speed"},
       {"no-cuda-graph", &O::no_cuda_graph, "On GPUs, launch each operation by itself; the bits are the same", {}, local}}},
     {"Output", {
-      {"save-dir,save-path", &O::save_dir, "Where rank 0 writes; by default runs/APP-TIMESTAMP", text("DIR"), local},
+      {"save-dir,save-path", &O::save_dir, "Where the run is saved; by default runs/APP-TIMESTAMP", text("DIR"), local},
       {"overwrite", &O::overwrite, "Replace an earlier run in that folder", {}, local},
       {"checkpoint-every", &O::checkpoint_every, "Steps between checkpoints, besides one for each epoch", from_one, local},
       {"resume", &O::resume, "Go on from a checkpoint; auto takes --save-dir's, if any", text("FILE|auto"), {Ranks::rank_zero, Resume::may_change, false}},

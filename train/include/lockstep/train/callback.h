@@ -68,7 +68,7 @@ struct Result {
 class Context {
  public:
   virtual const Task& task() const = 0;
-  /// With the folder, the virtual ranks and the batch size settled.
+  /// With rank 0's folder, the virtual ranks and the batch size settled.
   virtual const Options& options() const = 0;
   virtual dist::ProcessGroup& group() = 0;
   /// Leave it in the mode in which you find it.
@@ -88,7 +88,7 @@ class Context {
 
   /// A collective: rank 0 runs `action`. If that throws, all ranks do.
   virtual void on_rank_zero(const std::function<void()>& action) = 0;
-  /// A collective: writes a file of the run's folder, whole or not at all, and returns its SHA-256.
+  /// A collective: writes a file in each save folder, whole or not at all. Returns its SHA-256.
   virtual std::string save_weights(const std::string& file_name) = 0;
   /// A collective. It is written once all callbacks have seen the end of the step or the epoch.
   virtual void save_checkpoint() = 0;
