@@ -103,7 +103,8 @@ TEST_F(Elastic, TheDefaultFolderOutlivesTheFirstMachine) {
 TEST_F(Elastic, ACopyIsLockedAndMayBeMovedButNotDeleted) {
   const fs::path copy = workspace / "copy";
   const fs::path moved = workspace / "moved";
-  Job job(workspace, {"--epochs 1000000", "--epochs 1000000 --save-dir " + copy.string()}, own_task);
+  Job job(workspace, {"--epochs 1000000", "--epochs 1000000 --save-dir " + copy.string()},
+          own_task);
   ASSERT_TRUE(appears(Results{copy}.checkpoint()));
   Job(workspace,
       {"--overwrite --save-dir " + (workspace / "second").string(), "--save-dir " + copy.string()},

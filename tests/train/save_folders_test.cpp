@@ -25,14 +25,13 @@ class SaveFolders : public ::testing::Test {
   /// A rank for each name, with four virtual ranks, and so four steps in each of three epochs.
   FinishedRun train_in(const std::vector<std::string>& names, const std::string& flags,
                        const TaskChange& change = {}) const {
-    return run_toy(
-        root / names[0], static_cast<int>(names.size()), "--virtual-ranks 4 " + flags,
-        [&](train::Task& task, int rank, std::atomic<int>& interrupt) {
-          task.configure = [own = names[rank], this](train::Options& options) {
-            options.save_dir = own.empty() ? "" : root / own;
-          };
-          if (change) change(task, rank, interrupt);
-        });
+    return run_toy(root / names[0], static_cast<int>(names.size()), "--virtual-ranks 4 " + flags,
+                   [&](train::Task& task, int rank, std::atomic<int>& interrupt) {
+                     task.configure = [own = names[rank], this](train::Options& options) {
+                       options.save_dir = own.empty() ? "" : root / own;
+                     };
+                     if (change) change(task, rank, interrupt);
+                   });
   }
 
   /// Without the report, which has the folder's name.
@@ -253,7 +252,8 @@ TEST_F(SaveFolders, AreNeededOnRankZeroAlone) {
   EXPECT_EQ(run.error, "");
   EXPECT_THAT(run.err, AllOf(HasSubstr("warning: there will be no copy of the run on rank 2"),
                              Not(HasSubstr("rank 1"))));
-  EXPECT_THAT(train_in({"file/b", "a"}, "--overwrite").error, HasSubstr("cannot create the folder"));
+  EXPECT_THAT(train_in({"file/b", "a"}, "--overwrite").error,
+              HasSubstr("cannot create the folder"));
   EXPECT_THAT(run.bytes("checkpoint.safetensors"), Not(IsEmpty()));
 }
 

@@ -133,7 +133,7 @@ auto with_header(const std::filesystem::path& path, const Read& read) {
 Checkpoint read_description(const Json& run) {
   Checkpoint checkpoint{.task = run.at("app"),
                         .job = run.at("job"),
-.run_id = run.value("id", ""),
+                        .run_id = run.value("id", ""),
                         .provenance = {.platform = run.at("platform")},
                         .model_card = run.at("model").is_null() ? "" : as_text(run.at("model"))};
   for (const auto& [key, value] : run.at("config").items())
@@ -182,8 +182,8 @@ Safetensors checkpoint_file(const Checkpoint& checkpoint) {
 
   return {.tensors = tensors_of(checkpoint),
           .metadata = {{version_key, format_version},
-                                {"run", as_text(run)},
-                                {"sha256", std::string(checksum_digits, '0')}}};
+                       {"run", as_text(run)},
+                       {"sha256", std::string(checksum_digits, '0')}}};
 }
 
 std::string encode_with_checksum(const Safetensors& file) {

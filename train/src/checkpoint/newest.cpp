@@ -66,7 +66,7 @@ Candidate examine(const Task& task, const fs::path& folder, Resume& resume) {
   } catch (const InputError& error) {
     found.damage = error.what();
   }
-  const internal::FileWait wait("looking for", folder / metrics_name);
+  const internal::FileWait wait("looking for", folder);
   std::error_code has_none;
   const uintmax_t size = fs::file_size(folder / metrics_name, has_none);
   found.log_bytes = has_none ? 0 : static_cast<int64_t>(size);

@@ -155,7 +155,7 @@ void refuse_to_overwrite_newer_run(const fs::path& checkpoint, const RecordedJob
 }
 
 fs::path own_earlier_attempt(const Task& task, const Options& options,
-                              const std::vector<JobName>& restarted) {
+                             const std::vector<JobName>& restarted) {
   const std::string agent = torchrun_agent();
   if (options.evaluate || (restarted.empty() && agent.empty())) return {};
   const std::string hash = hash_of_options(task, options);

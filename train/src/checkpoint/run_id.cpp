@@ -34,7 +34,8 @@ std::string run_id_of(const Task& task, const Checkpoint& checkpoint) {
   digest.add(checkpoint.task).add(to_string(checkpoint.provenance.data));
   for (const Flag& flag : flags_of(task)) {
     // --precision auto may choose anew on a resume.
-    if (flag.rules.resume != FlagRules::Resume::must_agree || name_of(flag) == "precision") continue;
+    if (flag.rules.resume != FlagRules::Resume::must_agree || name_of(flag) == "precision")
+      continue;
     const Settings& settings = checkpoint.settings;
     const auto found = std::ranges::find(settings, name_of(flag), &Settings::value_type::first);
     digest.add('\n' +

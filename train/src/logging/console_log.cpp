@@ -93,7 +93,8 @@ class ConsoleLog final : public Callback {
     if (prepared_.resume) {
       const int source = prepared_.resume->rank;
       run.print(fmt::format("resuming after step {}, from {}{}", run.steps_done(),
-                            prepared_.resume->path.string(), source == 0 ? "" : fmt::format(" on rank {}", source)));
+                            prepared_.resume->path.string(),
+                            source == 0 ? "" : fmt::format(" on rank {}", source)));
     } else if (!options.resume.empty() || is_restart(options)) {
       run.print("there is no checkpoint in " + options.save_dir + " yet, so this is a new run");
     }

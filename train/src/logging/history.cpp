@@ -69,10 +69,10 @@ History history_of(const Resume& resume, const fs::path& own_folder) {
   if (holds(own_folder, resume, true)) return read_history(own_folder, checkpoint.progress, true);
   History history = read_history(resume.path.parent_path(), checkpoint.progress, false);
   // The files beside a renamed checkpoint may be those of any run.
-  const bool is_of_this_run = resume.path.filename() == checkpoint_name ||
-                              (history.contains(best_name) &&
-                               internal::Digest().add(history.at(best_name)).finish() ==
-                                   checkpoint.callbacks.get<std::string>(best_sha256_key));
+  const bool is_of_this_run =
+      resume.path.filename() == checkpoint_name ||
+      (history.contains(best_name) && internal::Digest().add(history.at(best_name)).finish() ==
+                                          checkpoint.callbacks.get<std::string>(best_sha256_key));
   return is_of_this_run ? history : History{{metrics_name, ""}};
 }
 

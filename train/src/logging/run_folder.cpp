@@ -68,7 +68,9 @@ bool holds(const fs::path& folder, const Resume& resume, bool is_reader) {
 }
 
 LogFile::LogFile(const RunFolder& folder, const std::string& name)
-    : folder_(folder), name_(name), path_(folder.folder_.path / name),
+    : folder_(folder),
+      name_(name),
+      path_(folder.folder_.path / name),
       file_(openat(folder.folder_.descriptor.get(), name.c_str(),
                    O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   if (!file_.is_open())
@@ -190,7 +192,7 @@ void RunFolder::apply_changes(std::string_view changes) const {
   const std::vector<std::string> fields = unpack_strings(changes);
   for (size_t i = 0; i + 2 < fields.size(); i += 3) {
     const std::string& name = fields[i + 1];
-    const internal::FileWait wait("writing", folder_.path / name);
+    const internal::FileWait wait("writing", folder_.path);
     if (fields[i] == change_write) write(name, fields[i + 2]);
     if (fields[i] == change_append) LogFile(*this, name).append(fields[i + 2]);
     if (fields[i] == change_remove) remove(name.c_str());

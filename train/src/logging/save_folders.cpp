@@ -100,13 +100,13 @@ bool SaveFolders::choose_writers(const fs::path& folder, std::vector<std::string
   }
   const std::vector<std::string> failures = dist::all_gather_strings(group_, failure);
   if (is_writer) {
-    const internal::FileWait wait("writing", folder / token);
+    const internal::FileWait wait("writing", folder);
     unlink((folder / token).c_str());
   }
   for (auto one = failures.begin(); one != failures.end(); ++one) {
     if (one->empty() || std::find(failures.begin(), one, *one) != one) continue;
-    warnings.push_back(
-        fmt::format("there will be no copy of the run on {}: {}", ranks_with(*one, failures), *one));
+    warnings.push_back(fmt::format("there will be no copy of the run on {}: {}",
+                                   ranks_with(*one, failures), *one));
   }
   has_copies_ = largest_on_any_rank(group_, int64_t{is_writer && !is_first}) > 0;
   return is_writer;

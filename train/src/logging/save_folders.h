@@ -34,7 +34,8 @@ class SaveFolders {
                     const StateDict& common, Encode encode);
 
  private:
-  /// Returns whether this rank writes `folder`, and adds a warning if some rank's cannot be written.
+  /// Returns whether this rank writes `folder`, and adds a warning if some rank's cannot be
+  /// written.
   bool choose_writers(const std::filesystem::path& folder, std::vector<std::string>& warnings);
   bool writes_copy() const { return own_.is_open() && group_.rank() != 0; }
 

@@ -39,7 +39,8 @@ Map entries_of_task(const Map& all) {
 /// Unlike its buffers, these are the same on all ranks.
 StateDict parameters_of(const nn::Module& model) {
   StateDict parameters;
-  for (const auto& [name, parameter] : model.named_parameters()) parameters[name] = parameter.value();
+  for (const auto& [name, parameter] : model.named_parameters())
+    parameters[name] = parameter.value();
   return parameters;
 }
 
@@ -142,7 +143,10 @@ void RunContext::open_folder() {
   settled.save_dir = from_rank_zero(tracer_, settled.save_dir);
 }
 
-void RunContext::write_from_weights(const std::string& file_name, const std::function<Safetensors()>& make, SaveFolders::Encode encode, const StateDict& common, const std::function<void(const std::string&)>& written) {
+void RunContext::write_from_weights(const std::string& file_name,
+                                    const std::function<Safetensors()>& make,
+                                    SaveFolders::Encode encode, const StateDict& common,
+                                    const std::function<void(const std::string&)>& written) {
   Safetensors file;
   std::string bytes;
   on_rank_zero([&] {
@@ -163,7 +167,9 @@ void RunContext::write_from_weights(const std::string& file_name, const std::fun
 
 std::string RunContext::save_weights(const std::string& file_name) {
   std::string sha256;
-  write_from_weights(file_name, [&] { return weights_file(model(), data().model_card); }, encode_safetensors, parameters_of(model()),
+  write_from_weights(
+      file_name, [&] { return weights_file(model(), data().model_card); }, encode_safetensors,
+      parameters_of(model()),
       [&](const std::string& bytes) { sha256 = internal::Digest().add(bytes).finish(); });
   return from_rank_zero(tracer_, sha256);
 }
@@ -175,7 +181,7 @@ void RunContext::save_checkpoint() {
   if (!meter_.is_flushed()) flush();
   Checkpoint checkpoint{.task = task_.name,
                         .job = prepared_.job,
-.run_id = prepared_.run_id,
+                        .run_id = prepared_.run_id,
                         .settings = settings_of(task_, options()),
                         .provenance = prepared_.provenance,
                         .model_card = data().model_card,
@@ -189,8 +195,11 @@ void RunContext::save_checkpoint() {
     add_entries(checkpoint.callbacks.values, state.values, prefix);
     add_entries(checkpoint.callbacks.tensors, state.tensors, prefix);
   }
-  const StateDict common = tensors_of({.model = parameters_of(model()), .optimizer = checkpoint.optimizer, .scaler = checkpoint.scaler});
-  write_from_weights(checkpoint_name, [&] { return checkpoint_file(checkpoint); }, encode_with_checksum, common);
+  const StateDict common = tensors_of({.model = parameters_of(model()),
+                                       .optimizer = checkpoint.optimizer,
+                                       .scaler = checkpoint.scaler});
+  write_from_weights(
+      checkpoint_name, [&] { return checkpoint_file(checkpoint); }, encode_with_checksum, common);
 }
 
 void RunContext::note_skipped(const data::Dataset& dataset,

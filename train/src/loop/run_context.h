@@ -76,7 +76,9 @@ class RunContext : public Context {
   void add_own_callbacks();
   void restore(Resume& resume);
   /// A collective: rank 0 makes the file, and every folder gets it. `written` sees it on rank 0.
-  void write_from_weights(const std::string& file_name, const std::function<Safetensors()>& make, SaveFolders::Encode encode, const StateDict& common, const std::function<void(const std::string&)>& written = {});
+  void write_from_weights(const std::string& file_name, const std::function<Safetensors()>& make,
+                          SaveFolders::Encode encode, const StateDict& common,
+                          const std::function<void(const std::string&)>& written = {});
 
   bool is_in_task_callback_ = false;
   Console console_;

@@ -15,7 +15,7 @@ struct Prepared {
   Provenance provenance{};
   Plan plan{};  ///< Of an evaluation, only the virtual ranks.
   std::optional<Resume> resume{};
-  std::string job{};  ///< See describe_job().
+  std::string job{};     ///< See describe_job().
   std::string run_id{};  ///< On rank 0. See new_run_id().
 };
 
