@@ -33,11 +33,11 @@ MOST_MACHINES = 4
 RANKS_ON_MACHINE = 2
 VIRTUAL_RANKS = MOST_MACHINES * RANKS_ON_MACHINE
 STEPS_IN_EPOCH = 20
-EPOCHS = 8
+EPOCHS = 12
 STEPS = EPOCHS * STEPS_IN_EPOCH
 CHECKPOINT_EVERY = 3
-LATENCY_MS = 15
-"""Until the last event. It leaves the cores to the agents, and the run unfinished for them."""
+SLOW_MBPS = 5
+"""A simulated link until the last event, so that the run idles while new agents import PyTorch."""
 PATIENCE_SECONDS = 180
 RENDEZVOUS = "is_host=0,last_call_timeout=2,keep_alive_interval=1,keep_alive_max_attempt=3"
 
@@ -179,7 +179,7 @@ class Run:
 
     def train_a_while(self) -> int:
         """Past at least one checkpoint, and then to any moment of a step. Returns that step."""
-        steps = self.random.randint(CHECKPOINT_EVERY + 1, 3 * CHECKPOINT_EVERY)
+        steps = self.random.randint(CHECKPOINT_EVERY + 1, 2 * CHECKPOINT_EVERY)
 
         def step_reached() -> int | None:
             attempt = self.attempt_on_all()
@@ -209,7 +209,7 @@ class Run:
         return f"{machine.address} " + ("came back" if is_back else "joined")
 
     def break_and_finish(self) -> None:
-        self.pace.write_text(f"simulated-latency-ms = {LATENCY_MS}\n")
+        self.pace.write_text(f"simulated-mbps = {SLOW_MBPS}\n")
         first = self.new_machine(range(100, 200))
         self.start(first)
         if self.random.random() < 0.5:

@@ -157,6 +157,23 @@ TEST(Checkpoint, OfVersionOneOpensWhole) {
                 HasSubstr("another version of the arithmetic"));
 }
 
+TEST(Checkpoint, WithoutARunIdIsKnownByItsSettings) {
+  Workspace workspace;
+  const Results old{workspace / "run"};
+  write_file(old.checkpoint(),
+             run({"gzip", "-dc", CHECKPOINTS_FOLDER "/version-1.safetensors.gz"}).out);
+  const std::string flags = "--optimizer adam --virtual-ranks 2 -b 12 --epochs 3 --patience 5 ";
+  const auto beside = [&](const Results& other) {
+    return std::vector{flags + "--resume auto", flags + "--save-dir " + other.folder.string()};
+  };
+  Job(workspace, beside(workspace.train(1, flags + "--max-steps 1 --seed 1")))
+      .expect_all_to_end(2, HasSubstr("different runs"));
+  Job job(workspace,
+          beside(workspace.train(1, flags + "--max-steps 9 --resume " + old.checkpoint())));
+  job.expect_all_to_end(0, "");
+  EXPECT_THAT(job[0].out(), HasSubstr("resuming after step 9"));
+}
+
 TEST(Patience, StopsEarlyKeepsTheBestAndSurvivesAResume) {
   Workspace workspace(200);
   const std::string flags = "--epochs 50 -b 10 --lr 0.02 --patience 2 ";
