@@ -195,11 +195,13 @@ void RunContext::save_checkpoint() {
     add_entries(checkpoint.callbacks.values, state.values, prefix);
     add_entries(checkpoint.callbacks.tensors, state.tensors, prefix);
   }
-  const StateDict common = tensors_of({.model = parameters_of(model()),
-                                       .optimizer = checkpoint.optimizer,
-                                       .scaler = checkpoint.scaler});
+  Checkpoint common;
+  common.model = parameters_of(model());
+  common.optimizer = checkpoint.optimizer;
+  common.scaler = checkpoint.scaler;
   write_from_weights(
-      checkpoint_name, [&] { return checkpoint_file(checkpoint); }, encode_with_checksum, common);
+      checkpoint_name, [&] { return checkpoint_file(checkpoint); }, encode_with_checksum,
+      tensors_of(common));
 }
 
 void RunContext::note_skipped(const data::Dataset& dataset,
