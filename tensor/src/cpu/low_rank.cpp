@@ -16,13 +16,13 @@ constexpr int64_t dot_totals = 16;
 constexpr int64_t columns_in_cache = 1024;
 
 float dot_product(const float* a, const float* b, int64_t count) {
-  using Four = float __attribute__((vector_size(4 * sizeof(float)), aligned(4), may_alias));
+  using Quad = float __attribute__((vector_size(4 * sizeof(float)), aligned(4), may_alias));
   std::array<float, dot_totals> totals{};
   int64_t i = 0;
   for (; i + dot_totals <= count; i += dot_totals) {
     for (int64_t lane = 0; lane < dot_totals; lane += 4) {
-      *reinterpret_cast<Four*>(&totals[lane]) += *reinterpret_cast<const Four*>(a + i + lane) *
-                                                 *reinterpret_cast<const Four*>(b + i + lane);
+      *reinterpret_cast<Quad*>(&totals[lane]) += *reinterpret_cast<const Quad*>(a + i + lane) *
+                                                 *reinterpret_cast<const Quad*>(b + i + lane);
     }
   }
   float total = std::accumulate(totals.begin(), totals.end(), 0.0F);
