@@ -65,9 +65,10 @@ void Optimizer::zero_grad() {
 
 void Optimizer::set_lr(double lr) {
   require_not_negative("the learning rate", lr);
-  lr_ = lr;
-  for (auto& [scale, tensor] : lrs_on_device_) tensor.fill(lr * scale);
-  if (inner_ != nullptr) inner_->set_lr(lr);
+  for (Optimizer* next = this; next != nullptr; next = next->inner_) {
+    next->lr_ = lr;
+    for (auto& [scale, tensor] : next->lrs_on_device_) tensor.fill(lr * scale);
+  }
 }
 
 void Optimizer::pass_lr_to(Optimizer& inner) {
@@ -213,10 +214,11 @@ void lockstep::internal::set_lr_for_step(nn::Optimizer& optimizer,
                                          int64_t step) {
   Capture* capture = Capture::current();
   if (capture == nullptr) return optimizer.set_lr(schedule(step));
-  for (auto& [scale, tensor] : optimizer.lrs_on_device_) {
-    tensor.copy_from(capture->float_argument([schedule, factor = scale](int64_t number) {
-      return static_cast<float>(schedule(number) * factor);
-    }));
+  for (nn::Optimizer* next = &optimizer; next != nullptr; next = next->inner_) {
+    for (auto& [scale, tensor] : next->lrs_on_device_) {
+      tensor.copy_from(capture->float_argument([schedule, factor = scale](int64_t number) {
+        return static_cast<float>(schedule(number) * factor);
+      }));
+    }
   }
-  if (optimizer.inner_ != nullptr) set_lr_for_step(*optimizer.inner_, schedule, step);
 }
