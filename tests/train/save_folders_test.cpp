@@ -98,7 +98,7 @@ TEST_F(SaveFolders, EachHasOneWriterAndTheWholeRunWhateverItsNames) {
   create_directory_symlink(root / "b", root / "link");
   const FinishedRun run = train_in({"a", "link", "b", "b/../a"}, "--tensorboard --trace",
                                    [](train::Task& task, int, std::atomic<int>&) {
-                                     task.callbacks.push_back(std::make_shared<RankState>());
+                                     task.callbacks.emplace_back(std::make_shared<RankState>());
                                    });
   ASSERT_EQ(run.error, "");
   EXPECT_EQ(run.err, "");

@@ -50,6 +50,21 @@ fs::path create_default_folder(const std::string& task_name) {
   return path;
 }
 
+/// Rank 0 creates its folder. If it has to name that itself, ranks without one take the name.
+void settle_save_dir(const std::string& task_name, Options& options, dist::ProcessGroup& group) {
+  std::string default_folder;
+  succeed_together(group, [&] {
+    if (group.rank() != 0) return;
+    if (options.save_dir.empty()) {
+      default_folder = create_default_folder(task_name);
+    } else {
+      create_folder(options.save_dir);
+    }
+  });
+  default_folder = from_rank_zero(group, default_folder);
+  if (options.save_dir.empty()) options.save_dir = default_folder;
+}
+
 /// True for the first of all who see the folder. NFS too asks its server for an exclusive create,
 /// while a look for the file could be answered from a cache.
 bool create_token(const fs::path& token) {
@@ -114,14 +129,7 @@ bool SaveFolders::choose_writers(const fs::path& folder, std::vector<std::string
 
 std::vector<std::string> SaveFolders::open(const std::string& task_name, Options& options,
                                            const std::optional<Resume>& resume) {
-  std::string default_folder;
-  succeed_together(group_, [&] {
-    if (group_.rank() != 0) return;
-    if (options.save_dir.empty()) default_folder = create_default_folder(task_name);
-    if (!options.save_dir.empty()) create_folder(options.save_dir);
-  });
-  default_folder = from_rank_zero(group_, default_folder);
-  if (options.save_dir.empty()) options.save_dir = default_folder;
+  settle_save_dir(task_name, options, group_);
   const fs::path folder = options.save_dir;
 
   std::vector<std::string> warnings;
@@ -130,6 +138,7 @@ std::vector<std::string> SaveFolders::open(const std::string& task_name, Options
   const bool is_source = continued != nullptr && continued->rank == group_.rank();
   bool is_up_to_date = false;
   History history;
+  // Every folder is locked and checked before any is changed.
   succeed_together(group_, [&] {
     if (is_writer) {
       own_.lock(folder);
