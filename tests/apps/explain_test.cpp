@@ -80,11 +80,13 @@ TEST(Explain, TheTimesAddUpToTheWallTime) {
   EXPECT_LT(wall, elapsed.count());
 }
 
-/// As if no line were broken.
+/// As if no line were broken, nor marked with its rank.
 std::string in_one_line(const std::string& text) {
   std::istringstream words(text);
   std::string line;
-  for (std::string word; words >> word;) line += word + " ";
+  for (std::string word; words >> word;) {
+    if (word != "[rank" && word != "0]") line += word + " ";
+  }
   return line;
 }
 

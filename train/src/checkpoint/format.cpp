@@ -72,7 +72,7 @@ void for_each_member(AnyProgress& progress, const Visit& visit) {
   visit("/skipped_pictures", progress.skipped_samples);
 }
 
-/// The same for those that older checkpoints lack.
+/// The same for those that are 0 where a checkpoint lacks them.
 template <typename AnyProgress, typename Visit>
 void for_each_optional_member(AnyProgress& progress, const Visit& visit) {
   visit("/in_epoch/steps", progress.in_epoch.steps);
@@ -185,11 +185,12 @@ Safetensors checkpoint_file(const Checkpoint& checkpoint) {
               {"platform", checkpoint.provenance.platform}};
   if (!checkpoint.run_id.empty()) run["id"] = checkpoint.run_id;
   Json& state = run["state"];
-  const auto record = [&](const char* place, const auto& member) {
+  for_each_member(checkpoint.progress, [&](const char* place, const auto& member) {
     state[Json::json_pointer(place)] = member;
-  };
-  for_each_member(checkpoint.progress, record);
-  for_each_optional_member(checkpoint.progress, record);
+  });
+  for_each_optional_member(checkpoint.progress, [&](const char* place, int64_t member) {
+    if (member != 0) state[Json::json_pointer(place)] = member;
+  });
   if (checkpoint.progress.is_stretched) state["is_stretched"] = true;
   if (checkpoint.progress.has_mixed_arithmetic) state["has_mixed_arithmetic"] = true;
   for (const auto& [key, value] : checkpoint.callbacks.values) state[key] = encode_value(value);

@@ -30,7 +30,6 @@ class MetricsFile final : public Callback {
                  {"loss", log.loss},
                  {"images_per_second", log.samples_per_second},
                  {"seconds", log.seconds},
-                 {"bytes_sent_per_step", log.bytes_sent_per_step},
                  {"validation", as_json(scores, run.task().metrics)}};
     for (const TimeSplit& time : profile_.time_by_rank) {
       line["time"].push_back({{"data", time.data},
@@ -39,7 +38,10 @@ class MetricsFile final : public Callback {
                               {"waiting", time.waiting},
                               {"other", time.other}});
     }
-    if (!profile_.link_advice.empty()) line["link_advice"] = profile_.link_advice;
+    if (!profile_.link_advice.empty()) {
+      line["bytes_sent_per_step"] = profile_.bytes_sent_per_step;
+      line["link_advice"] = profile_.link_advice;
+    }
     append(run, line);
   }
 
