@@ -18,11 +18,12 @@ namespace ops = lockstep::internal;
 
 namespace {
 
-/// A view whose columns are in the order of memory. Undefined if its factors would be no smaller.
+/// A view whose columns are in the order of memory. Undefined unless its factors would be less
+/// than half its size, which is PyTorch's rule.
 Tensor as_compressible_matrix(const Tensor& gradient, int64_t rank) {
   if (gradient.ndim() < 2 || gradient.numel() == 0) return {};
   const Tensor matrix = gradient.permute(ops::memory_order(gradient)).flatten(1);
-  return rank <= (matrix.numel() - 1) / (matrix.size(0) + matrix.size(1)) ? matrix : Tensor();
+  return rank <= (matrix.numel() - 1) / (2 * (matrix.size(0) + matrix.size(1))) ? matrix : Tensor();
 }
 
 /// It is drawn on the CPU, so that every device starts alike.

@@ -21,10 +21,10 @@ using testing::GivenGradients;
 using testing::noise_of_step;
 using testing::on_ranks;
 
-/// Three are compressed. `tiny` has exactly the size of its factors of rank 4.
+/// Three are compressed. `tiny` has exactly twice the size of its factors of rank 4.
 std::map<std::string, Shape> mixed_shapes() {
-  return {{"bias", {7}},  {"conv", {12, 5, 3, 3}}, {"linear", {33, 19}},
-          {"scalar", {}}, {"tiny", {8, 8}},        {"wide", {6, 1100}}};
+  return {{"bias", {7}},  {"conv", {14, 5, 3, 3}}, {"linear", {33, 19}},
+          {"scalar", {}}, {"tiny", {16, 16}},      {"wide", {11, 1100}}};
 }
 
 struct Compressing {

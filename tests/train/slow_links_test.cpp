@@ -17,9 +17,9 @@ using ::testing::HasSubstr;
 void widen(train::Task& task, int /*rank*/, std::atomic<int>& /*interrupt*/) {
   task.model = [](Rng& rng) {
     nn::Sequential model;
-    model.append("in", nn::Linear({.in = 4, .out = 12}, rng));
-    model.append("hidden", nn::Linear({.in = 12, .out = 14}, rng));
-    model.append("head", nn::Linear({.in = 14, .out = 1}, rng));
+    model.append("in", nn::Linear({.in = 4, .out = 18}, rng));
+    model.append("hidden", nn::Linear({.in = 18, .out = 20}, rng));
+    model.append("head", nn::Linear({.in = 20, .out = 1}, rng));
     return model;
   };
   task.parameter_groups = [](nn::Module& model) {
@@ -69,7 +69,7 @@ TEST_F(SlowLinkFlags, AreInTheCommandThatRepeatsARunIfTheyDecideItsResult) {
   EXPECT_EQ(load_safetensors(run.folder / "checkpoint.safetensors")
                 .tensors.at("comm_hook.hidden.weight.q")
                 .shape(),
-            (Shape{2, 12}));
+            (Shape{2, 18}));
 }
 
 TEST_F(SlowLinkFlags, AreRefusedWhereTheyCannotWork) {

@@ -14,7 +14,7 @@ TEST(PowerSgdOnGpu, AgreesWithTheCpuAndRecoversFromZeros) {
   const auto last_step_on = [](dist::DeviceChoice device) {
     StateDict results;
     const auto run = [&](dist::ProcessGroup& group) {
-      GivenGradients model({{"bias", {5}}, {"conv", {13, 3, 3, 3}}, {"wide", {7, 301}}},
+      GivenGradients model({{"bias", {5}}, {"conv", {17, 3, 3, 3}}, {"wide", {11, 301}}},
                            group.device());
       dist::DistributedDataParallel ddp(model, group, {.virtual_ranks = 2});
       const auto hook = std::make_shared<dist::PowerSgdHook>(ddp, dist::PowerSgdOptions{.rank = 5});

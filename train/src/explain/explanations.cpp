@@ -168,6 +168,12 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
   section.paragraph(
       "In a bucket, each gradient is padded to a multiple of 256 bytes. The last is followed by a "
       "flag for each parameter, which says whether it was computed.");
+  if (const auto compress = options.get<std::string>("compress"); compress != "none") {
+    section.paragraph(compress == "bf16"
+                          ? "With --compress bf16, a bucket travels at half that size."
+                          : "With --compress powersgd, a bucket travels as the thin factors of its "
+                            "matrices, in two small all-reduces.");
+  }
   if (buckets.size() == 1 && options.sync == "overlap" && world_size > 1) {
     section.paragraph(
         "A single bucket is full only when backward ends, so nothing overlaps. A smaller "
@@ -177,6 +183,10 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
       world_size == 1
           ? "One rank has nobody to send them to. Start two with: lockstep launch -n 2 -- ..."
           : fmt::format("In all, {} are averaged in each step.", as_exact_size(bytes)));
+  if (world_size > 1 && options.get<bool>("shard-optimizer")) {
+    section.paragraph(
+        "With --shard-optimizer, the ranks then gather the parameters that each has updated.");
+  }
   return section.text();
 }
 

@@ -37,7 +37,7 @@ struct PowerSgdOptions {
 /// PowerSGD with warm start and error feedback (Vogels, Karimireddy and Jaggi, 2019).
 ///
 /// Each gradient is a matrix with a row for each index of its outermost dimension. It travels as
-/// the two thin factors of an approximation P Q^T, or whole if those would be no smaller. What the
+/// the two thin factors of an approximation P Q^T, or whole unless those save over half. What the
 /// approximation leaves out is a virtual rank's error, which is added to its next gradient.
 ///
 /// A step in which any gradient is not finite changes no state. Nor does a step change the state of
