@@ -1,10 +1,13 @@
 #include <chrono>
+#include <iterator>
 #include <sstream>
 
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include "lockstep/data/sampler.h"
+#include "lockstep/nn/layers.h"
+#include "lockstep/train/trainer.h"
 
 #include "apps/job.h"
 #include "dist/ranks.h"
@@ -122,24 +125,32 @@ TEST(Explain, TheBytesSentAreThoseOfTheStepsAloneAndOutlastAResume) {
 }
 
 TEST(Explain, AdvisesTheMildestFlagThatIsEnough) {
-  const auto advice = [](double sending, double exposed, const char* compress, const char* sync) {
-    const train::Options options{
-        .sync = sync, .extra = {{"compress", std::string(compress)}, {"shard-optimizer", false}}};
+  // A step computes for a second, and the link carries 100 Mbit/s.
+  const auto advice = [](double megabytes, double exposed, const std::string& flags) {
+    const train::Task task{.name = "any",
+                           .data = [] { return train::Data(); },
+                           .model = [] { return nn::Sequential(); },
+                           .loss = [] { return Variable(); }};
+    std::istringstream words(flags);
+    const std::vector<std::string> arguments{std::istream_iterator<std::string>(words), {}};
     return train::advice_on_link({.step_seconds = 1 + exposed,
-                                  .bytes = 1e7,
+                                  .bytes = megabytes * 1e6,
                                   .collectives = 5,
-                                  .collective_seconds = sending,
                                   .exposed_seconds = exposed,
-                                  .latency = 1e-3},
-                                 options);
+                                  .speed = {1e-3, 8e-8}},
+                                 train::parse_options(task, arguments).value_or(train::Options()));
   };
-  EXPECT_THAT(advice(0.3, 0.01, "none", "overlap"), HasSubstr("no flag"));
-  EXPECT_THAT(advice(0.3, 0.3, "none", "bucketed"), HasSubstr("--sync overlap"));
-  EXPECT_THAT(advice(0.805, 0.3, "none", "overlap"),
+  EXPECT_THAT(advice(4, 0.01, ""), HasSubstr("no flag"));
+  EXPECT_THAT(advice(0.5, 0.3, ""), AllOf(HasSubstr("no flag"), HasSubstr("cores")));
+  EXPECT_THAT(advice(4, 0.3, "--sync bucketed"), HasSubstr("--sync overlap"));
+  EXPECT_THAT(advice(10, 0.3, ""),
               AllOf(HasSubstr("23% of the time"), HasSubstr("100 Mbit/s"), HasSubstr("bf16")));
-  EXPECT_THAT(advice(4, 3.5, "none", "overlap"), HasSubstr("--compress powersgd"));
-  EXPECT_THAT(advice(0.8, 0.3, "bf16", "overlap"), HasSubstr("--compress powersgd"));
-  EXPECT_THAT(advice(0.8, 0.3, "powersgd", "overlap"), HasSubstr("--powersgd-rank"));
+  EXPECT_THAT(advice(45, 3.5, ""), HasSubstr("--compress powersgd"));
+  EXPECT_THAT(advice(45, 3.5, "--shard-optimizer"), HasSubstr("leave it out"));
+  EXPECT_THAT(advice(10, 0.3, "--compress bf16"), HasSubstr("--compress powersgd"));
+  EXPECT_THAT(advice(10, 0.3, "--compress powersgd"), HasSubstr("--powersgd-rank"));
+  EXPECT_THAT(advice(10, 0.3, "--compress powersgd --powersgd-rank 1"),
+              AllOf(HasSubstr("--accumulate"), ::testing::Not(HasSubstr("--powersgd-rank"))));
 }
 
 TEST(Explain, TellsWaitingFromCommunicationAndNamesTheStraggler) {

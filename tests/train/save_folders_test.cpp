@@ -196,7 +196,9 @@ TEST_F(SaveFolders, PassOverADamagedCheckpointAndKeepIt) {
     const FinishedRun run = train_in({"a", "b"}, "--resume auto");
     EXPECT_THAT(run.err, AllOf(HasSubstr("warning: passing over"), HasSubstr(checkpoint_in("a"))));
     EXPECT_THAT(run.out, HasSubstr("resuming after step 4"));
-    EXPECT_TRUE(run.bytes("checkpoint.safetensors.damaged") == damaged);
+    Files kept = before;
+    kept.erase("damaged");
+    EXPECT_TRUE(files_in(is_cut ? "a/damaged" : "a/damaged-2") == kept);
     expect_unbroken_run_in({"a", "b"});
   }
 }
@@ -229,7 +231,7 @@ TEST_F(SaveFolders, ANamedCheckpointReplacesOnlyCopiesThatAreBehindIt) {
   train_in({"a", "b"}, "--max-steps 4");
   train_in({"a"}, "--resume auto --max-steps 8");
   EXPECT_THAT(train_in({"b", "a"}, "--resume " + checkpoint_in("b").string()).error,
-              HasSubstr("--overwrite"));
+              AllOf(HasSubstr("--overwrite"), HasSubstr("--resume auto")));
   EXPECT_EQ(train_in({"a", "b", "c"}, "--resume " + checkpoint_in("a").string()).error, "");
   expect_unbroken_run_in({"a", "b", "c"});
 }

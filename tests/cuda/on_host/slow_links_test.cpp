@@ -23,6 +23,8 @@ TEST_P(SlowLinkFlagsOnGpus, GiveOneCheckpointEagerOrReplayedAndShardedOrNot) {
   const StateDict tensors = load_safetensors(eager.folder / "checkpoint.safetensors").tensors;
   EXPECT_GT(tensors.at("scaler.skipped_steps").item(), 0);
   EXPECT_LT(tensors.at("scaler.skipped_steps").item(), 6);
+  EXPECT_EQ(tensors.contains("comm_hook.0.weight.error"),
+            flags.find("powersgd") != std::string::npos);
 
   const std::string sharded = flags + " --shard-optimizer";
   const FinishedRun first = runs.train(3, sharded + " --dist-backend gloo --max-steps 2");
@@ -51,9 +53,10 @@ TEST_P(SlowLinkFlagsOnGpus, LeaveAWarmStepWithoutAllocationsAndWaits) {
                     check_warm_steps);
 }
 
-INSTANTIATE_TEST_SUITE_P(, SlowLinkFlagsOnGpus,
-                         ::testing::Values("--compress bf16",
-                                           "--compress powersgd --optimizer adamw"));
+INSTANTIATE_TEST_SUITE_P(
+    , SlowLinkFlagsOnGpus,
+    ::testing::Values("--compress bf16",
+                      "--compress powersgd --powersgd-rank 2 --optimizer adamw"));
 
 }  // namespace
 }  // namespace lockstep::testing

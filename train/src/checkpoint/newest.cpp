@@ -53,7 +53,7 @@ Candidate examine(const Task& task, const fs::path& folder, Resume& resume) {
   const fs::path path = folder / checkpoint_name;
   if (is_absent(path)) return {};
   Candidate found{.path = path};
-  // A later release's checkpoint, or some other file, is not damaged and must not be replaced.
+  // A later release's checkpoint, or a file of weights, is not damaged and must not be replaced.
   if (const std::optional<Checkpoint> header = read_checkpoint_header(path)) {
     found.run_id = run_id_of(task, *header);
     found.step = header->progress.step;

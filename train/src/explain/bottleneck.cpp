@@ -1,11 +1,13 @@
 #include "explain/bottleneck.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
 
+#include "loop/agreement.h"
 #include "text/format.h"
 
 namespace lockstep::train {
@@ -18,25 +20,47 @@ constexpr const char* fewer_steps =
     "--accumulate or a larger --batch-size would send less often, with a larger global batch";
 
 std::string remedy_for_latency(const LinkUse& link, const Options& options) {
-  if (options.sync_bn) return "Without --sync-bn, there would be two fewer for each batch norm";
+  if (link.collectives <= 4) return fewer_steps;
   if (options.sync == "naive") return "--sync overlap would pack the parameters into few of them";
-  return link.collectives > 4 ? "A larger --bucket-mb would make fewer of them" : fewer_steps;
+  if (options.sync_bn) return "Without --sync-bn, there would be two fewer for each batch norm";
+  return "A larger --bucket-mb would make fewer of them";
 }
 
-std::string remedy_for_bandwidth(const LinkUse& link, const Options& options) {
+/// `seconds` is the time of a step on the link.
+std::string remedy_for_bandwidth(const LinkUse& link, double seconds, const Options& options) {
   const auto compress = options.get<std::string>("compress");
-  if (options.get<bool>("shard-optimizer") && compress != "none")
-    return "--shard-optimizer sends the parameters uncompressed, so leave it out";
+  if (options.get<bool>("shard-optimizer")) {
+    return std::string(
+               "--shard-optimizer also sends the parameters, uncompressed, so leave it out") +
+           (compress == "none" && !link.has_own_hook ? ", and then try --compress" : "");
+  }
   if (link.has_own_hook) return fewer_steps;
-  if (compress == "powersgd")
-    return std::string("A lower --powersgd-rank would send less, and ") + fewer_steps;
+  if (compress == "powersgd") {
+    return (options.get<int64_t>("powersgd-rank") > 1
+                ? "A lower --powersgd-rank would send less, and "
+                : "") +
+           std::string(fewer_steps);
+  }
   // Backward takes about two thirds of the computing, and the first bucket leaves within it.
   const double can_hide = (link.step_seconds - link.exposed_seconds) / 2;
-  if (options.sync != "overlap" && link.collective_seconds <= can_hide)
+  if (options.sync != "overlap" && seconds <= can_hide)
     return "--sync overlap would send during backward, with the same bits";
-  if (compress == "none" && link.collective_seconds / 2 <= can_hide)
+  if (compress == "none" && seconds / 2 <= can_hide)
     return "--compress bf16 would halve the gradients' bytes, which backward can then mostly hide";
   return "--compress powersgd would send a small fraction of them, at some cost in accuracy";
+}
+
+/// The shorter of two, as the first also lines the ranks up.
+double time_all_reduce(dist::ProcessGroup& group, int64_t count) {
+  const Tensor zeros = Tensor::zeros({count}, {.device = group.device()});
+  std::chrono::duration<double> least = std::chrono::hours(1);
+  for (int turn = 0; turn < 2; ++turn) {
+    const auto start = std::chrono::steady_clock::now();
+    group.all_reduce(zeros).wait();
+    zeros.select(0, 0).item();  // Waits for a GPU.
+    least = std::min<decltype(least)>(least, std::chrono::steady_clock::now() - start);
+  }
+  return least.count();
 }
 
 }  // namespace
@@ -62,6 +86,19 @@ std::string straggler_in_words(const std::vector<TimeSplit>& by_rank) {
       ranks.back(), lag, middle, is_loading ? "loading data" : "computing");
 }
 
+LinkSpeed measure_link(dist::ProcessGroup& group) {
+  constexpr double long_enough = 0.04;
+  constexpr int64_t most_elements = 1 << 20;
+  LinkSpeed speed{.latency = std::min(time_all_reduce(group, 1), time_all_reduce(group, 1))};
+  for (int64_t count = 1 << 12;; count *= 4) {
+    const int64_t before = group.bytes_sent();
+    const double seconds = std::max(time_all_reduce(group, count) - speed.latency, 0.0);
+    speed.seconds_per_byte = 2 * seconds / static_cast<double>(group.bytes_sent() - before);
+    const bool goes_on = seconds < long_enough && count < most_elements;
+    if (from_rank_zero(group, int64_t{goes_on}) == 0) return speed;
+  }
+}
+
 std::string advice_on_link(const LinkUse& link, const Options& options) {
   const double share = link.exposed_seconds / link.step_seconds;
   const std::string cost = fmt::format("Communication takes {:.0f}% of the time", 100 * share);
@@ -70,15 +107,23 @@ std::string advice_on_link(const LinkUse& link, const Options& options) {
     return fmt::format("{}, through shared memory, where compressing costs more than it saves. {}.",
                        cost, fewer_steps);
   }
-  const double sending_seconds = link.collective_seconds - link.collectives * link.latency;
-  if (sending_seconds < link.collective_seconds / 2) {
-    return fmt::format(
-        "{}, mostly for latency: {} for each of a step's {}. {}.", cost, as_duration(link.latency),
-        counted(std::llround(link.collectives), "collective"), remedy_for_latency(link, options));
+  const double for_latency = link.collectives * link.speed.latency;
+  const double for_bytes = link.bytes * link.speed.seconds_per_byte;
+  if (for_latency + for_bytes < link.exposed_seconds / 2) {
+    return cost +
+           ", but the link is fast enough for most of that, so no flag for it would help. The "
+           "ranks "
+           "may be short of cores.";
+  }
+  if (for_latency > for_bytes) {
+    return fmt::format("{}, mostly for latency: {} for each of a step's {}. {}.", cost,
+                       as_duration(link.speed.latency),
+                       counted(std::llround(link.collectives), "collective"),
+                       remedy_for_latency(link, options));
   }
   return fmt::format("{}, mostly for the bytes, which leave at about {} Mbit/s. {}.", cost,
-                     three_digits(link.bytes * 8e-6 / sending_seconds),
-                     remedy_for_bandwidth(link, options));
+                     three_digits(8e-6 / link.speed.seconds_per_byte),
+                     remedy_for_bandwidth(link, for_latency + for_bytes, options));
 }
 
 }  // namespace lockstep::train

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <utility>
 
 #include <fmt/ranges.h>
@@ -12,18 +11,6 @@
 
 namespace lockstep::train {
 namespace {
-
-/// The seconds of an all-reduce that carries next to nothing. The first also lines the ranks up.
-double measure_latency(dist::ProcessGroup& group) {
-  std::chrono::duration<double> least = std::chrono::hours(1);
-  for (int turn = 0; turn < 4; ++turn) {
-    const auto start = std::chrono::steady_clock::now();
-    group.all_reduce(Tensor::zeros({})).wait();
-    if (turn > 0)
-      least = std::min<decltype(least)>(least, std::chrono::steady_clock::now() - start);
-  }
-  return least.count();
-}
 
 class Profiler final : public Callback {
  public:
@@ -44,7 +31,7 @@ class Profiler final : public Callback {
     const Options& options = run.options();
     is_tracing_ = options.trace;
     if (!options.explain) return;
-    if (!options.evaluate) latency_ = measure_latency(tracer_);
+    if (!options.evaluate && tracer_.size() > 1) link_speed_ = measure_link(tracer_);
     const std::vector<std::string> virtual_ranks = dist::all_gather_strings(
         tracer_, fmt::format("{}", fmt::join(ddp_.own_virtual_ranks(), " ")));
     if (tracer_.rank() != 0) return;
@@ -119,17 +106,14 @@ class Profiler final : public Callback {
     in_run_.*part += seconds;
   }
 
-  /// A collective.
   LinkUse use_of_link(Context& run) {
     const auto steps = static_cast<double>(in_epoch_.steps);
-    const CollectiveTime collectives = splitter_.take_collective_time(tracer_);
     return {
         .step_seconds = in_epoch_.stepping / steps,
         .bytes = meter_.epoch_log().bytes_sent_per_step,
-        .collectives = static_cast<double>(collectives.calls) / steps,
-        .collective_seconds = collectives.seconds / steps,
+        .collectives = static_cast<double>(splitter_.take_collective_count()) / steps,
         .exposed_seconds = profile_.time_by_rank.front().communication / steps,
-        .latency = latency_,
+        .speed = link_speed_,
         .is_shared_memory = tracer_.membership().shares_memory && !simulated_link(run.options()),
         .has_own_hook = run.task().comm_hook != nullptr};
   }
@@ -171,7 +155,7 @@ class Profiler final : public Callback {
   bool is_tracing_ = false;
   std::vector<dist::Span> trace_;
   TimeSplitter splitter_;
-  double latency_ = 0;
+  LinkSpeed link_speed_;
   int64_t epoch_ = 0;
   WallTime in_epoch_;
   WallTime in_run_;

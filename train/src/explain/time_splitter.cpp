@@ -25,10 +25,7 @@ void TimeSplitter::add(const std::vector<dist::Span>& spans) {
           waits_.push_back(0);
         waits_.back() += static_cast<float>(seconds);
         break;
-      case Activity::collective:
-        ++collectives_.calls;
-        collectives_.seconds += seconds;
-        break;
+      case Activity::collective: ++collectives_; break;
     }
   }
 }
@@ -43,12 +40,6 @@ std::vector<TimeSplit> TimeSplitter::finish(dist::ProcessGroup& group, double se
   own.waiting = std::accumulate(waits.begin(), waits.end(), 0.0) - own.communication;
   own.other = std::max(seconds - own.total(), 0.0);
   return dist::internal::gather_records(group, std::vector{own});
-}
-
-CollectiveTime TimeSplitter::take_collective_time(dist::ProcessGroup& group) {
-  const auto all =
-      dist::internal::gather_records(group, std::vector{std::exchange(collectives_, {})});
-  return std::ranges::min(all, {}, &CollectiveTime::seconds);
 }
 
 }  // namespace lockstep::train

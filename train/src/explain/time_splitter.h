@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lockstep/dist/trace.h"
@@ -26,11 +27,6 @@ struct EpochProfile {
   std::string link_advice{};  ///< Empty on a single rank.
 };
 
-struct CollectiveTime {
-  int64_t calls = 0;
-  double seconds = 0;
-};
-
 /// Adds up an epoch's spans.
 ///
 /// A rank that stands still for a collective cannot tell whether data is moving or a peer is late.
@@ -43,11 +39,10 @@ class TimeSplitter {
   /// A collective: each rank's split. `seconds` is the time of this rank's steps, spans or not.
   std::vector<TimeSplit> finish(dist::ProcessGroup& group, double seconds);
 
-  /// A collective: those of the rank that spent least in them, and so waited least for others.
-  CollectiveTime take_collective_time(dist::ProcessGroup& group);
+  int64_t take_collective_count() { return std::exchange(collectives_, 0); }
 
  private:
-  CollectiveTime collectives_;
+  int64_t collectives_ = 0;
   TimeSplit own_;
   std::vector<float> waits_;  ///< All ranks have the same ones in the same order.
 };

@@ -35,6 +35,19 @@ bool has_same_run(const Resume* continued) {
   return continued != nullptr && continued->own != Resume::Own::other;
 }
 
+/// Beside a damaged checkpoint, the other files may be all that is left of some other run.
+void set_files_aside(const fs::path& folder) {
+  fs::path aside = folder / "damaged";
+  for (int copy = 2; !is_absent(aside); ++copy) aside = folder / fmt::format("damaged-{}", copy);
+  fs::create_directory(aside);
+  std::vector<std::string> names = event_files_in(folder);
+  // The checkpoint goes last, so that a kill leaves the rest to the next attempt.
+  names.insert(names.end(), all_names.rbegin(), all_names.rend());
+  for (const std::string& name : names) {
+    if (!is_absent(folder / name)) fs::rename(folder / name, aside / name);
+  }
+}
+
 }  // namespace
 
 bool is_same_file(const fs::path& a, const fs::path& b) {
@@ -103,7 +116,7 @@ void RunFolder::require_room(const Options& options, const Resume* continued) co
   for (const std::string_view name : {checkpoint_name, weights_name}) {
     if (!fs::exists(folder_.path / name)) continue;
     const bool could_resume =
-        name == checkpoint_name && options.resume.empty() && !options.evaluate;
+        name == checkpoint_name && options.resume != "auto" && !options.evaluate;
     reject(
         "{} holds the {} of an earlier run; {}choose another --save-dir, or add --overwrite to "
         "replace its {}",
@@ -118,6 +131,8 @@ void RunFolder::make_room(const Options& options, const Resume* continued) const
   const auto remove_unless_start = [&](const char* name) {
     if (!is_same_file(folder_.path / name, options.init_from)) remove(name);
   };
+  if (continued != nullptr && continued->own == Resume::Own::damaged)
+    return set_files_aside(folder_.path);
   if (!has_same_run(continued)) {
     // Left in place, they would be taken for this run's own.
     for (const char* name : all_names) remove_unless_start(name);
@@ -127,12 +142,6 @@ void RunFolder::make_room(const Options& options, const Resume* continued) const
   // The results of an earlier stop. A whole checkpoint stays until the newer one replaces it.
   for (const char* name : {summary_name, weights_name, predictions_name, report_name})
     remove_unless_start(name);
-  const int here = folder_.descriptor.get();
-  if (continued->own == Resume::Own::damaged &&
-      renameat(here, checkpoint_name, here, damaged_name) != 0) {
-    const std::string cause = internal::last_system_error();
-    internal::fail("cannot rename {}: {}", (folder_.path / checkpoint_name).string(), cause);
-  }
 }
 
 void RunFolder::remove_unfinished_files() const {

@@ -15,7 +15,6 @@ namespace lockstep::train {
 constexpr const char* default_parent_folder = "runs";
 
 constexpr const char* checkpoint_name = "checkpoint.safetensors";
-constexpr const char* damaged_name = "checkpoint.safetensors.damaged";
 constexpr const char* weights_name = "model.safetensors";
 constexpr const char* best_name = "best.safetensors";
 constexpr const char* metrics_name = "metrics.jsonl";

@@ -80,7 +80,10 @@ std::string from_rank(dist::ProcessGroup& group, int root, std::string bytes) {
   const auto size = length.item<int64_t>();
   Tensor shared = Tensor::empty({size}, {DType::uint8});
   if (group.rank() == root) std::ranges::copy(bytes, shared.mutable_data<uint8_t>());
-  group.broadcast(shared, root).wait();
+  // Each piece has a deadline of its own, so the timeout does not limit a file on a slow link.
+  constexpr int64_t piece = 4 << 20;
+  for (int64_t first = 0; first < size; first += piece)
+    group.broadcast(shared.slice(0, first, first + piece), root).wait();
   if (group.rank() == root) return bytes;
   return {shared.data<uint8_t>(), shared.data<uint8_t>() + size};
 }
