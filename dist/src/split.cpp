@@ -22,7 +22,7 @@ struct Choice {
 /// The ranks of `parent` that chose this color, in their new order.
 std::vector<int> ranks_of_color(ProcessGroup& parent, int color, int key) {
   auto all = internal::gather_records<Choice>(parent, {{color, key, parent.rank()}});
-  std::ranges::stable_sort(all, {}, &Choice::key);
+  std::ranges::sort(all, {}, [](const Choice& one) { return std::pair(one.key, one.rank); });
   std::vector<int> ranks;
   for (const Choice& choice : all) {
     if (choice.color == color) ranks.push_back(choice.rank);

@@ -15,7 +15,9 @@ BATCH = 1
 
 def count_sockets(pid: int) -> int:
     descriptors = Path(f"/proc/{pid}/fd").iterdir()
-    return sum(os.path.realpath(path).rpartition("/")[2].startswith("socket:") for path in descriptors)
+    return sum(
+        os.path.realpath(path).rpartition("/")[2].startswith("socket:") for path in descriptors
+    )
 
 
 def measure(data: str, ranks: int, steps: int, folder: Path) -> str:

@@ -1,7 +1,7 @@
 """Two ranks of CIFAR ResNet18 at a batch of 64 each, in two network namespaces on a slow link.
 
 It counts the bytes on the wire, and compares the speed with that on one machine and with PyTorch's
-own PowerSGD hook. It needs iproute2, and the right to make namespaces, outside which it does nothing.
+own PowerSGD hook. It needs iproute2 and the right to make namespaces, and stays inside them.
 """
 
 import argparse
@@ -38,6 +38,7 @@ ENTRIES = [
 
 
 def make_hosts(mbps: float) -> None:
+    limit = f"tbf rate {mbps}mbit burst 16kb latency 100ms"
     commands = ["mount -t tmpfs none /run", "ip netns add host0", "ip netns add host1"]
     commands += ["ip link add eth0 netns host0 type veth peer name eth0 netns host1"]
     for host in range(2):
@@ -45,7 +46,7 @@ def make_hosts(mbps: float) -> None:
             f"ip -n host{host} address add 10.0.0.{host + 1}/24 dev eth0",
             f"ip -n host{host} link set eth0 up",
             f"ip -n host{host} link set lo up",
-            f"tc -n host{host} qdisc add dev eth0 root tbf rate {mbps}mbit burst 16kb latency 100ms",
+            f"tc -n host{host} qdisc add dev eth0 root {limit}",
         ]
     for command in commands:
         subprocess.run(command.split(), check=True)

@@ -128,6 +128,7 @@ Tensor leaf_of(int virtual_rank, const Shape& shape) {
 }
 
 /// By the tree's definition, not by the code that plans with it.
+// NOLINTNEXTLINE(misc-no-recursion): so is the definition.
 Tensor subtree_sum(RankRange leaves, const Shape& shape) {
   if (leaves.size() == 1) return leaf_of(leaves.begin, shape);
   const int middle =

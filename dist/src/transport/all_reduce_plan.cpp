@@ -91,6 +91,7 @@ class SumPlanner {
         Tensor::empty({static_cast<int64_t>(subtrees.size() * extent.size())},
                       {DType::uint8, operation_.tensor.device()})));
     std::vector<HeldTerm> terms;
+    terms.reserve(subtrees.size());
     for (const RankRange subtree : subtrees) {
       terms.push_back(
           {subtree, inbox.subspan(terms.size() * extent.size(), extent.size()), extent.begin});

@@ -81,6 +81,7 @@ class Collectives {
   void follow(const Plan& plan) {
     for (const Round& round : plan.rounds) {
       std::vector<std::unique_ptr<Transfer>> transfers;
+      transfers.reserve(round.incoming.size() + round.outgoing.size());
       for (const Message& message : round.incoming)
         transfers.push_back(transport_.receive(channel_, message));
       for (const Message& message : round.outgoing)

@@ -1,6 +1,7 @@
 #include "transport/plan.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "lockstep/internal/layout.h"
 
@@ -60,13 +61,13 @@ std::vector<Route> Slicing::routes_out(const Team& team) const {
 void add_hand_out(Plan& plan, const Topology& topology, const Slicing& slicing,
                   std::span<std::byte> tensor, int source) {
   if (slicing.is_none()) return;
-  for (auto team = topology.teams().rbegin(); team != topology.teams().rend(); ++team) {
+  for (const Team& team : std::views::reverse(topology.teams())) {
     Round& round = plan.rounds.emplace_back();
-    for (const auto& [peer, part, extent] : slicing.routes_in(*team)) {
-      if (!team->parts[part].contains(source)) round.send(peer, extent.of(tensor));
+    for (const auto& [peer, part, extent] : slicing.routes_in(team)) {
+      if (!team.parts[part].contains(source)) round.send(peer, extent.of(tensor));
     }
-    if (team->parts[team->own_part].contains(source)) continue;
-    for (const Route& route : slicing.routes_out(*team))
+    if (team.parts[team.own_part].contains(source)) continue;
+    for (const Route& route : slicing.routes_out(team))
       round.receive(route.peer, route.extent.of(tensor));
   }
 }

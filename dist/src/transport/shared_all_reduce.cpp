@@ -22,7 +22,18 @@ size_t divide_rounding_up(size_t dividend, size_t divisor) {
 struct TermSource {
   int holder;
   size_t index;
+  RankRange ranks;
 };
+
+std::vector<TermSource> sources_of_terms(int world_size, int virtual_ranks) {
+  std::vector<TermSource> sources;
+  for (int rank = 0; rank < world_size; ++rank) {
+    const RankRange own = virtual_ranks_of(rank, world_size, virtual_ranks);
+    for (size_t index = 0; const RankRange subtree : subtrees_in(own, virtual_ranks))
+      sources.push_back({rank, index++, subtree});
+  }
+  return sources;
+}
 
 /// How a tensor is cut: into equal pieces of whole cache lines, one for each round and rank.
 class Pieces {
@@ -68,15 +79,7 @@ void shared_all_reduce(const Operation& operation, const Membership& self, Trans
                        const std::function<void()>& barrier) {
   const std::vector<Tensor> own_terms = own_terms_of(operation, self);
   const int virtual_ranks = operation.virtual_ranks.value_or(self.size);
-  std::vector<Term> terms;
-  std::vector<TermSource> sources;
-  for (int rank = 0; rank < self.size; ++rank) {
-    const RankRange own = virtual_ranks_of(rank, self.size, virtual_ranks);
-    for (size_t index = 0; const RankRange subtree : subtrees_in(own, virtual_ranks)) {
-      terms.push_back({subtree});
-      sources.push_back({rank, index++});
-    }
-  }
+  const std::vector<TermSource> sources = sources_of_terms(self.size, virtual_ranks);
   const size_t most_terms = std::ranges::max(sources, {}, &TermSource::index).index + 1;
   const Pieces pieces(operation.tensor.nbytes(), self.size,
                       transport.mailbox(self.rank, self.rank).size() / most_terms);
@@ -98,11 +101,12 @@ void shared_all_reduce(const Operation& operation, const Membership& self, Trans
   };
   const auto reduce_own_piece = [&](size_t round) {
     std::vector<std::byte*> copies;
-    for (size_t i = 0; i < terms.size(); ++i) {
-      const auto [holder, index] = sources[i];
-      terms[i].slice = holder == self.rank ? pieces.of(own_terms[index], round, self.rank).data()
-                                           : place(holder, self.rank, index);
-      if (holder != self.rank && index == 0) copies.push_back(terms[i].slice);
+    std::vector<Term> terms;
+    for (const auto& [holder, index, ranks] : sources) {
+      const bool is_own = holder == self.rank;
+      terms.push_back({ranks, is_own ? pieces.of(own_terms[index], round, self.rank).data()
+                                     : place(holder, self.rank, index)});
+      if (!is_own && index == 0) copies.push_back(terms.back().slice);
     }
     const Bytes result = pieces.of(operation.tensor, round, self.rank);
     tree_reduce(reduction_of(operation, virtual_ranks, terms, result), copies);

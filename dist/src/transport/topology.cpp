@@ -49,7 +49,6 @@ void add_neighbours(Team& team, int rank, const std::vector<Neighbour>& members)
     if (overlap(share, team.share_in_part))
       team.targets.push_back({member.rank, member.part, share});
   }
-  std::ranges::stable_sort(team.sources, {}, &Neighbour::part);
 }
 
 }  // namespace
@@ -73,6 +72,7 @@ std::vector<int> Topology::neighbours() const {
 }
 
 /// `units` are machines, or ranks of one machine. Returns the team's ranks, by slot.
+// NOLINTNEXTLINE(misc-no-recursion): the depth is logarithmic.
 std::vector<int> Topology::form_team(Units units) {
   const RankRange all{units.front().begin, units.back().end};
   if (all.size() == 1) return {all.begin};
@@ -91,8 +91,9 @@ std::vector<int> Topology::form_team(Units units) {
     team.parts.push_back(ranks);
   }
   // By the middles of their shares so far, so that each keeps as much of its own as it can.
-  std::ranges::stable_sort(members, [](const Neighbour& a, const Neighbour& b) {
-    return (2 * a.share.slot + 1) * b.share.slots < (2 * b.share.slot + 1) * a.share.slots;
+  std::ranges::sort(members, [](const Neighbour& a, const Neighbour& b) {
+    return std::pair((2 * a.share.slot + 1) * b.share.slots, a.rank) <
+           std::pair((2 * b.share.slot + 1) * a.share.slots, b.rank);
   });
   if (all.contains(rank_)) {
     add_neighbours(team, rank_, members);

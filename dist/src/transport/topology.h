@@ -38,7 +38,7 @@ struct Team {
   size_t own_part = 0;
   Share share_in_part{};
   Share share{};
-  /// Those whose shares in their parts overlap `share`, in the order of the parts.
+  /// Those whose shares in their parts overlap `share`.
   std::vector<Neighbour> sources{};
   /// Those whose shares in the team overlap `share_in_part`.
   std::vector<Neighbour> targets{};

@@ -8,7 +8,7 @@ namespace {
 
 std::string bytes_in_words(const Run& run) {
   const double bytes = run.outcome.bytes_sent_per_step;
-  if (!(bytes >= 0 && bytes < 0x1p62)) return "";
+  if (std::isnan(bytes) || bytes < 0 || bytes > 0x1p62) return "";
   const Text compress = run.setting("compress");
   return paragraph(fmt::format(
       "Rank 0 sent <b>{}</b> in a step, on average{}.", as_exact_size(std::llround(bytes)),
