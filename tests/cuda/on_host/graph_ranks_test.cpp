@@ -46,9 +46,7 @@ TEST(GraphStep, CostsTheHostOneGraphAndNoKernel) {
 }
 
 int64_t filled_slices(int64_t bytes, int64_t ranks) {
-  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
-  const int64_t lines = divide_up(bytes, 256);
-  return divide_up(lines, divide_up(lines, ranks));
+  return std::min((bytes + 255) / 256, ranks);
 }
 
 TEST(GraphStep, OnThreeRanksCostsTwoGraphsAndTheCollectives) {
