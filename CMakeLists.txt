@@ -35,6 +35,7 @@ endforeach()
 
 if(LOCKSTEP_BUILD_APPS)
   add_subdirectory(apps)
+  add_subdirectory(exercises)
 endif()
 if(LOCKSTEP_INSTALL)
   include(cmake/Install.cmake)
