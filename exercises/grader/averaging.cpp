@@ -44,6 +44,8 @@ void expect_average(const nn::NamedVariable& parameter, const Tensor& actual, in
     suspects.push_back({before, "this is the last step's average. Something is not reset."});
     suspects.push_back({before + sum / ranks, "the last step's average is still in it."});
   }
+  // Earlier checks have ruled these out, and the check's own mistake can look like them.
+  if (usage != Usage::all) suspects.clear();
   expect_equal(what, actual, sum / ranks, suspects);
 }
 

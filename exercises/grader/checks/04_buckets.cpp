@@ -117,7 +117,9 @@ void check_averages() {
     const SetUp set_up = [&](ProbeModel& model, SimulatedGroup& group) {
       return [&group, buckets = plan_buckets(model, limit)] { average_buckets(buckets, group); };
     };
-    expect_averages(set_up, 2, Usage::not_all, " and buckets of " + count_of(limit, "byte"));
+    for (const Usage usage : {Usage::all, Usage::not_all}) {
+      expect_averages(set_up, 2, usage, " and buckets of " + count_of(limit, "byte"));
+    }
   }
 }
 
