@@ -88,32 +88,38 @@ std::vector<std::vector<data::Batch>> batches_of(const data::Dataset& training, 
   return batches;
 }
 
+/// Adds the mean of the gradients of one batch from each rank, as ranks that each start from the
+/// model's present gradients would.
+void backward_on_each(nn::Module& model, const std::vector<std::vector<data::Batch>>& batches,
+                      size_t step) {
+  std::vector<Variable> parameters = model.parameters();
+  std::vector<Tensor> before;
+  before.reserve(parameters.size());
+  for (const Variable& each : parameters) {
+    before.push_back(each.grad().defined() ? each.grad().clone() : Tensor::zeros(each.shape()));
+  }
+  std::vector<std::vector<Tensor>> terms(parameters.size());
+  for (const std::vector<data::Batch>& own : batches) {
+    for (size_t i = 0; i < parameters.size(); ++i) parameters[i].set_grad(before[i]);
+    nn::cross_entropy(model(own[step].images), own[step].labels).backward();
+    for (size_t i = 0; i < parameters.size(); ++i) terms[i].push_back(parameters[i].grad().clone());
+  }
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    parameters[i].set_grad(tree_sum(terms[i]) / batches.size());
+  }
+}
+
 /// The short run as one process would do it, with one plain Adam, or with a usual mistake.
 nn::Sequential train_in_one_process(const data::Dataset& training, int ranks, Mistake mistake) {
   if (mistake == Mistake::no_sharding) ranks = 1;
   nn::Sequential model = make_lenet(0);
-  std::vector<Variable> parameters = model.parameters();
-  nn::Adam adam(parameters, mistake == Mistake::default_lr ? nn::AdamOptions{}
-                                                           : nn::AdamOptions{.lr = short_run.lr});
-  std::vector<Tensor> averages(parameters.size());
+  nn::Adam adam(model.parameters());
+  if (mistake != Mistake::default_lr) adam.set_lr(short_run.lr);
   for (int64_t epoch = 0; epoch < short_run.epochs; ++epoch) {
     const auto batches = batches_of(training, ranks, epoch, mistake);
     for (size_t step = 0; step < batches[0].size(); ++step) {
-      std::vector<std::vector<Tensor>> terms(parameters.size());
-      for (const std::vector<data::Batch>& own : batches) {
-        if (mistake == Mistake::no_zero_grad && averages[0].defined()) {
-          for (size_t i = 0; i < parameters.size(); ++i) parameters[i].set_grad(averages[i]);
-        } else {
-          adam.zero_grad();
-        }
-        nn::cross_entropy(model(own[step].images), own[step].labels).backward();
-        for (size_t i = 0; i < parameters.size(); ++i)
-          terms[i].push_back(parameters[i].grad().clone());
-      }
-      for (size_t i = 0; i < parameters.size(); ++i) {
-        averages[i] = tree_sum(terms[i]) / ranks;
-        parameters[i].set_grad(averages[i]);
-      }
+      if (mistake != Mistake::no_zero_grad) adam.zero_grad();
+      backward_on_each(model, batches, step);
       adam.step();
     }
   }
