@@ -72,7 +72,8 @@ void average_by_ddp(dist::ProcessGroup& group, int64_t cut) {
   // A rank with more than its share of the samples must count for more. With equal shards it is 1.
   const double weight = static_cast<double>(x.numel() * group.size()) / samples;
   (weight * loss_of(ddp(x), x)).backward();
-  lesson::print_each(group, fmt::format("DDP     {}   loss x {}", model.gradient(), weight));
+  lesson::print_each(group,
+                     fmt::format("DDP     {}   loss scaled by {}", model.gradient(), weight));
 }
 
 }  // namespace

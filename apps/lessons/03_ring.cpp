@@ -1,7 +1,5 @@
 // Lesson 3. An all-reduce from nothing but send and receive: the ring.
 
-#include <cstdlib>
-
 #include "lockstep/tensor/ops.h"
 #include "lockstep/tensor/random.h"
 
@@ -69,9 +67,8 @@ void count_and_check(dist::ProcessGroup& group) {
 
   const double n = group.size();
   const double copies = static_cast<double>(sent) / static_cast<double>(ours.nbytes());
-  const char* transport = group.membership().shares_memory ? "shared memory" : "Gloo";
-  lesson::print_once(group, "{:5} {:11} {:9.3f} {:9.3f}   {:>15} {:12} {:11.2g}\n", n, sent, copies,
-                     2 * (n - 1) / n, transport, sum(not_equal(ours, theirs)).item<int64_t>(),
+  lesson::print_once(group, "{:5} {:13} {:11.3f} {:9.3f} {:23} {:11.2g}\n", n, sent, copies,
+                     2 * (n - 1) / n, sum(not_equal(ours, theirs)).item<int64_t>(),
                      max(abs(ours - theirs)).item());
 }
 
@@ -80,13 +77,11 @@ void count_and_check(dist::ProcessGroup& group) {
 const char* const lesson::summary = "Lesson 3: a ring all-reduce by hand.";
 
 void lesson::teach() {
-  // Ranks on one machine would otherwise take a short cut around Gloo and its sockets.
-  setenv("LOCKSTEP_SHARED_MEMORY", "0", 1);
-
   fmt::print("round   rank 0        rank 1        rank 2\n");
   on_ranks(3, watch_the_rounds);
 
   fmt::print("\nA tensor of {} random numbers, {} bytes\n", length, length * sizeof(float));
-  fmt::print("ranks  bytes sent  / tensor  2(N-1)/N   all_reduce over  sums differ  by at most\n");
+  fmt::print("         bytes that   the same,  formula:    elements that differ     largest\n");
+  fmt::print("ranks  a rank sends  in tensors  2(N-1)/N   from the engine's sum  difference\n");
   for (const int ranks : {2, 3, 4, 6}) on_ranks(ranks, count_and_check);
 }

@@ -19,7 +19,7 @@ constexpr auto average = dist::ReduceOp::average;
 // Below, `group` is a Tracer: a process group that notes when things happen. Its backward(loss) is
 // loss.backward(), timed.
 
-/// An all-reduce for each parameter. Each pays the latency, however small it is.
+/// An all-reduce for each parameter tensor. Each pays the latency, however small it is.
 void one_by_one(nn::Module& model, dist::Tracer& group) {
   lesson::time_backward("by hand: one by one", model, group, [&](const Variable& loss) {
     group.backward(loss);

@@ -75,7 +75,8 @@ inline Timing of_the_last_rank(dist::ProcessGroup& group, const Timing& own) {
 }
 
 inline void print_heading() {
-  fmt::print("                     all-reduces  backward  waiting  total  hidden  gradients\n");
+  fmt::print(
+      "                     all-reduces  backward  waiting  total  hidden  gradients' hash\n");
 }
 
 /// Prints the fastest of a few steps. `backward` must leave the averaged gradients in `model`.

@@ -59,13 +59,13 @@ Tensor weights_from(int ranks, int shards) {
 
 /// Trains on 1, 2, ... ranks, and compares each run's weights with those of the first.
 void compare(std::optional<int> virtual_ranks) {
-  fmt::print("  ranks  shards  weights   largest difference from 1 rank\n");
+  fmt::print("  ranks  shards  weights' hash  largest difference from 1 rank\n");
   Tensor first;
   for (int ranks = 1; ranks <= most_ranks; ++ranks) {
     const int shards = virtual_ranks.value_or(ranks);
     const Tensor weights = weights_from(ranks, shards);
     if (ranks == 1) first = weights;
-    fmt::print("  {:5}  {:6}  {}  {:.2g}\n", ranks, shards, lesson::hash_of(weights),
+    fmt::print("  {:5}  {:6}  {:>13}  {:.2g}\n", ranks, shards, lesson::hash_of(weights),
                max(abs(weights - first)).item());
   }
 }

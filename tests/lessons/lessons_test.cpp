@@ -1,5 +1,7 @@
 // Runs each lesson, and reads from its output the claim that it teaches.
 
+#include <algorithm>
+#include <functional>
 #include <set>
 
 #include <gmock/gmock.h>
@@ -48,12 +50,10 @@ TEST(Lessons, TheMeanOfEqualShardsIsTheBigBatchsGradient) {
 }
 
 TEST(Lessons, OnlyASamplerThatKnowsRankAndEpochDividesAndReshuffles) {
-  const LessonOutput output = run_lesson("02_sharding", R"(-?[0-9]\.[0-9]{3})");
+  const LessonOutput output = run_lesson("02_sharding");
   const LessonOutput unsharded = output.section("3 ranks, no sharding");
   EXPECT_EQ(numbers_in(unsharded.after("sample:")), std::vector<double>(10, 3));
-  EXPECT_THAT(numbers_in(unsharded.after("weights")),
-              ::testing::Pointwise(::testing::DoubleNear(0.0015),
-                                   numbers_in(output.section("One process").after("weights"))));
+  EXPECT_EQ(unsharded.after("weights"), output.section("One process").after("weights"));
 
   // Padding to twelve repeats two of the ten.
   const std::vector<double> reads = numbers_in(output.section("3 ranks, a shard").after("sample:"));
@@ -70,20 +70,19 @@ TEST(Lessons, OnlyASamplerThatKnowsRankAndEpochDividesAndReshuffles) {
   EXPECT_EQ(count_distinct(orders("if it is")), 3);
 }
 
-TEST(Lessons, TheRingSendsUnderTwoTensorsAndAgreesWithGlooUpToRounding) {
+TEST(Lessons, TheRingSendsUnderTwoTensorsAndAgreesWithTheEngineUpToRounding) {
   const LessonOutput output = run_lesson("03_ring");
   EXPECT_THAT(output.table("round").back(), ElementsAre("4", "111", "222", "333", "|", "111", "222",
                                                         "333", "|", "111", "222", "333"));
 
-  const auto rows = output.table("bytes sent");
+  const auto rows = output.table("a rank sends");
   ASSERT_THAT(rows, SizeIs(4));
   for (const auto& row : rows) {
     const int ranks = std::stoi(row.at(0));
     EXPECT_EQ(std::stoi(row.at(1)), 480'000 * 2 * (ranks - 1) / ranks);
-    EXPECT_EQ(row.at(4), "Gloo");
     // Two terms have only one order.
-    EXPECT_EQ(std::stoi(row.at(5)) == 0, ranks == 2);
-    EXPECT_LT(std::stod(row.at(6)), 2e-6);
+    EXPECT_EQ(std::stoi(row.at(4)) == 0, ranks == 2);
+    EXPECT_LT(std::stod(row.at(5)), 2e-6);
   }
 }
 
@@ -194,6 +193,62 @@ TEST(Lessons, MoreRanksChangeTheBitsUnlessTheyAreVirtual) {
   const auto same = [&](const char* ranks) { return ElementsAre(ranks, "4", hashes.back(), "0"); };
   EXPECT_THAT(output.section("The same").table("ranks  shards"),
               ElementsAre(same("1"), same("2"), same("3"), same("4")));
+}
+
+TEST(Lessons, NoSyncGivesTheBigBatchsGradientForOneAllReduce) {
+  const LessonOutput output = run_lesson("09_accumulation");
+  // The count of all-reduces, and then each rank's last dw.
+  const auto outcome = [&](const std::string& heading) {
+    const LessonOutput section = output.section(heading);
+    std::vector<double> numbers = numbers_in(section.after("all-reduces:"));
+    for (const std::string& row : section.all_after("dw"))
+      numbers.push_back(numbers_in(row.substr(0, row.find("new"))).back());
+    return numbers;
+  };
+  EXPECT_THAT(outcome("One batch"), ElementsAre(1, -60, -60));
+  EXPECT_THAT(outcome("Four micro-batches"), ElementsAre(4, -60, -60));
+  EXPECT_THAT(outcome("The first three"), ElementsAre(1, -60, -60));
+  EXPECT_THAT(outcome("Mistake: all four"), ElementsAre(0, -20, -100));
+  EXPECT_EQ(count_distinct(output.section("Mistake: all four").all_after("new w")), 2);
+  EXPECT_THAT(outcome("Mistake: the losses"), ElementsAre(1, 4 * -60, 4 * -60));
+}
+
+TEST(Lessons, ShardingDividesTheStateAddsHalfTheBytesAndChangesNoBit) {
+  const LessonOutput output = run_lesson("10_sharded_optimizer");
+  std::vector<double> left = numbers_in(output.after("in all"));
+  for (int rank = 0; rank < 4; ++rank) {
+    const auto shard = numbers_in(output.section("How many").after("rank " + std::to_string(rank)));
+    std::ranges::transform(left, shard, left.begin(), std::minus());
+  }
+  EXPECT_THAT(left, ElementsAre(0, 0, 0, 0)) << "the shards make up the model";
+
+  const auto rows = output.table("sent per step");
+  ASSERT_THAT(rows, SizeIs(6));
+  for (size_t i = 0; i < rows.size(); i += 2) {
+    const auto& plain = rows[i];
+    const auto& sharded = rows[i + 1];
+    EXPECT_NEAR(std::stod(plain.at(4)), 2 * std::stod(plain.at(2)), 1);
+    EXPECT_NEAR(std::stod(sharded.at(4)), std::stod(plain.at(4)) / std::stod(plain.at(0)), 1);
+    EXPECT_NEAR(std::stod(sharded.at(5)) / std::stod(plain.at(5)), 1.5, 0.01);
+    EXPECT_EQ(sharded.at(6), plain.at(6));
+  }
+}
+
+TEST(Lessons, CompressionSendsLessAndOnlyErrorFeedbackDeliversTheRest) {
+  const LessonOutput output = run_lesson("11_compression").section("Two ranks");
+  // The kB of a step, and the percentages after 1, 30 and 300 steps.
+  const std::vector<double> exact = numbers_in(output.after("float32"));
+  const std::vector<double> rounded = numbers_in(output.after("bfloat16"));
+  const std::vector<double> forgetful = numbers_in(output.after("no feedback"));
+  const std::vector<double> fed_back = numbers_in(output.after("PowerSGD "));
+
+  EXPECT_EQ(exact.at(3), 0);
+  EXPECT_NEAR(rounded.at(0), exact.at(0) / 2, 0.1);
+  EXPECT_THAT(rounded.at(3), AllOf(::testing::Gt(0), ::testing::Lt(100.0 / 256)));
+  EXPECT_NEAR(fed_back.at(0), exact.at(0) / 16, 0.1);
+  EXPECT_EQ(forgetful.at(1), fed_back.at(1)) << "the first step has no error to add";
+  EXPECT_GT(forgetful.at(3), 0.9 * forgetful.at(1));
+  EXPECT_NEAR(fed_back.at(2) / fed_back.at(3), 10, 1);
 }
 
 TEST(LessonProgram, HelpNamesItsPageAndRunsNothing) {
