@@ -61,7 +61,7 @@ tbody th{font-weight:400}
 .buckets td{font-size:13px}
 .buckets bdi{display:inline}
 .buckets details{margin:0}
-.bar{min-width:2px;height:8px;background:#e69f00}
+.bar{min-width:2px;height:8px;background:#fda400}
 .map{display:grid;grid-template-columns:repeat(auto-fill,minmax(var(--cell),1fr));gap:2px;
   margin-bottom:10px;font-size:12px;line-height:22px;text-align:center}
 .map .twice{outline:2px solid #111;font-weight:700;text-decoration:underline}

@@ -15,24 +15,24 @@ struct Colour {
   std::string_view ink = "#111";  ///< For text on it.
 };
 
-/// After Okabe and Ito, whose colours stay apart with the common kinds of colour blindness.
+/// They differ in lightness as well as in hue, and so stay apart for colour-blind readers.
+/// tests/report/colours_test.cpp measures that.
 namespace colour {
-inline constexpr Colour blue{"#0072b2", "#fff"};
-inline constexpr Colour sky{"#56b4e9"};
-inline constexpr Colour green{"#009e73"};
-inline constexpr Colour orange{"#e69f00"};
-inline constexpr Colour light_orange{"#f7cd79"};
-inline constexpr Colour red{"#d55e00"};
-inline constexpr Colour purple{"#cc79a7"};
-inline constexpr Colour black{"#222", "#fff"};
-inline constexpr Colour dark_grey{"#8a8a8a"};
-inline constexpr Colour grey{"#d9d9d9"};
+inline constexpr Colour blue{"#0d26be", "#fff"};
+inline constexpr Colour sky{"#5ec0ff"};
+inline constexpr Colour green{"#2a9ea2"};
+inline constexpr Colour orange{"#fda400"};
+inline constexpr Colour red{"#e2542e"};
+inline constexpr Colour brown{"#893330", "#fff"};
+inline constexpr Colour purple{"#76568b", "#fff"};
+inline constexpr Colour black{"#111", "#fff"};
+inline constexpr Colour grey{"#e0e0e0"};
 }  // namespace colour
 
 /// For runs and for ranks.
-inline constexpr std::array distinct_colours = {colour::blue,   colour::orange,   colour::green,
-                                                colour::purple, colour::black,    colour::sky,
-                                                colour::red,    colour::dark_grey};
+inline constexpr std::array distinct_colours = {colour::blue,  colour::orange, colour::green,
+                                                colour::brown, colour::black,  colour::sky,
+                                                colour::red,   colour::purple};
 
 using Cells = std::vector<std::string>;
 

@@ -14,6 +14,7 @@ constexpr int line_height = 20;
 
 /// A lane is painted in this many columns, however many blocks it has.
 constexpr int lane_columns = 1000;
+constexpr int gap_columns = 2;
 
 /// Labels are chosen twice, for the least width of a lane in pixels on either side of the
 /// stylesheet's break. As a file of its own, with no body around it, the picture is always wide.
@@ -29,9 +30,14 @@ std::string painted(const Lane& lane, const Axis& axis, int top) {
     return std::clamp<int64_t>(std::llround(axis.share(seconds) * lane_columns), 0, lane_columns);
   };
   std::vector<std::string_view> fills(lane_columns);
-  for (const Block& block : lane.blocks) {
+  for (int64_t previous = 0; const Block& block : lane.blocks) {
     const int64_t first = std::min<int64_t>(column_at(block.begin), lane_columns - 1);
     const int64_t end = std::max(column_at(block.end), first + 1);
+    // A gap parts two blocks of one colour, if the earlier one can spare it.
+    if (first - std::exchange(previous, first) > gap_columns &&
+        fills[first - 1] == block.colour.fill) {
+      std::fill_n(fills.begin() + first - gap_columns, gap_columns, "");
+    }
     std::fill(fills.begin() + first, fills.begin() + end, block.colour.fill);
   }
   std::map<std::string_view, std::string> paths;

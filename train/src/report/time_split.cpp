@@ -10,7 +10,7 @@ namespace {
 constexpr size_t most_listed_ranks = 256;
 
 constexpr std::array<Colour, time_parts.size()> colour_of_part = {
-    colour::green, colour::blue, colour::orange, colour::grey, colour::black};
+    colour::brown, colour::blue, colour::orange, colour::grey, colour::black};
 
 }  // namespace
 

@@ -89,8 +89,8 @@ LaneChart chart_of(const Run& run, const TracedStep& step, std::string id, doubl
                            counted(std::ssize(step.by_rank), "rank")),
       .simulated_link = run.link_of_trace,
       .seconds = seconds,
-      .legend = {{"data", colour::green},
-                 {"forward", colour::sky},
+      .legend = {{"data", colour::brown},
+                 {"forward", colour::green},
                  {"backward", colour::blue},
                  {"wait", colour::grey},
                  {"optimizer", colour::black},
@@ -101,10 +101,8 @@ LaneChart chart_of(const Run& run, const TracedStep& step, std::string id, doubl
     for (const TraceEvent& event : events) {
       const auto kind = std::ranges::find(chart.legend, event.category, &LegendEntry::name);
       if (is_collective(event)) {
-        // Two shades in turn show where one ends and the next begins.
-        const Colour shade =
-            collectives.blocks.size() % 2 == 0 ? kind->colour : colour::light_orange;
-        collectives.blocks.push_back({event.begin, event.end, shade, labels_of_collective(event)});
+        collectives.blocks.push_back(
+            {event.begin, event.end, kind->colour, labels_of_collective(event)});
       } else if (kind != chart.legend.end()) {
         work.blocks.push_back({event.begin, event.end, kind->colour, {Text(kind->name)}});
       }
