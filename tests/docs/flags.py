@@ -12,6 +12,7 @@ OTHER_TOOLS = {
     "cmake": {"--build", "--install", "--parallel", "--prefix", "--target"},
     "mpirun": {"--bind-to", "--mca"},
     "slurm": {"--nodes", "--ntasks-per-node", "--open-mode", "--pty", "--requeue", "--signal"},
+    "tar": {"--strip-components"},
     "tensorboard": {"--logdir"},
     "torchrun": {
         "--local-addr",

@@ -1,9 +1,11 @@
-"""A Markdown page, split into its prose and its fenced blocks."""
+"""A Markdown page or a notebook, split into its prose and its fenced blocks."""
 
 import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+
+from .notebook import as_markdown
 
 FENCED = re.compile(
     r"^ *(?P<fence>```+|~~~+)(?P<language>.*)\n(?P<code>(?:.*\n)*?) *(?P=fence) *$", re.MULTILINE
@@ -30,7 +32,8 @@ class Page:
 
     @staticmethod
     def read(path: Path) -> "Page":
-        return Page(path, path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return Page(path, as_markdown(text) if path.suffix == ".ipynb" else text)
 
     def blocks(self) -> list[Block]:
         return [

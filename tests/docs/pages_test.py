@@ -1,18 +1,21 @@
 """The checks on every page of the project, and on pages that must fail them."""
 
+import json
+import re
 import unittest
 from collections.abc import Callable, Iterable
 
 from .blocks import check_blocks
-from .commands import check_commands, on_loopback
+from .commands import check_commands, lines_of, on_loopback
 from .flags import check_flags, undocumented_flags
 from .links import check_links
+from .notebook import as_markdown
 from .page import Page, Problem
 from .project import ROOT, project_files
 
 Check = Callable[[Page], Iterable[Problem]]
 
-PAGES = [Page.read(path) for path in project_files("*.md")]
+PAGES = [Page.read(path) for kind in ("*.md", "*.ipynb") for path in project_files(kind)]
 
 
 class Pages(unittest.TestCase):
@@ -38,6 +41,16 @@ class Pages(unittest.TestCase):
     def test_flags(self) -> None:
         self.expect_all_to_pass(check_flags)
         self.assertFalse(undocumented_flags(PAGES), "no page mentions these flags")
+
+    def test_notebook(self) -> None:
+        [page] = [page for page in PAGES if page.path.name == "colab.ipynb"]
+        [training] = [line.words for line in lines_of(page) if "--save-dir" in line.words]
+        self.assertEqual(training[1:4], ["launch", "-n", "2"])
+        python = "".join(block.code for block in page.blocks() if block.language == "python")
+        self.assertIn(f'"{training[training.index("--save-dir") + 1]}/report.html"', python)
+        files = re.findall(r'"((?:docs|scripts)/[^"]+)"', python)
+        self.assertTrue(files)
+        self.assertEqual([file for file in files if not (ROOT / file).exists()], [])
 
 
 class Mistakes(unittest.TestCase):
@@ -73,6 +86,25 @@ class Mistakes(unittest.TestCase):
             ("lockstep bench --top 3", "lockstep bench has no flag --top"),
         ]:
             self.expect(check_commands, f"```sh\n{command}\n```", message)
+
+    def test_notebooks(self) -> None:
+        mistakes: list[tuple[Check, str, str, str]] = [
+            (check_commands, "code", "!train_mnist DATA --lr fast", "exited with 2"),
+            (check_blocks, "code", "x = 1\n!lockstep doctor", "does not parse"),
+            (check_flags, "code", "!scripts/demo --faster", "no program has --faster"),
+            (check_links, "markdown", "[a](none.md)", "leads to no file"),
+        ]
+        for check, kind, source, message in mistakes:
+            notebook = {"cells": [{"cell_type": kind, "source": source.splitlines(True)}]}
+            self.expect(check, as_markdown(json.dumps(notebook, indent=1)), message)
+
+    def test_a_notebook_keeps_its_line_numbers(self) -> None:
+        path = ROOT / "docs/colab.ipynb"
+        in_file = path.read_text(encoding="utf-8").splitlines()
+        lines = list(lines_of(Page.read(path)))
+        self.assertTrue(lines)
+        for line in lines:
+            self.assertIn("!" + " ".join(line.words), in_file[line.number - 1])
 
     def test_hosts_become_loopback(self) -> None:
         self.assertEqual(
