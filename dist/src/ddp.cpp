@@ -21,7 +21,7 @@ namespace {
 constexpr int most_virtual_ranks = 4096;
 
 std::string describe_buckets(const DdpOptions& options) {
-  if (options.sync == SyncMode::naive) return "a bucket for each parameter";
+  if (options.sync == SyncMode::naive) return "a bucket for each parameter tensor";
   if (std::isnan(options.bucket_mb)) return "planned buckets";
   return fmt::format("buckets of {} MiB", options.bucket_mb);
 }

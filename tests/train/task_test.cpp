@@ -34,7 +34,8 @@ TEST(Task, LearnsFromSeveralInputsAndGetsEveryFileWithALossAlone) {
     EXPECT_GT(run.bytes(file).size(), 100) << file;
   EXPECT_THAT(run.bytes("report.html"), AllOf(HasSubstr("Validation loss"), Not(HasSubstr("op-1")),
                                               HasSubstr("Samples per second")));
-  EXPECT_THAT(run.out, AllOf(HasSubstr("toy with 49 parameters"), HasSubstr(" samples/s"),
+  EXPECT_THAT(run.out, AllOf(HasSubstr("toy with 49 numbers in 4 parameter tensors"),
+                             HasSubstr(" samples/s"),
                              ContainsRegex("epoch 3/3  validation  loss [0-9.]+\n")));
 }
 

@@ -21,7 +21,7 @@ constexpr const char* fewer_steps =
 
 std::string remedy_for_latency(const LinkUse& link, const Options& options) {
   if (link.collectives <= 4) return fewer_steps;
-  if (options.sync == "naive") return "--sync overlap would pack the parameters into few of them";
+  if (options.sync == "naive") return "--sync overlap would pack the gradients into few of them";
   if (options.sync_bn) return "Without --sync-bn, there would be two fewer for each batch norm";
   return "A larger --bucket-mb would make fewer of them";
 }
@@ -30,8 +30,7 @@ std::string remedy_for_latency(const LinkUse& link, const Options& options) {
 std::string remedy_for_bandwidth(const LinkUse& link, double seconds, const Options& options) {
   const auto compress = options.get<std::string>("compress");
   if (options.get<bool>("shard-optimizer")) {
-    return std::string(
-               "--shard-optimizer also sends the parameters, uncompressed, so leave it out") +
+    return std::string("--shard-optimizer also sends the weights, uncompressed, so leave it out") +
            (compress == "none" && !link.has_own_hook ? ", and then try --compress" : "");
   }
   if (link.has_own_hook) return fewer_steps;

@@ -68,7 +68,7 @@ std::string bucket_sizes_in_words(const Options& options, int world_size) {
       is_planned && options.sync == "overlap" && options.virtual_ranks.value_or(world_size) > 1;
   return fmt::format(
       "Gradients are averaged in buckets of up to {:g} MiB, filled from the last layer. The first "
-      "holds at most 1 MiB, and a larger parameter has a bucket to itself.{}",
+      "holds at most 1 MiB, and a larger gradient has a bucket to itself.{}",
       is_planned ? dist::internal::most_planned_mb : options.bucket_mb,
       shrinks ? " They shrink to 1 MiB as backward nears its end, so that little is left to send."
               : "");
@@ -76,7 +76,8 @@ std::string bucket_sizes_in_words(const Options& options, int world_size) {
 
 std::string sync_in_words(const Options& options, int world_size) {
   if (options.sync == "naive")
-    return "With --sync naive, each parameter is averaged by itself, after backward.";
+    return "With --sync naive, each parameter tensor's gradient is averaged by itself, after "
+           "backward.";
   return fmt::format("{} With --sync {}.", bucket_sizes_in_words(options, world_size),
                      options.sync == "overlap"
                          ? "overlap, each leaves as soon as it is full and the one before is done, "
@@ -162,12 +163,13 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
       section.row(fmt::format("{}, {}", head, bucket.parameters.front()));
       continue;
     }
-    section.row(fmt::format("{}, {}", head, counted(std::ssize(bucket.parameters), "parameter")));
+    section.row(
+        fmt::format("{}, {}", head, counted(std::ssize(bucket.parameters), "parameter tensor")));
     section.paragraph(fmt::format("{}", fmt::join(bucket.parameters, ", ")), 6);
   }
   section.paragraph(
       "In a bucket, each gradient is padded to a multiple of 256 bytes. The last is followed by a "
-      "flag for each parameter, which says whether it was computed.");
+      "flag for each parameter tensor, which says whether its gradient was computed.");
   if (const auto compress = options.get<std::string>("compress"); compress != "none") {
     section.paragraph(compress == "bf16"
                           ? "With --compress bf16, a bucket travels at half that size."
@@ -185,7 +187,7 @@ std::string explain_buckets(const std::vector<dist::BucketInfo>& buckets, const 
           : fmt::format("In all, {} are averaged in each step.", as_exact_size(bytes)));
   if (world_size > 1 && options.get<bool>("shard-optimizer")) {
     section.paragraph(
-        "With --shard-optimizer, the ranks then gather the parameters that each has updated.");
+        "With --shard-optimizer, the ranks then gather the weights that each has updated.");
   }
   return section.text();
 }

@@ -39,14 +39,15 @@ std::string as_scores(const Scores& scores, const Task& task) {
 }
 
 std::string describe_work(Context& run, const std::string& model_name) {
-  int64_t parameters = 0;
-  for (const Variable& parameter : run.model().parameters())
-    parameters += parameter.shape().numel();
+  const std::vector<Variable> parameters = run.model().parameters();
+  int64_t numbers = 0;
+  for (const Variable& parameter : parameters) numbers += parameter.shape().numel();
   const Data& data = run.data();
   std::string sizes = data.train ? fmt::format("{} training", data.train->size()) : "";
   if (data.train && data.validation) sizes += " and ";
   if (data.validation) sizes += fmt::format("{} validation", data.validation->size());
-  return fmt::format("{} with {} parameters{}: {} samples", model_name, parameters,
+  return fmt::format("{} with {} in {}{}: {} samples", model_name, counted(numbers, "number"),
+                     counted(std::ssize(parameters), "parameter tensor"),
                      data.name.empty() ? "" : ", on " + data.name, sizes);
 }
 

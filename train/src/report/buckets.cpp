@@ -18,7 +18,7 @@ std::string parameters_of(const Bucket& bucket, size_t limit) {
   }
   if (names.size() > limit) html += fmt::format(" and {} more", names.size() - limit);
   if (names.size() <= parameters_in_view) return html;
-  return collapsed(fmt::format("{}, from {} to {}", counted(std::ssize(names), "parameter"),
+  return collapsed(fmt::format("{}, from {} to {}", counted(std::ssize(names), "parameter tensor"),
                                names.front().shortened(), names.back().shortened()),
                    html);
 }
@@ -34,8 +34,8 @@ std::string buckets_caption(const Run& run) {
            "smaller <code>--bucket-mb</code>, the first all-reduce would start sooner.";
   }
   if (mode == Text("naive")) {
-    return "With <code>--sync naive</code> each parameter has an all-reduce of its own, after "
-           "backward. Each one pays the link's latency, however small it is.";
+    return "With <code>--sync naive</code> each parameter tensor has an all-reduce of its own, "
+           "after backward. Each one pays the link's latency, however small it is.";
   }
   return fmt::format(
       "Gradients are packed into buckets, last layer first, which is the order in which backward "
@@ -66,7 +66,7 @@ std::string buckets(const Run& run) {
     (i < buckets_in_view ? in_view : later)
         .push_back({std::to_string(i), size, parameters_of(bucket, most_parameters / shown)});
   }
-  const Cells headings = {"Bucket", "Size", "Parameters"};
+  const Cells headings = {"Bucket", "Size", "Parameter tensors"};
   std::string html = table("buckets", headings, in_view);
   if (!later.empty()) {
     html += collapsed(counted(std::ssize(later), "more bucket"), table("buckets", headings, later));
