@@ -8,7 +8,7 @@ using namespace lockstep;
 namespace {
 
 constexpr int ranks = 2;
-constexpr int64_t samples_per_rank = 4;
+constexpr int samples_per_rank = 4;
 
 /// y = w x + b, starting from w = 1 and b = 0.
 class Line : public nn::Module {

@@ -73,7 +73,7 @@ void send_one_gradient(dist::ProcessGroup& group, const char* name, Method metho
 
 /// bfloat16 has float32's range, but 8 bits of precision in place of 24.
 void round_some_numbers() {
-  const Tensor numbers = Tensor::from<float>({3.14159F, 257, 1e-30F});
+  const Tensor numbers = Tensor::from<float>({1.23456F, 257, 1e-30F});
   const Tensor rounded = numbers.to(DType::bfloat16).to(DType::float32);
   fmt::print("Rounding\n  float32   {:13.6g}\n", fmt::join(numbers.to_vector(), ""));
   fmt::print("  bfloat16  {:13.6g}\n", fmt::join(rounded.to_vector(), ""));
