@@ -21,6 +21,7 @@ NOT_RUN = {
     r"\bbuild/wave\b": "tests/package builds the tutorial's program, and runs it in these ways",
     r"^(tensorboard|xdg-open) ": "it is a viewer",
     r"build/apps/lessons/": "tests/lessons runs each lesson",
+    r"build/exercises/": "it is the learner's own program; .ci/exercises runs the solution's",
     r"lockstep bench( -|$)": "the whole suite takes a minute",
 }
 # A test machine need not have these launchers, so their program runs as one rank. Nor need it have

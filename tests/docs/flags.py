@@ -63,6 +63,7 @@ def script_flags() -> set[str]:
     return {
         *re.findall(r'\badd(?:_argument)?\(\s*"(--[\w-]+)"', scripts),
         *re.findall(r'"(--[\w-]+)"', lessons),
+        *re.findall(r"== (--[\w-]+)", (ROOT / "scripts/grade").read_text(encoding="utf-8")),
     }
 
 
