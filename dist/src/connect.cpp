@@ -75,11 +75,10 @@ WaitNotice occasional_notice(const HeartbeatMonitor::Listener& say, int rank,
 
 HostGroup connect_ranks(const Identity& identity, const std::vector<HostInfo>& ranks, Store& store,
                         const ConnectOptions& options, const HeartbeatMonitor::Listener& on_failure,
-                        const Deadline& deadline) {
+                        const Deadline& deadline, const WaitNotice& notice) {
   Membership membership = membership_of(identity, ranks);
   membership.state =
       std::make_shared<GroupState>(Topology(identity.rank, machines_of(ranks)), options);
-  const WaitNotice notice = occasional_notice(options.on_waiting, identity.rank, deadline);
   const auto monitor = std::make_shared<HeartbeatMonitor>(
       identity.rank, link_to_rank_zero(identity, options.endpoint.address, store, deadline, notice),
       HeartbeatMonitor::Options{options.timeout, options.on_waiting, on_failure});

@@ -19,7 +19,7 @@ WaitNotice occasional_notice(const HeartbeatMonitor::Listener& say, int rank,
 /// A collective: the group for CPU tensors. On return, no rank needs the store any more.
 HostGroup connect_ranks(const Identity& identity, const std::vector<HostInfo>& ranks, Store& store,
                         const ConnectOptions& options, const HeartbeatMonitor::Listener& on_failure,
-                        const Deadline& deadline);
+                        const Deadline& deadline, const WaitNotice& notice);
 
 /// A collective: wraps it for the device and the backend that `membership` has.
 std::unique_ptr<ProcessGroup> add_device(HostGroup host, const Membership& membership);

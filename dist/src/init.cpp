@@ -135,8 +135,8 @@ std::unique_ptr<ProcessGroup> init_process_group(const InitOptions& options) {
   const internal::ConnectOptions connecting{named ? *named : choose_endpoint(*store, ranks),
                                             identity.token, deadline.limit(), may_share_memory,
                                             say};
-  internal::HostGroup host =
-      internal::connect_ranks(identity, ranks, *store, connecting, options.on_failure, deadline);
+  internal::HostGroup host = internal::connect_ranks(identity, ranks, *store, connecting,
+                                                     options.on_failure, deadline, notice);
   Membership membership = host.group->membership();
   internal::choose_device(membership, options);
   internal::choose_backend(membership, options, *host.group);

@@ -63,7 +63,7 @@ std::unique_ptr<ProcessGroup> ProcessGroup::split(int color, int key) {
       open_tcp_store({host, static_cast<int>(parse_count(port))}, std::move(listener),
                      options.token, deadline, notice);
   HostGroup group = connect_ranks(identity, join_rendezvous(*store, identity, deadline, notice),
-                                  *store, options, nullptr, deadline);
+                                  *store, options, nullptr, deadline, notice);
   Membership membership = group.group->membership();
   membership.device = device();
   membership.backend = membership_.backend;

@@ -13,7 +13,6 @@ class TileGrid {
  public:
   TileGrid(const WinogradForm& form, const Tensor& output);
 
-  const Tiling& tiling() const { return tiling_; }
   int64_t count() const { return count_; }
 
   /// Whether the tiles at an edge reach beyond it.
