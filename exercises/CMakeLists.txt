@@ -29,6 +29,8 @@ function(lockstep_add_exercise name)
   target_link_libraries(solution_${name} PUBLIC course)
   target_link_libraries(checks_${name} PUBLIC grader)
 
+  list(JOIN ARGN " " earlier)
+  file(CONFIGURE OUTPUT ${name}.uses CONTENT "@earlier@\n" @ONLY) # For scripts/grade.
   list(TRANSFORM ARGN PREPEND answer_ OUTPUT_VARIABLE earlier_answers)
   list(TRANSFORM ARGN PREPEND solution_ OUTPUT_VARIABLE earlier_solutions)
   add_executable(grade_${name} EXCLUDE_FROM_ALL)

@@ -69,7 +69,7 @@ using Bucket = std::vector<Variable>;
 /// Groups the trainable parameters, from the last to the first.
 std::vector<Bucket> plan_buckets(const nn::Module& model, int64_t bucket_bytes);
 
-/// The bucket's gradients, one after another, in a new vector.
+/// The bucket's gradients, one after another, as one vector.
 Tensor flatten_gradients(const Bucket& bucket);
 
 /// The reverse: sets the bucket's gradients from such a vector.

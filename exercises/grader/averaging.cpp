@@ -35,7 +35,9 @@ void expect_average(const nn::NamedVariable& parameter, const Tensor& actual, in
       {terms[rank],
        "this is still the rank's own gradient. It was left out, or the average went into a copy, "
        "as clone() and at times reshape() give, or it was read before wait()."},
-      {sum, "this is the sum. Divide it by the number of ranks."},
+      {sum,
+       "this is the sum. Divide it by the number of ranks, with /=: an assignment changes only "
+       "your variable."},
       {sum / ranks / ranks, "it is divided twice. ReduceOp::average has divided already."},
       {terms[rank] / ranks, "this is the rank's own gradient, divided. It was read before wait()."},
       {terms[0], "this is rank 0's gradient. A broadcast copies, and adds nothing."}};

@@ -74,7 +74,7 @@ void match_message(Call& send, Call& receive) {
     fail(fmt::format("Rank {}'s {} meets rank {}'s {}.", receive.operation.peer, send.description,
                      send.operation.peer, receive.description),
          "the two ends disagree on which chunk this is. Chunks differ in length, and a receive "
-         "needs a tensor of just the length that is sent.");
+         "needs a tensor of just the length that is sent. Beware too that -1 % N is -1.");
   }
   receive.output = send.input;
   receive.round = send.round;

@@ -19,11 +19,13 @@ constexpr std::chrono::milliseconds tick(100);
 Check current_check;
 std::string current_case;
 std::string notes;
+std::string debugging_advice;
 std::atomic<int> running_rank = -1;
 std::atomic<int64_t> ticks_left = 0;
 
 /// It allocates nothing, because a crash may have broken the heap.
-[[noreturn]] void report(std::string_view problem, std::string_view likely_mistake) {
+[[noreturn]] void report(std::string_view problem, std::string_view likely_mistake,
+                         std::string_view advice = {}) {
   fmt::basic_memory_buffer<char, 8192> text;
   const auto out = std::back_inserter(text);
   fmt::format_to(out, "  FAIL  {}\n        With {}:\n        ", current_check.title, current_case);
@@ -32,34 +34,38 @@ std::atomic<int64_t> ticks_left = 0;
     if (letter == '\n') fmt::format_to(out, "          ");
   }
   if (!likely_mistake.empty()) fmt::format_to(out, "\n        Likely mistake: {}", likely_mistake);
+  if (!advice.empty()) fmt::format_to(out, "\n        {}", advice);
   text.push_back('\n');
   std::fflush(stdout);
   std::ignore = write(STDOUT_FILENO, text.data(), text.size());
   std::_Exit(1);
 }
 
-[[noreturn]] void report_of_running_rank(std::string_view verb, std::string_view likely_mistake) {
+[[noreturn]] void report_of_running_rank(std::string_view verb, std::string_view likely_mistake,
+                                         std::string_view advice) {
   fmt::memory_buffer problem;
   if (running_rank < 0) {
     fmt::format_to(std::back_inserter(problem), "Your code {}.", verb);
   } else {
     fmt::format_to(std::back_inserter(problem), "Rank {} {}.", running_rank.load(), verb);
   }
-  report({problem.data(), problem.size()}, likely_mistake);
+  report({problem.data(), problem.size()}, likely_mistake, advice);
 }
 
 void on_crash(int signal) {
-  if (signal == SIGFPE) report_of_running_rank("crashed", "a division by 0, or a % 0.");
-  report_of_running_rank("crashed",
-                         "an index out of range, a reference to a variable that is gone, or a "
-                         "recursion without end. A debugger shows the line.");
+  report_of_running_rank(
+      "crashed",
+      signal == SIGFPE ? "a division by 0, or a % 0."
+                       : "an index out of range, or a reference to something that is gone: a local "
+                         "variable, a temporary, or what a lambda that runs later took by [&].",
+      debugging_advice);
 }
 
 /// It counts ticks and not the clock, so that time spent halted in a debugger is free.
 void watch_the_time() {
   while (ticks_left-- > 0) std::this_thread::sleep_for(tick);
   report_of_running_rank("is still running, long after it should have finished",
-                         "a loop that never ends.");
+                         "a loop that never ends.", {});
 }
 
 }  // namespace
@@ -93,7 +99,11 @@ void fail_by(const std::exception& error) {
     std::fflush(stdout);
     std::_Exit(1);
   }
-  report_of_running_rank(fmt::format("threw \"{}\"", error.what()), current_check.usual_mistake);
+  // The exception names its own cause, which may have nothing to do with the usual one.
+  const std::string& usual = current_check.usual_mistake;
+  report_of_running_rank(
+      fmt::format("threw \"{}\"", error.what()), {},
+      usual.empty() ? "" : "If that does not explain it, the usual mistake here: " + usual);
 }
 
 std::string count_of(int64_t count, std::string_view noun) {
@@ -102,8 +112,9 @@ std::string count_of(int64_t count, std::string_view noun) {
 
 }  // namespace grader
 
-int main() {
+int main(int /*argc*/, char** argv) {
   using namespace grader;
+  debugging_advice = fmt::format("To see the line: gdb -batch -ex run -ex bt {}", argv[0]);
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   cpu::set_threads(1);
   struct sigaction action{};

@@ -184,7 +184,8 @@ std::vector<Traffic> simulate(int ranks, const std::function<void(SimulatedGroup
       for (const auto& call : traffic[rank].calls) {
         if (call->is_waited_for) continue;
         fail(fmt::format("Rank {} started {}, and never waited for it.", rank, call->description),
-             "a call only starts the work. Its tensor is not ready until wait() has returned.");
+             "a call only starts the work. Its wait() is missing, or in a training loop the "
+             "finish_backward() that does the waiting.");
       }
     });
   };

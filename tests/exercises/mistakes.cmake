@@ -9,6 +9,9 @@ mistake(does_not_pad "(count_ + options_.world_size - 1)" "(count_ - options_.ra
         "Rank 1 reads 3 samples, but should read 4" "not filled up")
 mistake(wraps_only_once "position % count_" "position < count_ ? position : position - count_"
         "2 samples and 5 ranks.*Rank 4 crashed" "an index out of range")
+mistake(only_rotates "std::swap(order[last], order[rng.below(last + 1)]);"
+        "std::rotate(order.begin(), order.begin() + rng.below(count), order.end());" "#include <numeric>" "#include <algorithm>\n#include <numeric>"
+        "Rank 0 reads" "not shuffled")
 mistake(takes_blocks "turn * options_.world_size + options_.rank" "options_.rank * size() + turn"
         "Rank 1's element 0 is sample" "like cards")
 
@@ -48,6 +51,9 @@ mistake(takes_turns "const dist::Work sending = group.send(outgoing, next);" ""
 mistake(one_large_chunk "index * tensor.numel() / n, (index + 1) * tensor.numel() / n"
         "0, index == 0 ? tensor.numel() : 0"
         "Rank 0 sends 2400 bytes.* at most 1600" "Cut the tensor into N chunks")
+mistake(remainder_in_one_chunk "index * tensor.numel() / n, (index + 1) * tensor.numel() / n"
+        "index * (tensor.numel() / n), index == n - 1 ? tensor.numel() : (index + 1) * (tensor.numel() / n)"
+        "Rank 0 calls send.float32.5.* more than 4 elements" "Spread them")
 mistake(calls_all_reduce "const int rank = group.rank();" "const int rank = 0; return group.all_reduce(tensor).wait();"
         "Rank 0 calls all_reduce" "send.. and receive.. alone")
 
@@ -81,6 +87,8 @@ mistake(starts_out_of_order "while (is_next_full()) start_next();"
         "started_.push_back({flat, hook_(static_cast<int>(next), flat)});"
         "started_[next] = {flat, hook_(static_cast<int>(next), flat)};"
         "disagree on collective.*Rank 0 calls all_reduce.*Rank 1 calls all_reduce" "all the buckets before it")
+mistake(releases_one_bucket "while (is_next_full())" "if (is_next_full())"
+        "when backward ends, rank 1 has 4 full buckets, but has started 1" "start them in a loop")
 mistake(leaves_unfilled_buckets "while (started_.size() < buckets_.size()) start_next();" ""
         "In step 2, rank 0's gradient of conv_weight" "never fills")
 
@@ -96,6 +104,12 @@ mistake(mean_of_means "nn::Reduction::sum" "nn::Reduction::mean" "static_cast<do
 mistake(collective_in_the_loop "correct += sum(" "group.barrier().wait(); correct += sum("
         "Rank 0 calls barrier.*Rank 1 calls all_reduce" "inside the loop")
 mistake(sums_by_rank "losses.select(0, batch).copy_from(loss.value());" "losses.select(0, 0) += loss.value();"
+        "Rank 0's loss is .* but one rank alone gets" "the order of the sum")
+mistake(sums_by_rank_in_double "group.all_reduce(losses).wait();" ""
+        "for (const float loss : losses.to_vector()) total += loss;"
+        "double own = 0; for (const float loss : losses.to_vector()) own += loss;
+         for (const auto& each : all_gather_strings(group, fmt::to_string(own))) total += std::stod(each);"
+        "#include \"course.h\"" "#include <fmt/format.h>\n#include \"course.h\""
         "Rank 0's loss is .* but one rank alone gets" "the order of the sum")
 
 set(exercise 07_sharded_optimizer)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -95,8 +96,12 @@ void check_shuffle() {
     return fmt::format("{}, ...", fmt::join(indices.begin(), indices.begin() + 5, ", "));
   };
   const Indices first = order(0, 7);
-  if (std::ranges::is_sorted(first)) {
-    fail(fmt::format("Rank 0 reads {}", start_of(first)), "the samples are not shuffled.");
+  int64_t neighbours = 0;
+  for (size_t i = 1; i < first.size(); ++i)
+    neighbours += std::abs(first[i] - first[i - 1]) == 1 ? 1 : 0;
+  if (neighbours > 30) {  // A shuffle leaves about 2.
+    fail(fmt::format("Rank 0 reads {}", start_of(first)),
+         "the samples are not shuffled: most are still beside their neighbours.");
   }
   if (order(0, 7) != first) {
     fail(fmt::format("Rank 0 reads {} and on a second try {}", start_of(first),

@@ -57,8 +57,8 @@ std::string mistake_behind(const std::vector<float>& values, int rank, float sum
   if (is_left_over && value == static_cast<float>(term_of(rank))) {
     return "the elements that are left over from length / N are in no chunk.";
   }
-  return "no rank has the full sum. In each of the first N - 1 rounds, add what arrives to the "
-         "chunk that it belongs to, and send that chunk on in the next.";
+  return "no rank is left with the full sum. In every round of both halves, send the chunk that "
+         "arrived in the last. And write with += or copy_from(), as = changes only your variable.";
 }
 
 void expect_sums(int ranks, int64_t length) {
@@ -121,7 +121,7 @@ void check_neighbours() {
 }
 
 void check_bytes() {
-  for (const auto& [ranks, length] : {std::pair(3, 300), {7, 700}, {7, 13}}) {
+  for (const auto& [ranks, length] : {std::pair(3, 300), {7, 700}}) {
     const Ring ring = run_ring_on_digits(ranks, length);
     const int64_t limit = 2L * (ranks - 1) * divide_up(length, ranks) * 4;
     for (int rank = 0; rank < ranks; ++rank) {
@@ -130,8 +130,20 @@ void check_bytes() {
       fail(
           fmt::format("Rank {} sends {} bytes. A ring sends 2 (N - 1) chunks, or at most {} bytes.",
                       rank, sent, limit),
-          length % ranks == 0 ? ""
-                              : "one chunk gets all the elements that are left over. Spread them.");
+          "whole tensors go round. Cut the tensor into N chunks, and send one in each round.");
+    }
+  }
+}
+
+void check_chunks() {
+  for (const auto& [ranks, length] : {std::pair(3, 11), {7, 13}, {7, 3}}) {
+    const Ring ring = run_ring_on_digits(ranks, length);
+    for (int rank = 0; rank < ranks; ++rank) {
+      for (const auto& call : ring.traffic[rank].calls) {
+        if (call->bytes_sent <= 4 * divide_up(length, ranks)) continue;
+        fail(fmt::format("Rank {} calls {}, but no chunk needs more than {}.", rank,
+                         call->description, count_of(divide_up(length, ranks), "element")));
+      }
     }
   }
 }
@@ -157,7 +169,8 @@ void check_rounds() {
 std::vector<Check> checks() {
   return {
       {"every rank gets the sum", check_even_lengths,
-       "in each round, every rank sends one chunk to the next rank and receives one from the one "
+       "there are 2 (N - 1) rounds. In each, every rank sends one chunk to the next rank and "
+       "receives one from the one "
        "before. Beware that -1 % N is -1 in C++."},
       {"the length need not divide among the ranks", check_awkward_lengths,
        "chunks may differ in length, and be empty. Both ends of a message must agree on that."},
@@ -165,8 +178,10 @@ std::vector<Check> checks() {
        "what arrives is put into another chunk than the one that was sent."},
       {"a rank talks only to its neighbours", check_neighbours,
        "a rank sends only to the next rank, and receives only from the one before."},
-      {"a rank sends less than two tensors", check_bytes,
-       "whole tensors go round. Cut the tensor into N chunks, and send one in each round."},
+      {"a rank sends less than two tensors", check_bytes, ""},
+      {"the chunks are as even as they can be", check_chunks,
+       "one chunk gets all the elements that are left over, and every round waits for it. Spread "
+       "them."},
       {"it takes 2 (N - 1) rounds", check_rounds,
        "a rank waits for its receive before it starts that round's send, so the links take turns. "
        "Start both, and then wait."},

@@ -66,15 +66,19 @@ void expect_under_way(const std::string& moment, int step, int started, int full
   const std::string problem =
       fmt::format("{} has {}, but has started {}.", moment, count_of(full, "full bucket"), started);
   if (step > 0) fail(problem, "the count of ready gradients is not reset after a step.");
-  if (started > 0) fail(problem, "a bucket must start in the very hook that fills it.");
+  if (started > 0)
+    fail(problem,
+         "a full bucket is left waiting. One gradient can release several buckets, so start them "
+         "in a loop.");
   fail(problem,
        "nothing starts until finish_backward(). Start from on_grad_ready(), and keep its "
        "HookHandle: the hook lasts only as long as that does.");
 }
 
-void check_overlap() {
-  begin_case("2 ranks");
-  simulate(2, [](SimulatedGroup& group) {
+void check_overlap(Usage usage) {
+  begin_case(usage == Usage::all ? "2 ranks"
+                                 : "2 ranks, of which rank 1 fills its last bucket first");
+  simulate(2, [&](SimulatedGroup& group) {
     ProbeModel model(0);
     int started = 0;
     const auto parallel =
@@ -86,18 +90,21 @@ void check_overlap() {
       started = 0;
       const int earlier_waits = group.traffic().waits;
       std::set<std::string> ready;
+      const auto inspect = [&](const std::string& event) {
+        expect_under_way(
+            fmt::format("In step {}, when backward {}, rank {}", step + 1, event, group.rank()),
+            step, started, full_buckets(model, ready), group.traffic().waits - earlier_waits);
+      };
       model.zero_grad();
-      model.backward(group.rank(), step, Usage::all, [&](const std::string& layer) {
-        expect_under_way(fmt::format("In step {}, when backward reaches {}, rank {}", step + 1,
-                                     layer, group.rank()),
-                         step, started, full_buckets(model, ready),
-                         group.traffic().waits - earlier_waits);
-        if (group.rank() == 0 && step == 0) {
+      model.backward(group.rank(), step, usage, [&](const std::string& layer) {
+        inspect("reaches " + layer);
+        if (usage == Usage::all && group.rank() == 0 && step == 0) {
           note(fmt::format("backward reaches {:14} with {} under way", layer,
                            count_of(started, "bucket")));
         }
         ready.insert(layer);
       });
+      inspect("ends");
       parallel->finish_backward();
     }
   });
@@ -110,14 +117,18 @@ std::vector<Check> checks() {
       {"every rank starts from rank 0's model", check_start, "broadcast_state() is not called."},
       {"the hook gets each bucket once, in order", check_hook,
        "hand each bucket of plan_buckets() to the hook, in place of calling all_reduce() yourself. "
-       "A gradient's hook must capture its bucket's index by value."},
+       "Keep the hook by value, and let each gradient's function capture its bucket's index by "
+       "value."},
       {"every gradient becomes the mean over the ranks", [] { check_averages(1, Usage::all); },
        "a bucket starts before all its gradients are ready."},
       {"the next steps work too", [] { check_averages(3, Usage::all); },
        "finish_backward() must forget this step's counts and Works."},
-      {"the buckets travel while backward goes on", check_overlap, ""},
+      {"the buckets travel while backward goes on", [] { check_overlap(Usage::all); }, ""},
       {"ranks may finish their gradients in different orders",
-       [] { check_averages(2, Usage::in_other_order); },
+       [] {
+         check_averages(2, Usage::in_other_order);
+         check_overlap(Usage::in_other_order);
+       },
        "a bucket starts as soon as it is full. It must also wait for all the buckets before it."},
       {"a parameter that a rank did not use counts as zeros",
        [] { check_averages(3, Usage::not_all); },

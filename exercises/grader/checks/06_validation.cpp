@@ -10,11 +10,11 @@ namespace {
 
 constexpr int64_t classes = 4;
 
-/// A sample is its own index, and then its logits. Their sizes vary widely, so that the order of a
-/// sum of losses shows in its last bits.
-data::TensorDataset make_dataset(int64_t count) {
+/// A sample is its own index, and then its logits. The larger `spread` is, the more their sizes
+/// vary, and the wider the type in which the order of a sum of losses still shows.
+data::TensorDataset make_dataset(int64_t count, double spread = 2) {
   Rng rng(count);
-  const Tensor scales = exp(2 * randn({count, 1}, rng));
+  const Tensor scales = exp(spread * randn({count, 1}, rng));
   const Tensor logits = scales * randn({count, classes}, rng);
   const Tensor indices = Tensor::arange(count).to(DType::float32).unsqueeze(1);
   return {cat({indices, logits}, 1), (classes * rand({count}, rng)).to(DType::int64)};
@@ -64,10 +64,10 @@ constexpr std::array<Case, 3> even_cases = {{{12, 3, 1}, {12, 3, 2}, {24, 2, 4}}
 constexpr std::array<Case, 5> awkward_cases = {
     {{10, 4, 1}, {103, 8, 2}, {103, 8, 5}, {5, 2, 7}, {1, 4, 3}}};
 
-std::vector<Outcome> run_case(const Case& tried) {
+std::vector<Outcome> run_case(const Case& tried, double spread = 2) {
   begin_case(fmt::format("{}, batches of {} and {}", count_of(tried.count, "sample"),
                          tried.batch_size, count_of(tried.ranks, "rank")));
-  const data::TensorDataset dataset = make_dataset(tried.count);
+  const data::TensorDataset dataset = make_dataset(tried.count, spread);
   std::vector<Outcome> outcomes(tried.ranks);
   simulate(tried.ranks, [&](SimulatedGroup& group) {
     Classifier model(group.rank());
@@ -151,14 +151,15 @@ void expect_exact(const Case& tried) {
 }
 
 void check_bits() {
-  const double alone = run_case({1009, 8, 1})[0].score.loss;
-  for (const int ranks : {2, 3, 4, 7}) {
-    for (int rank = 0; const Outcome& outcome : run_case({1009, 8, ranks})) {
-      if (outcome.score.loss != alone) {
-        fail(fmt::format("Rank {}'s loss is {}, but one rank alone gets {}.", rank,
-                         outcome.score.loss, alone));
+  for (const double spread : {2, 9}) {
+    const double alone = run_case({1009, 2, 1}, spread)[0].score.loss;
+    for (const int ranks : {2, 3, 4, 7}) {
+      const std::vector<Outcome> outcomes = run_case({1009, 2, ranks}, spread);
+      for (int rank = 0; rank < ranks; ++rank) {
+        const double loss = outcomes[rank].score.loss;
+        if (loss == alone) continue;
+        fail(fmt::format("Rank {}'s loss is {}, but one rank alone gets {}.", rank, loss, alone));
       }
-      ++rank;
     }
   }
 }

@@ -187,8 +187,8 @@ void check_overlap() {
 std::vector<Check> checks() {
   return {
       {"the result is the mean of each rank's k largest elements", check_one_step,
-       "each rank chooses other positions, so all_reduce() cannot add the values. Gather both. A "
-       "Work's function runs later, so it must capture by value."},
+       "the errors are static, and so shared by the grader's ranks. Or a lambda that runs later "
+       "captures by reference. Or values are added without regard to their positions."},
       {"k is the length over the ratio, rounded up", check_lengths,
        "k may be 1, or the whole length."},
       {"what is not sent is added to the next step", [] { expect_top_k({.ranks = 3, .steps = 4}); },

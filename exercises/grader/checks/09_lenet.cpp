@@ -231,7 +231,7 @@ std::vector<Check> checks() {
       {"the ring hook averages", check_ring_hook, "the hook is ring_all_reduce(), and a division."},
       {"the weights are those of one process with all the batches, to the last bit", check_weights,
        "a step is zero_grad(), backward(), finish_backward(), step(). Make the optimiser after "
-       "make_data_parallel() has broadcast the weights. If that is so, grade exercises 1 to 7."},
+       "make_data_parallel() has broadcast the weights."},
       {"training uses your parts", check_parts, ""},
       {"LeNet learns Fashion-MNIST in 200 steps on 2 ranks", check_fashion_mnist, ""},
   };
