@@ -8,7 +8,7 @@ lockstep_add_module(
           trace/chrome_format.cpp trace/gather.cpp trace/tracer.cpp
           connect.cpp split.cpp
           transport/all_reduce_plan.cpp transport/copy_plans.cpp transport/plan.cpp
-          transport/topology.cpp transport/gloo_pairs.cpp
+          transport/topology.cpp transport/traffic.cpp transport/gloo_pairs.cpp
           gpu/placement.cpp gpu/staged_group.cpp
           rendezvous/file_store.cpp rendezvous/join.cpp rendezvous/launcher.cpp
           rendezvous/settings.cpp rendezvous/store.cpp

@@ -8,13 +8,14 @@ set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -O0)
 # The report shares their JSON parser, which must not be the unoptimised one.
 set(reproduce reproduce/command.cpp reproduce/differences.cpp reproduce/recorded_run.cpp
               reproduce/reproduce.cpp)
-set_property(SOURCE ${reproduce} PROPERTY COMPILE_OPTIONS -Os)
+set(scale scale/output.cpp scale/prediction.cpp scale/replay.cpp scale/scale.cpp)
+set_property(SOURCE ${reproduce} ${scale} PROPERTY COMPILE_OPTIONS -Os)
 
 # The tests link these objects again, to a stand-in for a GPU.
 add_library(
   lockstep_cli_objects OBJECT
-  ${seldom_run} ${reproduce} bench/all_reduce.cpp bench/layers.cpp bench/ops.cpp bench/peak.cpp
-  bench/timer.cpp bench/training.cpp data/check.cpp data/sheet.cpp)
+  ${seldom_run} ${reproduce} ${scale} bench/all_reduce.cpp bench/layers.cpp bench/ops.cpp
+  bench/peak.cpp bench/timer.cpp bench/training.cpp data/check.cpp data/sheet.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
 target_link_libraries(lockstep_cli_objects PRIVATE lockstep_train_internal lockstep_vision
                                                    PNG::PNG)

@@ -56,4 +56,17 @@ struct ReproduceOptions {
 /// Trains a run again in a temporary folder, and fails if the weights differ.
 train::Outcome reproduce(const ReproduceOptions& options);
 
+inline constexpr int most_predicted_ranks = 1024;
+
+struct ScaleOptions {
+  std::string run;
+  double megabits_per_second = 0;
+  double latency_ms = 0;
+  int ranks_per_machine = 1;
+  std::string output;  ///< If empty, a file in the run's folder.
+};
+
+/// Predicts a traced run's step on more ranks and another link, as a table and a page of charts.
+void scale(const ScaleOptions& options);
+
 }  // namespace lockstep::cli

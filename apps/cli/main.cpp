@@ -158,6 +158,23 @@ void add_reproduce(CLI::App& app, train::Outcome& outcome) {
   parser->callback([&outcome, options] { outcome = reproduce(*options); });
 }
 
+void add_scale(CLI::App& app) {
+  const auto options = std::make_shared<ScaleOptions>();
+  CLI::App* parser = app.add_subcommand("scale", "Predict a traced run's step on 2 to 1024 ranks");
+  parser->add_option("RUN", options->run, "The folder of a run with --trace")->required();
+  options->latency_ms = -1;  // The help must show no default.
+  bind_flag(*parser, options->megabits_per_second, "mbps", "Mbit/s of each machine's link",
+            {0.1, 1e9})
+      ->required();
+  bind_flag(*parser, options->latency_ms, "latency-ms", "The link's latency, one way", {0, 1000})
+      ->required();
+  bind_flag(*parser, options->ranks_per_machine, "nproc-per-node",
+            "Ranks on each machine, which share its link", {1, most_predicted_ranks / 2, {}, "N"});
+  bind_flag(*parser, options->output, "output,o", "The page of charts; by default RUN/scale.html",
+            {.placeholder = "FILE"});
+  parser->callback([options] { scale(*options); });
+}
+
 train::Outcome run(const Arguments& arguments) {
   train::Outcome outcome;
   CLI::App app("Tools for data-parallel training with Lockstep", "lockstep");
@@ -169,6 +186,7 @@ train::Outcome run(const Arguments& arguments) {
   add_predict(app, outcome);
   add_report(app);
   add_reproduce(app, outcome);
+  add_scale(app);
   bench::add_subcommands(app, outcome);
 
   // What follows "--" is for trailing_command() alone.

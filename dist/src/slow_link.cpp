@@ -5,31 +5,16 @@
 #include <future>
 #include <mutex>
 
+#include "lockstep/dist/traffic.h"
 #include "lockstep/internal/check.h"
 
 #include "deadline.h"
-#include "tree.h"
 
 namespace lockstep::dist {
 
 using internal::Seconds;
 using Kind = Operation::Kind;
 using lockstep::internal::require;
-
-namespace {
-
-/// With virtual ranks, some ranks hand in more terms than others, and all wait for the slowest.
-size_t most_terms(const Operation& all_reduce, int ranks) {
-  const int virtual_ranks = all_reduce.virtual_ranks.value_or(ranks);
-  size_t most = 0;
-  for (int rank = 0; rank < ranks; ++rank) {
-    const internal::RankRange own = internal::virtual_ranks_of(rank, ranks, virtual_ranks);
-    most = std::max(most, internal::subtrees_in(own, virtual_ranks).size());
-  }
-  return most;
-}
-
-}  // namespace
 
 /// Sleeps only while the link exists, so that a run which has failed can end at once.
 class SlowLink::Sleeper {
@@ -56,6 +41,7 @@ SlowLink::SlowLink(ProcessGroup& group, const LinkOptions& options)
     : ProcessGroup(group.membership()),
       group_(group),
       options_(options),
+      network_(std::make_unique<internal::Network>(size(), 1)),
       sleeper_(std::make_shared<Sleeper>()) {
   require(options.latency.count() >= 0, "SlowLink: the latency cannot be {} s",
           options.latency.count());
@@ -89,19 +75,14 @@ Work SlowLink::start(const Operation& operation) {
 
 Seconds SlowLink::cost_of(const Operation& operation) const {
   if (size() == 1) return {};
-  const double peers = size() - 1;
-  double rounds = 1;
-  double copies = peers;
-  if (operation.kind == Kind::send || operation.kind == Kind::receive) copies = 1;
-  if (operation.kind == Kind::reduce_scatter) copies = peers / size();
-  if (operation.kind == Kind::all_reduce) {
-    // Each peer gets its slice of this rank's terms, and then this rank's slice of the sum.
-    rounds = 2;
-    copies = static_cast<double>(most_terms(operation, size()) + 1) * peers / size();
+  internal::CallSize call{.kind = operation.kind,
+                          .root = operation.peer,
+                          .virtual_ranks = operation.virtual_ranks.value_or(0)};
+  if (operation.tensor.defined()) {
+    call.bytes = operation.tensor.nbytes();
+    call.element_size = size_of(operation.tensor.dtype());
   }
-  const double bytes =
-      operation.tensor.defined() ? copies * static_cast<double>(operation.tensor.nbytes()) : 0;
-  return rounds * options_.latency + Seconds(bytes * 8 / (options_.megabits_per_second * 1e6));
+  return network_->traffic_of(call).time_on(options_);
 }
 
 }  // namespace lockstep::dist

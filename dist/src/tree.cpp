@@ -31,4 +31,10 @@ std::vector<RankRange> subtrees_in(RankRange range, int virtual_ranks) {
   return subtrees;
 }
 
+std::vector<RankRange> subtrees_of_ranks(RankRange ranks, int world_size, int virtual_ranks) {
+  return subtrees_in({virtual_ranks_of(ranks.begin, world_size, virtual_ranks).begin,
+                      virtual_ranks_of(ranks.end - 1, world_size, virtual_ranks).end},
+                     virtual_ranks);
+}
+
 }  // namespace lockstep::dist::internal

@@ -26,4 +26,7 @@ bool are_siblings(RankRange left, RankRange right, int virtual_ranks);
 /// The largest subtrees that make up `range`, in order.
 std::vector<RankRange> subtrees_in(RankRange range, int virtual_ranks);
 
+/// Those of the virtual ranks that `ranks` run.
+std::vector<RankRange> subtrees_of_ranks(RankRange ranks, int world_size, int virtual_ranks);
+
 }  // namespace lockstep::dist::internal

@@ -5,15 +5,13 @@ own PowerSGD hook. It needs iproute2 and the right to make namespaces, and stays
 """
 
 import argparse
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from processes import Outcome, environment_for, lockstep_command, pytorch_command, wait_for
+from namespaces import bytes_sent_from, isolate, limit_links, make_hosts, start_ranks
+from processes import Outcome, lockstep_command, pytorch_command, wait_for
 from speed_work import TUNED_MALLOC
 
 WARM_UP_STEPS = 3
@@ -37,45 +35,16 @@ ENTRIES = [
 ]
 
 
-def make_hosts(mbps: float) -> None:
-    limit = f"tbf rate {mbps}mbit burst 16kb latency 100ms"
-    commands = ["mount -t tmpfs none /run", "ip netns add host0", "ip netns add host1"]
-    commands += ["ip link add eth0 netns host0 type veth peer name eth0 netns host1"]
-    for host in range(2):
-        commands += [
-            f"ip -n host{host} address add 10.0.0.{host + 1}/24 dev eth0",
-            f"ip -n host{host} link set eth0 up",
-            f"ip -n host{host} link set lo up",
-            f"tc -n host{host} qdisc add dev eth0 root {limit}",
-        ]
-    for command in commands:
-        subprocess.run(command.split(), check=True)
-
-
-def bytes_sent_from(pid: int) -> int:
-    rows = map(str.split, Path(f"/proc/{pid}/net/dev").read_text().splitlines())
-    return next(int(row[9]) for row in rows if row[0] == "eth0:")
-
-
 def measure(entry: Entry, data: str, folder: Path) -> tuple[float, float]:
     """The images per second, and the bytes that rank 0's host puts on the link in a step."""
     last = WARM_UP_STEPS + entry.steps
     command = [*(lockstep_command if entry.is_ours else pytorch_command)("cifar10"), data]
     command += ["--arch=resnet18", "--global-batch-size=128", "--lr=0.01", "--print-freq=1"]
     command += [f"--compress={entry.compress}", f"--max-steps={last + 1}", f"--save-dir={folder}"]
-    environment = environment_for(2, len(os.sched_getaffinity(0)) // 2)
-    environment |= {"MASTER_ADDR": "10.0.0.1", "GLOO_SOCKET_IFNAME": "eth0"}
     if not entry.is_ours:
         command += ["--channels-last"]
-        environment |= TUNED_MALLOC
-    processes = [
-        subprocess.Popen(
-            ["ip", "netns", "exec", f"host{rank if entry.uses_link else 0}", *command],
-            env=environment | {"RANK": str(rank)},
-            stdout=subprocess.PIPE if rank == 0 else subprocess.DEVNULL,
-        )
-        for rank in range(2)
-    ]
+    hosts = [0, 1] if entry.uses_link else [0, 0]
+    processes = start_ranks(command, hosts, None if entry.is_ours else TUNED_MALLOC)
     counts = [
         bytes_sent_from(processes[0].pid)
         for line in processes[0].stdout or []
@@ -92,12 +61,10 @@ def main() -> None:
     parser.add_argument("data", help="a folder with CIFAR-10's binary files")
     parser.add_argument("--mbps", type=float, default=100)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--is-isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.is_isolated:
-        unshare = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
-        os.execvp(unshare[0], [*unshare, sys.executable, *sys.argv, "--is-isolated"])
-    make_hosts(arguments.mbps)
+    isolate()
+    make_hosts(2)
+    limit_links(2, arguments.mbps)
 
     results: dict[Entry, list[tuple[float, float]]] = {entry: [] for entry in ENTRIES}
     for _ in range(arguments.rounds):

@@ -70,9 +70,7 @@ class SumPlanner {
   };
 
   std::vector<RankRange> subtrees_of(RankRange ranks) const {
-    return subtrees_in({virtual_ranks_of(ranks.begin, world_size_, virtual_ranks_).begin,
-                        virtual_ranks_of(ranks.end - 1, world_size_, virtual_ranks_).end},
-                       virtual_ranks_);
+    return subtrees_of_ranks(ranks, world_size_, virtual_ranks_);
   }
 
   /// Where parts differ in size, a later share may reach a little beyond an earlier one.

@@ -1,6 +1,5 @@
 #include "transport/collectives.h"
 
-#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -12,16 +11,6 @@
 
 namespace lockstep::dist::internal {
 namespace {
-
-/// In a larger world, the messages of all ranks cost more than the rounds that they would save.
-constexpr int most_ranks_unsliced = 8;
-
-/// A small tensor travels whole. A rank that adds it gets no more than this from its peers.
-constexpr size_t most_small_bytes = size_t{32} << 10;
-/// The same between two ranks, where slices save no bytes.
-constexpr size_t most_small_bytes_in_pair = size_t{256} << 10;
-/// The same where ranks share memory, and a round costs little.
-constexpr size_t most_small_bytes_in_memory = size_t{8} << 10;
 
 class Collectives {
  public:
@@ -60,17 +49,13 @@ class Collectives {
 
  private:
   bool is_small(const Tensor& tensor) const {
-    const size_t from_peers = tensor.nbytes() * (std::min(self_.size, most_ranks_unsliced) - 1);
-    if (transport_.shares_memory()) return from_peers <= most_small_bytes_in_memory;
-    return from_peers <= (self_.size == 2 ? most_small_bytes_in_pair : most_small_bytes);
+    return travels_whole(tensor.nbytes(), self_.size, transport_.shares_memory());
   }
 
-  Slicing whole(size_t bytes) const {
-    return self_.size <= most_ranks_unsliced ? Slicing::none(bytes) : Slicing::one_piece(bytes);
-  }
+  Slicing whole(size_t bytes) const { return Slicing::whole(bytes, self_.size); }
 
   Slicing slicing_of(const Tensor& tensor) const {
-    return is_small(tensor) ? whole(tensor.nbytes()) : Slicing::aligned(tensor.nbytes());
+    return Slicing::for_tensor(tensor.nbytes(), self_.size, transport_.shares_memory());
   }
 
   void run(const Plan& plan) {

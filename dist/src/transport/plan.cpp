@@ -6,6 +6,19 @@
 #include "lockstep/internal/layout.h"
 
 namespace lockstep::dist::internal {
+namespace {
+
+/// In a larger world, the messages of all ranks cost more than the rounds that they would save.
+constexpr int most_ranks_unsliced = 8;
+
+/// A small tensor travels whole. A rank that adds it gets no more than this from its peers.
+constexpr size_t most_small_bytes = size_t{32} << 10;
+/// The same between two ranks, where slices save no bytes.
+constexpr size_t most_small_bytes_in_pair = size_t{256} << 10;
+/// The same where ranks share memory, and a round costs little.
+constexpr size_t most_small_bytes_in_memory = size_t{8} << 10;
+
+}  // namespace
 
 void Round::send(int peer, std::span<std::byte> bytes) {
   if (!bytes.empty()) outgoing.push_back({peer, bytes});
@@ -21,6 +34,25 @@ size_t Plan::bytes_to_send() const {
     for (const Message& message : round.outgoing) bytes += message.bytes.size();
   }
   return bytes;
+}
+
+bool travels_whole(size_t bytes, int world_size, bool shares_memory) {
+  const size_t from_peers = bytes * (std::min(world_size, most_ranks_unsliced) - 1);
+  if (shares_memory) return from_peers <= most_small_bytes_in_memory;
+  return from_peers <= (world_size == 2 ? most_small_bytes_in_pair : most_small_bytes);
+}
+
+bool acts_as_barrier(Operation::Kind kind, size_t bytes) {
+  return kind == Operation::Kind::barrier || (kind != Operation::Kind::broadcast && bytes > 0);
+}
+
+Slicing Slicing::whole(size_t bytes, int world_size) {
+  return world_size <= most_ranks_unsliced ? none(bytes) : one_piece(bytes);
+}
+
+Slicing Slicing::for_tensor(size_t bytes, int world_size, bool shares_memory) {
+  return travels_whole(bytes, world_size, shares_memory) ? whole(bytes, world_size)
+                                                         : aligned(bytes);
 }
 
 Extent Slicing::extent_of(Share share) const {

@@ -48,6 +48,13 @@ struct Route {
   Extent extent;
 };
 
+/// Whether a tensor is so small that cutting it into shares would not pay.
+bool travels_whole(size_t bytes, int world_size, bool shares_memory);
+
+/// Whether no rank can finish the collective before all have begun. The check of a call rests on
+/// that, so any other is followed by a barrier.
+bool acts_as_barrier(Operation::Kind kind, size_t bytes);
+
 /// How a tensor is cut into the ranks' shares.
 class Slicing {
  public:
@@ -57,8 +64,13 @@ class Slicing {
   static Slicing one_piece(size_t bytes) { return {bytes, bytes}; }
   /// Shares keep the tensor's alignment, so some may be empty.
   static Slicing aligned(size_t bytes) { return {bytes, 256}; }
+  static Slicing by_element(size_t bytes, size_t element_size) { return {bytes, element_size}; }
   /// For a tensor with a row for each rank: the shares among all ranks are those rows.
-  static Slicing by_row(const Tensor& rows) { return {rows.nbytes(), size_of(rows.dtype())}; }
+  static Slicing by_row(const Tensor& rows) { return by_element(rows.nbytes(), size_of(rows.dtype())); }
+  /// None or one piece, whichever suits the world.
+  static Slicing whole(size_t bytes, int world_size);
+  /// That of an all-reduce or a broadcast on the host.
+  static Slicing for_tensor(size_t bytes, int world_size, bool shares_memory);
 
   bool is_none() const { return unit_ == 0; }
   Extent extent_of(Share share) const;

@@ -40,12 +40,6 @@ auto explaining_failure(const std::weak_ptr<HeartbeatMonitor>& monitor, const st
   }
 }
 
-/// Whether no rank can finish it before all have begun. The check of a call rests on that.
-bool acts_as_barrier(const Operation& operation) {
-  if (operation.kind == Kind::barrier) return true;
-  return operation.kind != Kind::broadcast && operation.tensor.numel() > 0;
-}
-
 /// Lets autograd notice that a tensor which it saved is about to be overwritten.
 void mark_result_written(const Operation& operation, int rank) {
   Tensor result = result_of(operation, rank);
@@ -172,7 +166,8 @@ class TransportGroup final : public ProcessGroup, public ControlPlane {
         CallTransport transport(*transport_, monitor_->begin_collective(call), call);
         explaining_failure(monitor_, call, deadline, [&] {
           run_collective(operation, membership(), transport, deadline);
-          if (!acts_as_barrier(operation)) {
+          const size_t bytes = operation.tensor.defined() ? operation.tensor.nbytes() : 0;
+          if (!acts_as_barrier(operation.kind, bytes)) {
             run_barrier(Channel::collective, membership(), transport, deadline);
           }
         });

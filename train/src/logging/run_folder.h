@@ -23,6 +23,7 @@ constexpr const char* predictions_name = "predictions.jsonl";
 constexpr const char* details_name = "details.json";
 constexpr const char* trace_name = "trace.json";
 constexpr const char* report_name = "report.html";
+constexpr const char* scale_name = "scale.html";
 // TensorBoard's files have a time between these two.
 constexpr std::string_view events_prefix = "events.out.tfevents.";
 constexpr std::string_view events_suffix = ".lockstep";

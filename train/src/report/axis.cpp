@@ -34,7 +34,14 @@ Axis::Axis(double low, double high, double least_step) : low_(low), high_(high) 
 
 Axis Axis::logarithmic(double low, double high) {
   Axis axis(std::log10(low), std::log10(high), 1);
-  axis.is_logarithmic_ = true;
+  axis.base_ = 10;
+  return axis;
+}
+
+Axis Axis::doubling(double low, double high) {
+  Axis axis(std::log2(low), std::log2(high), 1);
+  axis.step_ = 1;
+  axis.base_ = 2;
   return axis;
 }
 
@@ -46,7 +53,7 @@ Axis Axis::widened() const {
 }
 
 double Axis::share(double value) const {
-  return ((is_logarithmic_ ? std::log10(value) : value) - low_) / (high_ - low_);
+  return ((base_ > 0 ? std::log10(value) / std::log10(base_) : value) - low_) / (high_ - low_);
 }
 
 std::vector<Axis::Tick> Axis::ticks() const {
@@ -54,7 +61,7 @@ std::vector<Axis::Tick> Axis::ticks() const {
   const auto last = static_cast<int64_t>(std::floor(high_ / step_ + slack));
   for (auto i = static_cast<int64_t>(std::ceil(low_ / step_ - slack)); i <= last; ++i) {
     const double place = static_cast<double>(i) * step_;
-    const double value = is_logarithmic_ ? std::pow(10, place) : place;
+    const double value = base_ > 0 ? std::pow(base_, place) : place;
     ticks.push_back({value, label_of(value)});
   }
   return ticks;
@@ -62,7 +69,7 @@ std::vector<Axis::Tick> Axis::ticks() const {
 
 std::string Axis::label_of(double value) const {
   if (value == 0) return "0";
-  if (is_logarithmic_) return fmt::format("{:.5g}", value);
+  if (base_ > 0) return fmt::format("{:.5g}", value);
   if (step_ < 1e-4 || step_ >= 1e9) return fmt::format("{:.3g}", value);
   if (step_ >= 1e5 && high_ >= 1e6) return fmt::format("{:g}M", value / 1e6);
   if (step_ >= 1e3 && high_ >= 1e4) return fmt::format("{:g}k", value / 1e3);

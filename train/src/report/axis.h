@@ -19,6 +19,9 @@ class Axis {
   /// Each tick is a multiple of the one before. `low` must be above 0.
   static Axis logarithmic(double low, double high);
 
+  /// Each tick is twice the one before.
+  static Axis doubling(double low, double high);
+
   /// The same, but with a tick at each end.
   Axis widened() const;
 
@@ -33,7 +36,7 @@ class Axis {
   double low_;
   double high_;
   double step_;
-  bool is_logarithmic_ = false;  ///< Then the three above are exponents of 10.
+  double base_ = 0;  ///< If it is not 0, the three above are its exponents.
 };
 
 }  // namespace lockstep::train::report

@@ -33,6 +33,7 @@ struct LineChart {
   std::vector<Series> series;
   Scale scale = Scale::from_zero;
   std::string remark{};
+  bool x_doubles = false;  ///< From one tick to the next.
 };
 
 /// A <figure>. Nothing, if there is no point.

@@ -125,9 +125,9 @@ std::string draw(const LineChart& chart) {
     }
   }
   if (shown.empty()) return "";
-  if (xs.low < xs.high / 4 && xs.high > 10) xs.add(0);
+  if (!chart.x_doubles && xs.low < xs.high / 4 && xs.high > 10) xs.add(0);
 
-  const Axis x(xs.low, xs.high, 1);
+  const Axis x = chart.x_doubles ? Axis::doubling(xs.low, xs.high) : Axis(xs.low, xs.high, 1);
   const bool is_logarithmic = chart.scale == Scale::loss && ys.low > 1e-40 && ys.high > 20 * ys.low;
   const Axis y =
       is_logarithmic ? Axis::logarithmic(ys.low, ys.high).widened() : linear_axis(chart.scale, ys);

@@ -67,8 +67,12 @@ std::string html_for(const std::vector<fs::path>& run_folders) {
 fs::path write_report(const std::vector<fs::path>& run_folders, fs::path output) {
   const std::string html = html_for(run_folders);
   if (output.empty()) output = default_output(run_folders);
-  internal::write_file_atomically(replaceable_file(output), html);
+  write_page(output, html);
   return output;
+}
+
+void write_page(const fs::path& output, const std::string& html) {
+  internal::write_file_atomically(replaceable_file(output), html);
 }
 
 }  // namespace lockstep::train::report

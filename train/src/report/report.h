@@ -15,4 +15,7 @@ std::string html_for(const std::vector<std::filesystem::path>& run_folders);
 std::filesystem::path write_report(const std::vector<std::filesystem::path>& run_folders,
                                    std::filesystem::path output);
 
+/// Writes any page, whole or not at all, but never over a file that a run needs.
+void write_page(const std::filesystem::path& output, const std::string& html);
+
 }  // namespace lockstep::train::report

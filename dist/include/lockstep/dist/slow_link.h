@@ -8,9 +8,13 @@
 
 namespace lockstep::dist {
 
+namespace internal {
+class Network;
+}
+
 struct LinkOptions {
   std::chrono::duration<double> latency{0};  ///< One way.
-  /// What a rank can send. Gigabit Ethernet has 1000.
+  /// What a rank can send, and receive meanwhile. Gigabit Ethernet has 1000.
   double megabits_per_second = std::numeric_limits<double>::infinity();
 };
 
@@ -27,8 +31,8 @@ class SlowLink final : public ProcessGroup {
 
   Work start(const Operation& operation) override;
 
-  /// What the link adds: the latency for each round of messages, of which an all-reduce has two,
-  /// and the time for the bytes of the rank that sends most.
+  /// What the link adds. For each round of messages that the engine would need if every rank had a
+  /// machine of its own, that is the latency and the time for the bytes of the busiest link.
   std::chrono::duration<double> cost_of(const Operation& operation) const;
 
  private:
@@ -36,6 +40,7 @@ class SlowLink final : public ProcessGroup {
 
   ProcessGroup& group_;
   LinkOptions options_;
+  std::unique_ptr<const internal::Network> network_;
   std::shared_ptr<Sleeper> sleeper_;
 };
 
