@@ -10,7 +10,8 @@ target_link_libraries(lockstep_lesson PUBLIC lockstep::lockstep fmt::fmt PRIVATE
 
 add_custom_target(lessons)
 foreach(lesson 01_gradients 02_sharding 03_ring 04_overlap 05_validation 06_batch_norm 07_hangs
-               08_same_bits)
+               08_same_bits
+               12_scale)
   add_executable(${lesson} ${lesson}.cpp)
   target_link_libraries(${lesson} PRIVATE lockstep_lesson)
   add_dependencies(lessons ${lesson})

@@ -38,13 +38,39 @@ def make_hosts(count: int) -> None:
 
 
 def limit_links(count: int, mbps: float) -> None:
-    """Each way, and with the packets' headers."""
+    """Each way, and with the packets' headers. All of a link's packets wait in one queue."""
     limit = f"root tbf rate {mbps}mbit burst 16kb latency 100ms"
     for host in range(count):
         run_each(
             f"tc -n host{host} qdisc replace dev eth0 {limit}",
             f"tc qdisc replace dev cable{host} {limit}",
         )
+
+
+def limit_links_fairly(count: int, mbps: float) -> None:
+    """The same, but so that TCP can fill a link that several peers share.
+
+    Peers take turns packet by packet. The congestion control is Reno, which every kernel has.
+    """
+    rate = f"ceil {mbps}mbit cburst 16kb quantum 1514"
+    for host in range(count):
+        reno = "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"
+        subprocess.run(["ip", "netns", "exec", f"host{host}", "sh", "-c", reno], check=True)
+        run_each(f"ip -n host{host} link set eth0 gso_max_segs 1")
+        for tc, device, end in ((f"tc -n host{host}", "eth0", "dst"), ("tc", f"cable{host}", "src")):
+            run_each(
+                f"{tc} qdisc replace dev {device} root handle 2: pfifo_fast",  # Drops old classes.
+                f"{tc} qdisc replace dev {device} root handle 1: htb",
+                f"{tc} class add dev {device} parent 1: classid 1:ffff htb"
+                f" rate {mbps}mbit burst 16kb {rate}",
+            )
+            for peer in range(1, count + 1):
+                run_each(
+                    f"{tc} class add dev {device} parent 1:ffff classid 1:{peer} htb"
+                    f" rate 1kbit {rate}",
+                    f"{tc} filter add dev {device} parent 1: protocol ip u32"
+                    f" match ip {end} 10.0.0.{peer}/32 flowid 1:{peer}",
+                )
 
 
 def start_ranks(

@@ -91,7 +91,7 @@ TEST(TraceFlag, ASimulatedLinkSlowsEachCollectiveSaysSoAndChangesNoBit) {
   const auto collectives = TraceFile(slow.folder).of(0, "collective");
   ASSERT_EQ(collectives.size(), 3);
   for (const TraceFile::Event& event : collectives)
-    EXPECT_GT(event.end - event.begin, 2 * 2000 + 61706 * 32 / 100);
+    EXPECT_GT(event.end - event.begin, 2000 + 61706 * 32 / 100);
 
   EXPECT_THAT(workspace.train(1, flags + "--simulated-mbps 1").out, HasSubstr("nothing to slow"));
 }

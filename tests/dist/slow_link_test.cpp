@@ -27,21 +27,24 @@ std::chrono::steady_clock::duration time_of(const Action& action) {
 TEST(SlowLink, ChargesLatencyByRoundsAndBandwidthByBytesSent) {
   on_ranks(4, [](ProcessGroup& group) {
     const SlowLink link(group, {.latency = 10ms, .megabits_per_second = 8});
-    const Tensor megabyte = Tensor::empty({250'000});
+    const Tensor megabyte = Tensor::empty({256'000});
+    constexpr double seconds = 1.024;  // For one copy of it.
     const auto cost = [&](Kind kind) { return link.cost_of({kind, megabyte}).count(); };
-    EXPECT_DOUBLE_EQ(cost(Kind::all_reduce), 0.02 + 2 * 3.0 / 4);
-    // Of ten virtual ranks, some rank plays some that the tree does not add to each other.
+    EXPECT_DOUBLE_EQ(cost(Kind::all_reduce), 0.02 + 2 * seconds * 3 / 4);
+    // Of ten virtual ranks, some rank runs some that the tree does not add to each other.
     const Operation shared{.kind = Kind::all_reduce, .tensor = megabyte, .virtual_ranks = 10};
-    EXPECT_DOUBLE_EQ(link.cost_of(shared).count(), 0.02 + 3 * 3.0 / 4);
-    EXPECT_DOUBLE_EQ(cost(Kind::all_gather), 0.01 + 3);
-    EXPECT_DOUBLE_EQ(cost(Kind::receive), 0.01 + 1);
-    EXPECT_DOUBLE_EQ(link.cost_of({Kind::barrier}).count(), 0.01);
+    EXPECT_DOUBLE_EQ(link.cost_of(shared).count(), 0.02 + 3 * seconds * 3 / 4);
+    EXPECT_DOUBLE_EQ(cost(Kind::all_gather), 0.01 + 3 * seconds);
+    EXPECT_DOUBLE_EQ(cost(Kind::receive), 0.01 + seconds);
+    // A small tensor goes whole to each peer, and so does a barrier's byte.
+    EXPECT_DOUBLE_EQ(link.cost_of({Kind::all_reduce, Tensor::empty({250})}).count(), 0.01 + 3e-3);
+    EXPECT_DOUBLE_EQ(link.cost_of({Kind::barrier}).count(), 0.01 + 3e-6);
   });
 }
 
 TEST(SlowLink, CollectivesQueueUpAndKeepTheirResults) {
   on_ranks(2, [](ProcessGroup& group) {
-    SlowLink link(group, {.latency = 25ms});
+    SlowLink link(group, {.latency = 50ms});
     const Tensor first = Tensor::full({3}, group.rank() + 1);
     const Tensor second = Tensor::full({3}, 10);
     EXPECT_GE(time_of([&] {

@@ -115,7 +115,7 @@ TEST(Lessons, BucketsSaveLatencyAndHooksHideTheLinkUnderBackward) {
     EXPECT_THAT((std::array{naive.all_reduces, bucketed.all_reduces, overlap.all_reduces}),
                 ElementsAre(16, 4, 4));
 
-    // Twelve fewer all-reduces save 72 ms of simulated time, and twelve chances of a real delay.
+    // Twelve fewer all-reduces save 24 ms of simulated time, and twelve chances of a real delay.
     EXPECT_LT(bucketed.waiting, naive.waiting);
     EXPECT_LT(overlap.waiting, naive.waiting);
 

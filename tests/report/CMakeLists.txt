@@ -1,6 +1,6 @@
 lockstep_add_tests(
   report
-  SOURCES command_test.cpp page_test.cpp
+  SOURCES command_test.cpp page_test.cpp scale_test.cpp
   LIBRARIES lockstep_train_internal test_workspace)
 target_compile_definitions(report_tests PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep_cli>")
 add_dependencies(report_tests train_mnist lockstep_cli)

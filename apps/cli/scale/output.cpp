@@ -100,11 +100,9 @@ std::string as_list(const std::vector<std::string>& items) {
 
 std::string plot(const Prediction& prediction, report::LineChart chart,
                  const std::function<double(double seconds)>& y_of) {
-  // Blue, orange, green and black differ in lightness too.
-  constexpr std::array<size_t, algorithms.size()> styles = {0, 1, 2, 4};
   chart.x_doubles = true;
   for (size_t i = 0; i < algorithms.size(); ++i) {
-    chart.series.push_back({std::string(algorithms[i].name), {}, styles[i]});
+    chart.series.push_back({std::string(algorithms[i].name), {}, i});
     for (const auto& [ranks, step_seconds] : prediction.rows)
       chart.series.back().points.push_back({static_cast<double>(ranks), y_of(step_seconds[i])});
   }

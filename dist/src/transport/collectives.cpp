@@ -22,47 +22,29 @@ class Collectives {
         channel_(channel),
         deadline_(deadline) {}
 
-  void all_reduce(const Operation& operation) {
-    if (transport_.shares_memory() && !is_small(operation.tensor))
+  void run(const Operation& operation) {
+    const Tensor& tensor = operation.tensor;
+    const bool shares_memory = transport_.shares_memory();
+    if (operation.kind == Operation::Kind::all_reduce && shares_memory &&
+        !travels_whole(tensor.nbytes(), self_.size, shares_memory)) {
       return shared_all_reduce(operation, self_, transport_, [this] { barrier(); });
-    run(plan_all_reduce(operation, self_, slicing_of(operation.tensor)));
-  }
-
-  void reduce_scatter(const Operation& operation) { run(plan_reduce_scatter(operation, self_)); }
-
-  void broadcast(const Tensor& tensor, int root) {
-    run(plan_broadcast(bytes_of(tensor), root, topology_, slicing_of(tensor)));
-  }
-
-  void all_gather(const Tensor& gathered, const Tensor& tensor) {
-    if (tensor.numel() == 0) return;
-    const std::span<std::byte> rows = bytes_of(gathered);
-    std::memmove(&rows[self_.rank * tensor.nbytes()], bytes_of(tensor).data(), tensor.nbytes());
-    run(is_small(tensor) ? plan_small_all_gather(rows, topology_, whole(rows.size()))
-                         : plan_large_all_gather(gathered, topology_));
-  }
-
-  void barrier() {
-    std::vector<std::byte> tokens(self_.size);
-    follow(plan_small_all_gather(tokens, topology_, whole(tokens.size())));
-  }
-
- private:
-  bool is_small(const Tensor& tensor) const {
-    return travels_whole(tensor.nbytes(), self_.size, transport_.shares_memory());
-  }
-
-  Slicing whole(size_t bytes) const { return Slicing::whole(bytes, self_.size); }
-
-  Slicing slicing_of(const Tensor& tensor) const {
-    return Slicing::for_tensor(tensor.nbytes(), self_.size, transport_.shares_memory());
-  }
-
-  void run(const Plan& plan) {
+    }
+    if (operation.kind == Operation::Kind::all_gather) {
+      if (tensor.numel() == 0) return;
+      std::memmove(&bytes_of(operation.gathered)[self_.rank * tensor.nbytes()],
+                   bytes_of(tensor).data(), tensor.nbytes());
+    }
+    const Plan plan = plan_collective(operation, self_, shares_memory);
     follow(plan);
     self_.state->bytes_sent += plan.bytes_to_send();
   }
 
+  void barrier() {
+    std::vector<std::byte> tokens(self_.size);
+    follow(plan_small_all_gather(tokens, topology_, Slicing::whole(tokens.size(), self_.size)));
+  }
+
+ private:
   void follow(const Plan& plan) {
     for (const Round& round : plan.rounds) {
       std::vector<std::unique_ptr<Transfer>> transfers;
@@ -85,19 +67,32 @@ class Collectives {
 
 }  // namespace
 
+Plan plan_collective(const Operation& operation, const Membership& self, bool shares_memory) {
+  const Topology& topology = self.state->topology;
+  const std::span<std::byte> tensor = bytes_of(operation.tensor);
+  const Slicing slicing = Slicing::for_tensor(tensor.size(), self.size, shares_memory);
+  using Kind = Operation::Kind;
+  switch (operation.kind) {
+    case Kind::all_reduce: return plan_all_reduce(operation, self, slicing);
+    case Kind::reduce_scatter: return plan_reduce_scatter(operation, self);
+    case Kind::broadcast: return plan_broadcast(tensor, operation.peer, topology, slicing);
+    case Kind::all_gather: {
+      if (!travels_whole(tensor.size(), self.size, shares_memory))
+        return plan_large_all_gather(operation.gathered, topology);
+      const std::span<std::byte> rows = bytes_of(operation.gathered);
+      return plan_small_all_gather(rows, topology, Slicing::whole(rows.size(), self.size));
+    }
+    case Kind::barrier:
+    case Kind::send:
+    case Kind::receive: break;
+  }
+  throw Error(to_string(operation) + " is not a collective that moves a tensor");
+}
+
 void run_collective(const Operation& operation, const Membership& membership, Transport& transport,
                     const Deadline& deadline) {
   Collectives collectives(membership, transport, Channel::collective, deadline);
-  using Kind = Operation::Kind;
-  switch (operation.kind) {
-    case Kind::all_reduce: return collectives.all_reduce(operation);
-    case Kind::reduce_scatter: return collectives.reduce_scatter(operation);
-    case Kind::broadcast: return collectives.broadcast(operation.tensor, operation.peer);
-    case Kind::all_gather: return collectives.all_gather(operation.gathered, operation.tensor);
-    case Kind::barrier: return collectives.barrier();
-    case Kind::send:
-    case Kind::receive: throw Error("a message is not a collective");
-  }
+  operation.kind == Operation::Kind::barrier ? collectives.barrier() : collectives.run(operation);
 }
 
 void run_barrier(Channel channel, const Membership& membership, Transport& transport,
