@@ -49,7 +49,8 @@ class PlannedTraffic {
       const auto levels = std::ssize(self.state->topology.teams());
       int64_t number = delivers_first ? levels - std::ssize(plan.rounds) : -levels;
       for (const Round& round : plan.rounds) {
-        for (const auto& [direction, messages] : {std::pair(0, &round.outgoing), {1, &round.incoming}}) {
+        for (const auto& [direction, messages] :
+             {std::pair(0, &round.outgoing), {1, &round.incoming}}) {
           for (const auto& [peer, bytes] : *messages) {
             if (machine_of(peer) != machine_of(self.rank))
               loads[number][2 * machine_of(self.rank) + direction] += bytes.size();

@@ -104,7 +104,7 @@ TEST_F(ScaleCommand, HidesABucketUnderBackwardUntilTheLinkFallsBehind) {
   EXPECT_THAT(finished.out, AllOf(HasSubstr("A prediction, not a measurement"),
                                   HasSubstr("310 ms without a link"), Not(HasSubstr("queued"))));
   EXPECT_THAT(read_file(folder / "scale.html"),
-              AllOf(HasSubstr("Predicted scaling of "), HasSubstr("&lt;run&gt;"),
+              AllOf(HasSubstr("Predicted scaling of "), HasSubstr("&#60;run&#62;"),
                     Not(HasSubstr("<run>")), HasSubstr("<span>hierarchy</span>"),
                     HasSubstr(">512</text>"), HasSubstr("<td>1360</td>"), HasSubstr("assumes")));
 }
@@ -159,7 +159,8 @@ TEST_F(ScaleCommand, WarnsIfASlowLinkInTheTraceHidesWhenABucketWasReady) {
                        {"collective", "bucket 1: all_reduce()", 400, 800, megabyte},
                        {"wait", "wait for bucket 1: all_reduce()", 400, 800}};
   trace({step, step});
-  EXPECT_THAT(scale(folder, slow_link).out, HasSubstr("up to 25% shorter, since buckets queued"));
+  // On four ranks, 310 ms if bucket 1 was ready early, and 450 if it was not.
+  EXPECT_THAT(scale(folder, slow_link).out, HasSubstr("up to 31% shorter, since buckets queued"));
   EXPECT_THAT(read_file(folder / "scale.html"), HasSubstr("since buckets queued"));
 }
 

@@ -14,7 +14,7 @@ namespace {
 namespace report = train::report;
 using train::counted;
 
-constexpr const char* table_title = "Predicted milliseconds a step, by the way to all-reduce";
+constexpr const char* table_title = "Predicted milliseconds a step, for each all-reduce algorithm";
 constexpr const char* efficiency_meaning = "the step without a link, over the predicted one";
 
 double efficiency(const Prediction& prediction, double seconds) {
@@ -24,23 +24,23 @@ double efficiency(const Prediction& prediction, double seconds) {
 std::vector<std::string> basis_of(const Prediction& prediction) {
   int64_t bytes = 0;
   for (const TracedCollective& collective : prediction.collectives) bytes += collective.bytes;
-  return {fmt::format("A prediction, not a measurement, from {} traced on {}.",
-                      counted(prediction.traced_steps, "step"),
-                      counted(prediction.traced_ranks, "rank")),
-          fmt::format("A step takes {} without a link, and has {} of {} in all.",
-                      train::as_duration(prediction.seconds_without_link),
-                      counted(std::ssize(prediction.collectives), "collective"),
-                      train::as_size(bytes)),
-          fmt::format("Each machine has {}, and a link of {:g} Mbit/s and {:g} ms.",
-                      counted(prediction.ranks_per_machine, "rank"),
-                      prediction.link.megabits_per_second, prediction.link.latency.count() * 1e3)};
+  return {
+      fmt::format("A prediction, not a measurement, from {} traced on {}.",
+                  counted(prediction.traced_steps, "step"),
+                  counted(prediction.traced_ranks, "rank")),
+      fmt::format("A step takes {} without a link, and has {} of {} in all.",
+                  train::as_duration(prediction.seconds_without_link),
+                  counted(std::ssize(prediction.collectives), "collective"), train::as_size(bytes)),
+      fmt::format("Each machine has {}, and a link of {:g} Mbit/s and {:g} ms.",
+                  counted(prediction.ranks_per_machine, "rank"),
+                  prediction.link.megabits_per_second, prediction.link.latency.count() * 1e3)};
 }
 
 std::vector<std::string> assumptions_of(const Prediction& prediction) {
   std::vector<std::string> all = {
       "Each rank keeps its batch, so the global batch grows with the ranks.",
       "Ranks compute as in the trace, and more of them bring no slower one.",
-      "All links send and receive at their full speed at once.",
+      "All links send and receive at full speed at once, which TCP may not reach.",
       "Copying, adding and messages within a machine take no time.",
       "Logging, validation and checkpoints are no part of a step."};
   const auto has = [&](auto test) { return std::ranges::any_of(prediction.collectives, test); };
@@ -123,9 +123,10 @@ std::string as_text(const Prediction& prediction) {
 
 std::string as_page(const Prediction& prediction, const report::Text& run_name) {
   const std::string charts =
-      plot(prediction,
-           {"Predicted step", "In milliseconds. Lower is better.", "ranks", {}, report::Scale::loss},
-           [](double seconds) { return seconds * 1e3; }) +
+      plot(
+          prediction,
+          {"Predicted step", "In milliseconds. Lower is better.", "ranks", {}, report::Scale::loss},
+          [](double seconds) { return seconds * 1e3; }) +
       plot(prediction,
            {"Predicted efficiency",
             fmt::format("That is {}.", efficiency_meaning),

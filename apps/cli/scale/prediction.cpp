@@ -77,7 +77,7 @@ class ClusterTraffic {
 const std::array<Algorithm, 4> algorithms = {{
     {"Lockstep", "what the engine does, in nested teams of up to eight", nullptr},
     {"ring", "all N ranks pass chunks around one ring, in 2(N - 1) rounds", ring},
-    {"tree", "whole tensors go up a binary tree of the machines, and down again", tree},
+    {"tree", "machines sum whole tensors in pairs, and send the total back alike", tree},
     {"hierarchy", "sums in each machine, then rings in groups of machines, and across", hierarchy},
 }};
 
@@ -99,7 +99,8 @@ Prediction predict_scaling(const std::vector<TracedStep>& steps, const dist::Lin
         return traffic.of(collective, algorithms[i]).time_on(link).count();
       };
       row.step_seconds[i] = median_step_seconds(steps, seconds_of);
-      const double least = median_step_seconds(steps, seconds_of, Queued::ready_with_the_one_before);
+      const double least =
+          median_step_seconds(steps, seconds_of, Queued::ready_with_the_one_before);
       prediction.most_excess = std::max(prediction.most_excess, 1 - least / row.step_seconds[i]);
     }
     prediction.rows.push_back(row);

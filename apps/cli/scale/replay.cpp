@@ -191,8 +191,8 @@ std::vector<TracedStep> steps_to_replay(const train::report::Run& run) try {
                    cause.what());
 }
 
-double median_step_seconds(const std::vector<TracedStep>& steps, const CollectiveSeconds& seconds_of,
-                           Queued queued) {
+double median_step_seconds(const std::vector<TracedStep>& steps,
+                           const CollectiveSeconds& seconds_of, Queued queued) {
   std::vector<double> all(steps.size());
   std::ranges::transform(steps, all.begin(), [&](const TracedStep& step) {
     return step_seconds(step, seconds_of, queued);

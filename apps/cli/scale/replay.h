@@ -44,7 +44,8 @@ enum class Queued { ready_when_it_began, ready_with_the_one_before };
 using CollectiveSeconds = std::function<double(const TracedCollective&)>;
 
 /// A collective starts when all ranks have reached it, and the one before has ended.
-double median_step_seconds(const std::vector<TracedStep>& steps, const CollectiveSeconds& seconds_of,
+double median_step_seconds(const std::vector<TracedStep>& steps,
+                           const CollectiveSeconds& seconds_of,
                            Queued queued = Queued::ready_when_it_began);
 
 }  // namespace lockstep::cli

@@ -66,7 +66,9 @@ class Slicing {
   static Slicing aligned(size_t bytes) { return {bytes, 256}; }
   static Slicing by_element(size_t bytes, size_t element_size) { return {bytes, element_size}; }
   /// For a tensor with a row for each rank: the shares among all ranks are those rows.
-  static Slicing by_row(const Tensor& rows) { return by_element(rows.nbytes(), size_of(rows.dtype())); }
+  static Slicing by_row(const Tensor& rows) {
+    return by_element(rows.nbytes(), size_of(rows.dtype()));
+  }
   /// None or one piece, whichever suits the world.
   static Slicing whole(size_t bytes, int world_size);
   /// That of an all-reduce or a broadcast on the host.

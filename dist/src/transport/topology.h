@@ -48,6 +48,8 @@ class Topology {
  public:
   /// `machines` are the runs of consecutive ranks that share one, in order.
   Topology(int rank, std::span<const RankRange> machines);
+  /// By rank. The teams are formed once, and not once for each.
+  static std::vector<Topology> of_all_ranks(std::span<const RankRange> machines);
 
   int rank() const { return rank_; }
   /// The run that this rank is in.
@@ -60,10 +62,10 @@ class Topology {
   std::vector<int> neighbours() const;
 
  private:
-  std::vector<int> form_team(std::span<const RankRange> units);
+  Topology(int rank, RankRange machine) : rank_(rank), machine_(machine) {}
 
   int rank_;
-  RankRange machine_{};
+  RankRange machine_;
   std::vector<Team> teams_;
   std::vector<int> holders_;
 };

@@ -129,7 +129,7 @@ Network::Network(int machines, int ranks_per_machine) : ranks_per_machine_(ranks
   std::vector<RankRange> ranges(machines);
   for (int machine = 0; machine < machines; ++machine)
     ranges[machine] = {machine * ranks_per_machine, (machine + 1) * ranks_per_machine};
-  for (int rank = 0; rank < ranges.back().end; ++rank) topologies_.emplace_back(rank, ranges);
+  topologies_ = Topology::of_all_ranks(ranges);
 }
 
 Network::~Network() = default;

@@ -22,9 +22,9 @@ using internal::reject;
 
 namespace {
 
-constexpr std::array all_names = {checkpoint_name, weights_name, best_name,
-                                  summary_name,    metrics_name, predictions_name,
-                                  details_name,    trace_name,   report_name, scale_name};
+constexpr std::array all_names = {checkpoint_name, weights_name,     best_name,    summary_name,
+                                  metrics_name,    predictions_name, details_name, trace_name,
+                                  report_name,     scale_name};
 
 // The kinds of recorded change.
 constexpr std::string_view change_write = "write";
