@@ -37,7 +37,7 @@ TEST(Tracer, RecordsNothingOutsideAStep) {
 
 TEST(Tracer, AWaitCutsTheSpanAroundItInTwo) {
   on_ranks(2, [](ProcessGroup& group) {
-    SlowLink link(group, {.latency = 10ms});
+    SlowLink link(group, {.latency = 20ms});
     Tracer tracer(link);
     tracer.begin_step(4);
     tracer.run(Activity::forward, [&] {
