@@ -169,7 +169,8 @@ void add_scale(CLI::App& app) {
   bind_flag(*parser, options->latency_ms, "latency-ms", "The link's latency, one way", {0, 1000})
       ->required();
   bind_flag(*parser, options->ranks_per_machine, "nproc-per-node",
-            "Ranks on each machine, which share its link", {1, most_predicted_ranks / 2, {}, "N"});
+            "Ranks on each machine, which share its link",
+            {1, most_predicted_ranks / 2.0, {}, "N"});
   bind_flag(*parser, options->output, "output,o", "The page of charts; by default RUN/scale.html",
             {.placeholder = "FILE"});
   parser->callback([options] { scale(*options); });

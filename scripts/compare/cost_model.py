@@ -38,7 +38,7 @@ def measured_ms(run: Outcome) -> float:
     """By the trainer's own log, so with all that lies between two steps."""
     summary = json.loads((run.folder / "summary.json").read_text())
     config = summary["config"]
-    samples = summary["virtual_ranks"] * config["batch_size"] * config["accumulate"]
+    samples: int = summary["virtual_ranks"] * config["batch_size"] * config["accumulate"]
     speeds = [float(record["images_per_second"]) for record in run.step_records()[WARM_UP_STEPS:]]
     return statistics.median(1000 * samples / speed for speed in speeds)
 

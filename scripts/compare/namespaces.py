@@ -57,7 +57,10 @@ def limit_links_fairly(count: int, mbps: float) -> None:
         reno = "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"
         subprocess.run(["ip", "netns", "exec", f"host{host}", "sh", "-c", reno], check=True)
         run_each(f"ip -n host{host} link set eth0 gso_max_segs 1")
-        for tc, device, end in ((f"tc -n host{host}", "eth0", "dst"), ("tc", f"cable{host}", "src")):
+        for tc, device, end in (
+            (f"tc -n host{host}", "eth0", "dst"),
+            ("tc", f"cable{host}", "src"),
+        ):
             run_each(
                 f"{tc} qdisc replace dev {device} root handle 2: pfifo_fast",  # Drops old classes.
                 f"{tc} qdisc replace dev {device} root handle 1: htb",

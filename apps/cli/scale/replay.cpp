@@ -4,8 +4,10 @@
 #include <deque>
 #include <map>
 #include <ranges>
+#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
@@ -51,7 +53,8 @@ TracedCollective collective_of(const TraceEvent& event) {
 class RankTimeline {
  public:
   explicit RankTimeline(Events events) {
-    std::ranges::stable_sort(events, {}, &TraceEvent::begin);
+    std::ranges::sort(events, {},
+                      [](const TraceEvent& one) { return std::pair(one.begin, one.end); });
     begin_ = events.front().begin;
     end_ = std::ranges::max(events, {}, &TraceEvent::end).end;
     std::map<std::string, std::deque<TraceEvent>> waits_by_name;
