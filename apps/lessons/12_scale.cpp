@@ -90,7 +90,7 @@ void compare_algorithms(int64_t bytes) {
   fmt::print("\nPredicted ms for {} bytes\nranks    ring    tree  hierarchy  engine\n", bytes);
   const auto size = static_cast<double>(bytes);
   for (const int ranks : {2, 8, 64, 1024}) {
-    fmt::print("{:5} {:7.0f} {:7.0f} {:10.0f} {:7.0f}\n", ranks, ring_ms(ranks, size),
+    fmt::print("{:5} {:7.4g} {:7.4g} {:10.4g} {:7.4g}\n", ranks, ring_ms(ranks, size),
                tree_ms(ranks, size), hierarchy_ms(ranks, size), engine_ms(ranks, bytes));
   }
 }
@@ -108,12 +108,14 @@ double step_ms(double computing_ms, int buckets, double bucket_ms) {
 
 void compare_batches() {
   constexpr int buckets = 4;
+  constexpr int64_t bucket_bytes = 10'000'000;
   constexpr double ms_per_sample = 10;
-  fmt::print("\nPredicted speed-up over one rank, with {} buckets of 10 MB and {} ms a sample\n",
-             buckets, ms_per_sample);
+  fmt::print(
+      "\nPredicted speed-up over one rank, with {} buckets of {:.3g} MB and {} ms a sample\n",
+      buckets, bucket_bytes / 1e6, ms_per_sample);
   fmt::print("ranks  128 samples each  1024 samples in all\n");
   for (const int ranks : {2, 8, 64, 1024}) {
-    const double bucket_ms = engine_ms(ranks, 10'000'000);
+    const double bucket_ms = engine_ms(ranks, bucket_bytes);
     const auto speed_up = [&](double samples_each) {
       const double computing_ms = samples_each * ms_per_sample;
       return ranks * computing_ms / step_ms(computing_ms, buckets, bucket_ms);

@@ -13,7 +13,7 @@ endif()
 # They are built only when they are tested.
 add_custom_target(mistakes)
 add_test(NAME exercises.build_mistakes COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR}
-                                               --target mistakes)
+                                               --parallel 2 --target mistakes)
 set_tests_properties(exercises.build_mistakes PROPERTIES LABELS exercises TIMEOUT 1200 RUN_SERIAL ON
                                                          FIXTURES_SETUP mistakes)
 

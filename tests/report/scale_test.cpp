@@ -109,6 +109,14 @@ TEST_F(ScaleCommand, HidesABucketUnderBackwardUntilTheLinkFallsBehind) {
                     HasSubstr(">512</text>"), HasSubstr("<td>1360</td>"), HasSubstr("assumes")));
 }
 
+TEST_F(ScaleCommand, DoesNotReplaceTheRunsReport) {
+  trace({overlapped(), overlapped()});
+  write_file(folder / "report.html", "the report");
+  EXPECT_THAT(refusal(slow_link + " -o " + (folder / "report.html").string()),
+              HasSubstr("a run's report"));
+  EXPECT_EQ(read_file(folder / "report.html"), "the report");
+}
+
 TEST_F(ScaleCommand, ChargesLatencyByRoundsAndOnlyBetweenMachines) {
   const Events step = blocking({{"backward", "backward", 0, 100}}, "all_reduce()", 100);
   trace({step, step, step});

@@ -78,7 +78,7 @@ const std::array<Algorithm, 4> algorithms = {{
     {"Lockstep", "what the engine does, in nested teams of up to eight", nullptr},
     {"ring", "all N ranks pass chunks around one ring, in 2(N - 1) rounds", ring},
     {"tree", "machines sum whole tensors in pairs, and send the total back alike", tree},
-    {"hierarchy", "sums in each machine, then rings in groups of machines, and across", hierarchy},
+    {"hierarchy", "each group of machines sums in a ring, and then the groups do", hierarchy},
 }};
 
 Prediction predict_scaling(const std::vector<TracedStep>& steps, const dist::LinkOptions& link,

@@ -69,7 +69,7 @@ std::vector<Axis::Tick> Axis::ticks() const {
 
 std::string Axis::label_of(double value) const {
   if (value == 0) return "0";
-  if (base_ > 0) return fmt::format("{:.5g}", value);
+  if (base_ > 0) return fmt::format("{:.9g}", value);
   if (step_ < 1e-4 || step_ >= 1e9) return fmt::format("{:.3g}", value);
   if (step_ >= 1e5 && high_ >= 1e6) return fmt::format("{:g}M", value / 1e6);
   if (step_ >= 1e3 && high_ >= 1e4) return fmt::format("{:g}k", value / 1e3);
