@@ -31,6 +31,8 @@ void expect_average(const nn::NamedVariable& parameter, const Tensor& actual, in
   }
   const std::vector<Tensor> terms = terms_of(parameter, ranks, step, usage);
   const Tensor sum = tree_sum(terms);
+  // Earlier checks have ruled the suspects out, and the check's own mistake can look like them.
+  if (usage != Usage::all) return expect_equal(what, actual, sum / ranks);
   std::vector<Suspect> suspects = {
       {terms[rank],
        "this is still the rank's own gradient. It was left out, or the average went into a copy, "
@@ -46,8 +48,6 @@ void expect_average(const nn::NamedVariable& parameter, const Tensor& actual, in
     suspects.push_back({before, "this is the last step's average. Something is not reset."});
     suspects.push_back({before + sum / ranks, "the last step's average is still in it."});
   }
-  // Earlier checks have ruled these out, and the check's own mistake can look like them.
-  if (usage != Usage::all) suspects.clear();
   expect_equal(what, actual, sum / ranks, suspects);
 }
 

@@ -20,6 +20,7 @@ struct Call {
   Tensor input{};          ///< A copy of the tensor's memory as the call left it.
   Tensor output{};         ///< What wait() delivers.
   int round = 0;           ///< For a message: one more than any that its sender had received.
+  int earlier_waits = 0;   ///< How many calls the rank had waited for when it made this one.
   bool is_matched = false;
   bool is_waited_for = false;
 

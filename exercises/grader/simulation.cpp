@@ -151,6 +151,7 @@ dist::Work SimulatedGroup::start(const dist::Operation& operation) {
   expect_own_thread();
   const auto call = std::make_shared<Call>(begin_call(operation, *this));
   call->round = traffic_.rounds + 1;
+  call->earlier_waits = traffic_.waits;
   traffic_.calls.push_back(call);
   traffic_.bytes_sent += call->bytes_sent;
   simulation_.post(rank(), *call);

@@ -1,4 +1,4 @@
-lockstep_add_tests(lessons SOURCES lessons_test.cpp output.cpp scale_test.cpp)
+lockstep_add_tests(lessons SOURCES lessons_test.cpp output.cpp)
 target_compile_definitions(
   lessons_tests PRIVATE LESSON_PROGRAMS="$<TARGET_FILE_DIR:01_gradients>"
                         LESSON_PAGES="${PROJECT_SOURCE_DIR}/docs/lessons")

@@ -170,8 +170,7 @@ std::vector<Check> checks() {
   return {
       {"every rank gets the sum", check_even_lengths,
        "there are 2 (N - 1) rounds. In each, every rank sends one chunk to the next rank and "
-       "receives one from the one "
-       "before. Beware that -1 % N is -1 in C++."},
+       "receives one from the one before. Beware that -1 % N is -1 in C++."},
       {"the length need not divide among the ranks", check_awkward_lengths,
        "chunks may differ in length, and be empty. Both ends of a message must agree on that."},
       {"each sum is in its own place", check_places,

@@ -123,38 +123,21 @@ void check_averages() {
   }
 }
 
-/// Counts the waits that come before its last call.
-class WaitCounter final : public dist::ProcessGroup {
- public:
-  explicit WaitCounter(SimulatedGroup& group) : ProcessGroup(group.membership()), group_(group) {}
-
-  dist::Work start(const dist::Operation& operation) override {
-    early_waits = group_.traffic().waits;
-    return group_.start(operation);
-  }
-
-  int early_waits = 0;
-
- private:
-  SimulatedGroup& group_;
-};
-
 void check_traffic() {
   begin_case("3 ranks and buckets of 400 bytes");
   simulate(3, [](SimulatedGroup& group) {
     const ProbeModel model(0);
     model.backward(group.rank(), 0);
     const std::vector<Bucket> buckets = plan_buckets(model, 400);
-    WaitCounter counter(group);
-    average_buckets(buckets, counter);
+    average_buckets(buckets, group);
     if (const size_t calls = group.traffic().calls.size(); calls != buckets.size()) {
       fail(fmt::format("Rank {} makes {} for {} buckets.", group.rank(),
                        count_of(static_cast<int64_t>(calls), "call"), buckets.size()),
            "flatten each bucket, and all-reduce that vector.");
     }
-    if (counter.early_waits > 0) {
+    if (const int waits = group.traffic().calls.back()->earlier_waits; waits > 0) {
       fail(fmt::format("Rank {} waits for {} before it starts the last.", group.rank(),
-                       count_of(counter.early_waits, "all-reduce")));
+                       count_of(waits, "all-reduce")));
     }
   });
 }
