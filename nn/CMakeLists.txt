@@ -1,5 +1,6 @@
 lockstep_add_module(
   nn
   USES autograd
-  SOURCES layers.cpp loss.cpp loss_scaler.cpp module.cpp optimizers.cpp schedule.cpp models/alexnet.cpp models/lenet.cpp
-          models/resnet.cpp)
+  SOURCES attention.cpp embedding.cpp layers.cpp loss.cpp loss_scaler.cpp model_ema.cpp module.cpp
+          muon.cpp normalization.cpp optimizers.cpp schedule.cpp stochastic_depth.cpp
+          models/airbench.cpp models/alexnet.cpp models/lenet.cpp models/resnet.cpp models/vit.cpp)

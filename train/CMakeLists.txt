@@ -3,7 +3,7 @@ set(explain bottleneck explanations profiler sharding time_splitter)
 set(launch blame job launch output per_gpu process relay signals)
 set(logging console console_log metrics_file reproduction results run_folder tensorboard)
 set(loop agreement device interrupt_poll loss_meter optimizers precision run_context setup step
-         step_graph trainer validator workers)
+         step_graph trainer validator workers parameter_groups model_ema)
 set(options checks command_line flag general_flags parser suggestions)
 set(process affinity background_output watchdog)
 set(report axis buckets comparison confusion curves html lanes line_chart link metrics overview report

@@ -10,6 +10,7 @@
 #include "vision/architectures.h"
 #include "vision/flags.h"
 #include "vision/pictures.h"
+#include "vision/tta.h"
 
 namespace lockstep::vision {
 namespace {
@@ -164,32 +165,32 @@ train::Task classification(const std::string& dataset, const std::string& arch) 
   using Kind = train::Metric::Kind;
   const DatasetInfo& usual = dataset_info(dataset);
   const auto callback = std::make_shared<ClassifierCallback>();
-  return {.data =
-              [callback, &usual](train::Setup& setup) {
-                callback->pictures = std::make_unique<Pictures>(usual, setup);
-                return setup.data;
-              },
-          .model =
-              [callback](Rng& rng, train::Setup& setup) {
-                return make_network(rng, setup, *callback->pictures);
-              },
-          .loss = training_loss,
-          .capturable = true,
-          .metrics = {{"label", Kind::detail},
-                      {"prediction", Kind::detail},
-                      {"top1", Kind::accuracy, "top-1"},
-                      {"top5", Kind::accuracy, "top-5"}},
-          .evaluate = evaluate,
-          .monitor = "top1",
-          .flags = classifier_flags(usual, arch),
-          .configure = [&usual](Options& options) { check_flags(usual, options); },
-          .initial_weights = [&usual](const Options& options) -> std::filesystem::path {
-            if (!usual.is_folders() || !options.get<bool>("pretrained")) return {};
-            return data::download_weights(architecture_of(options).pretrained,
-                                          {.on_progress = print_progress});
-          },
-          .callbacks = {callback},
-          .sample_noun = "images"};
+  return with_tta({.data =
+                       [callback, &usual](train::Setup& setup) {
+                         callback->pictures = std::make_unique<Pictures>(usual, setup);
+                         return setup.data;
+                       },
+                   .model =
+                       [callback](Rng& rng, train::Setup& setup) {
+                         return make_network(rng, setup, *callback->pictures);
+                       },
+                   .loss = training_loss,
+                   .capturable = true,
+                   .metrics = {{"label", Kind::detail},
+                               {"prediction", Kind::detail},
+                               {"top1", Kind::accuracy, "top-1"},
+                               {"top5", Kind::accuracy, "top-5"}},
+                   .evaluate = evaluate,
+                   .monitor = "top1",
+                   .flags = classifier_flags(usual, arch),
+                   .configure = [&usual](Options& options) { check_flags(usual, options); },
+                   .initial_weights = [&usual](const Options& options) -> std::filesystem::path {
+                     if (!usual.is_folders() || !options.get<bool>("pretrained")) return {};
+                     return data::download_weights(architecture_of(options).pretrained,
+                                                   {.on_progress = print_progress});
+                   },
+                   .callbacks = {callback},
+                   .sample_noun = "images"});
 }
 
 }  // namespace lockstep::vision

@@ -4,7 +4,9 @@
 #include <span>
 #include <string_view>
 
+#include "lockstep/internal/attention_ops.h"
 #include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/indexing_ops.h"
 #include "lockstep/internal/low_rank.h"
 #include "lockstep/internal/training_ops.h"
 #include "lockstep/tensor/image_ops.h"
@@ -96,6 +98,12 @@ class Backend {
                           const BatchNormForward& pass) = 0;
   /// `out.residual` may be undefined.
   virtual void batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) = 0;
+
+  virtual void attention(Attended& out, const AttentionForward& pass) = 0;
+  virtual void attention_backward(AttentionGrads& out, const AttentionBackward& pass) = 0;
+
+  virtual void gather(Tensor& out, const Gather& from) = 0;
+  virtual void scatter_add(Tensor& out, const ScatterAdd& terms) = 0;
 
   virtual void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
                              double smoothing) = 0;

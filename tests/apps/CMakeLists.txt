@@ -14,5 +14,9 @@ target_compile_definitions(apps_tests
                            PRIVATE CHECKPOINTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 add_dependencies(apps_tests train_mnist train_cifar train_imagenet lockstep_cli)
 
+lockstep_add_tests(recipes SOURCES airbench_test.cpp augmentation_test.cpp model_ema_test.cpp
+                                   transformer_test.cpp tta_test.cpp LIBRARIES test_workspace)
+add_dependencies(recipes_tests train_mnist train_cifar train_imagenet lockstep_cli)
+
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
 add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)

@@ -20,7 +20,8 @@ lockstep_add_tests(
           on_host/plans_test.cpp on_host/precision_test.cpp on_host/stream_orders.cpp
           on_host/trace_test.cpp on_host/trainer_test.cpp on_host/warm_step_test.cpp
           on_host/workers_test.cpp
-          on_host/slow_links_test.cpp
+          on_host/slow_links_test.cpp on_host/augmentation_test.cpp on_host/model_ema_test.cpp
+          on_host/muon_test.cpp on_host/transformer_test.cpp on_host/embedding_test.cpp
   LIBRARIES conformance_suite device_suite lockstep_train_internal test_workspace)
 run_on_stand_in(cuda_host_tests)
 target_compile_definitions(cuda_host_tests PRIVATE STAND_IN_APPS="${CMAKE_CURRENT_BINARY_DIR}/apps"

@@ -1,12 +1,15 @@
 # The conformance suite. A backend adds the file that defines device.h, and tests of its own.
 add_library(
   conformance_suite OBJECT
+  attention_test.cpp
   batch_norm_test.cpp
   conv_test.cpp
   elementwise_test.cpp
   harness.cpp
   image_reference.cpp
+  indexing_test.cpp
   matmul_test.cpp
+  padding_test.cpp
   pool_test.cpp
   reduction_test.cpp
   reference.cpp

@@ -83,6 +83,12 @@ class CudaBackend final : public internal::Backend {
   void batch_norm(Normalized& out, RunningUpdate& running, const BatchNormForward& pass) override;
   void batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) override;
 
+  void attention(internal::Attended& out, const internal::AttentionForward& pass) override;
+  void attention_backward(internal::AttentionGrads& out,
+                          const internal::AttentionBackward& pass) override;
+  void gather(Tensor& out, const internal::Gather& from) override;
+  void scatter_add(Tensor& out, const internal::ScatterAdd& terms) override;
+
   void cross_entropy(CrossEntropyRows& out, const Tensor& logits, const Tensor& labels,
                      double smoothing) override;
   void sgd_update(std::span<ParameterUpdate> updates, const SgdRule& rule,

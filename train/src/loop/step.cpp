@@ -12,6 +12,7 @@
 
 #include "loop/device.h"
 #include "loop/optimizers.h"
+#include "loop/parameter_groups.h"
 #include "loop/seeds.h"
 
 namespace lockstep::train {
@@ -19,22 +20,6 @@ namespace lockstep::train {
 using dist::Activity;
 
 namespace {
-
-std::vector<nn::ParameterGroup> groups_of(const Task& task, nn::Module& model,
-                                          const Options& options) {
-  std::vector<nn::ParameterGroup> groups;
-  if (task.parameter_groups) groups = task.parameter_groups(model, options);
-  std::vector<Variable> rest = model.parameters();
-  for (const nn::ParameterGroup& group : groups) {
-    for (const Variable& taken : group.parameters) {
-      const auto is_taken = [&](const Variable& parameter) { return parameter.is_same(taken); };
-      internal::require(std::erase_if(rest, is_taken) > 0,
-                        "Task: a parameter is in two groups, or is not the model's");
-    }
-  }
-  if (!rest.empty()) groups.push_back({.parameters = rest});
-  return groups;
-}
 
 /// An optimiser numbers its state group by group. A checkpoint follows the model's order, so that
 /// other groups cannot give a parameter another's state.
@@ -112,7 +97,8 @@ TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
       model_(model),
       tracer_(tracer),
       virtual_ranks_(model.own_virtual_ranks()),
-      optimizer_(make_optimizer(options, groups_of(task, model.module(), options), tracer)),
+      optimizer_(
+          make_optimizer(options, parameter_groups(task, model.module(), options, plan), tracer)),
       schedule_(make_schedule(options, plan.steps_per_epoch)) {
   if (options.sync_bn) dist::convert_sync_batch_norm(model.module(), tracer);
   if (options.precision == "fp16") scaler_.emplace(model.module(), *optimizer_);

@@ -80,6 +80,12 @@ void complete_compression(const Task& task, Options& options) {
     options.extra["powersgd-rank"] = dist::PowerSgdOptions().rank;
 }
 
+void complete_model_ema(Options& options) {
+  const bool averages = options.get<bool>("model-ema");
+  if (!averages && options.is_set("model-ema-decay")) reject("--model-ema-decay needs --model-ema");
+  if (averages && !options.is_set("model-ema-decay")) options.extra["model-ema-decay"] = 0.999;
+}
+
 }  // namespace
 
 void check_task(const Task& task) {
@@ -130,6 +136,7 @@ void complete_options(const Task& task, Options& options) {
   check_combinations(options);
   if (task.configure) task.configure(options);
   complete_compression(task, options);
+  complete_model_ema(options);
   if (options.optimizer != "sgd") options.momentum.reset();
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);

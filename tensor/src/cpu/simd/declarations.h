@@ -17,5 +17,6 @@ MomentsKernel moments;
 NormalizeKernel normalize;
 NormalizeGradSumsKernel normalize_grad_sums;
 NormalizeInputGradsKernel normalize_input_grads;
+extern const AttentionKernels attention;
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -267,6 +267,8 @@ using NormalizeInputGradsKernel = void(Output input_grad, const NormalizeBackwar
 /// Nothing but multiply-adds on registers. Returns the floating-point operations that it did.
 using FmaLoopKernel = int64_t(int64_t rounds);
 
+struct AttentionKernels;
+
 struct Kernels {
   FmaLoopKernel* fma_loop;
   GemmKernel* gemm;
@@ -281,6 +283,7 @@ struct Kernels {
   NormalizeKernel* normalize;
   NormalizeGradSumsKernel* normalize_grad_sums;
   NormalizeInputGradsKernel* normalize_input_grads;
+  const AttentionKernels* attention;
 };
 
 /// The kernels of the chosen instruction set.

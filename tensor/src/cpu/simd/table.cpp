@@ -16,6 +16,7 @@ constinit const Kernels table = {
     .normalize = normalize,
     .normalize_grad_sums = normalize_grad_sums,
     .normalize_input_grads = normalize_input_grads,
+    .attention = &attention,
 };
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

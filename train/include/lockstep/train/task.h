@@ -57,6 +57,12 @@ struct Metric {
   bool higher_is_better = false;  ///< Of a mean. An accuracy always is.
 };
 
+/// Other defaults, which --recipe chooses by name. Flags still override them.
+struct Recipe {
+  std::string name;
+  Options defaults{};
+};
+
 /// All that is particular to one training program. Only the name, the data, the model and the loss
 /// are needed. A function may leave out the parameters at its end.
 struct Task {
@@ -82,7 +88,8 @@ struct Task {
   std::string monitor = "loss";  ///< The metric that decides the best weights and --patience.
 
   /// The parameters that are in none of them form one more group.
-  TaskFunction<std::vector<nn::ParameterGroup>(nn::Module&, const Options&)> parameter_groups{};
+  TaskFunction<std::vector<nn::ParameterGroup>(nn::Module&, const Options&, const Plan&)>
+      parameter_groups{};
   /// Takes over the averaging of gradients. Its state is kept in the checkpoint.
   std::shared_ptr<dist::CommHook> comm_hook{};
 
@@ -98,6 +105,7 @@ struct Task {
   std::vector<Holder<Callback>> callbacks{};
   std::string sample_noun = "samples";  ///< As in "1200 samples/s".
   Options defaults{};
+  std::vector<Recipe> recipes{};
 };
 
 }  // namespace lockstep::train

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace lockstep::internal {
+
+struct Gather;
+struct ScatterAdd;
+
+}  // namespace lockstep::internal

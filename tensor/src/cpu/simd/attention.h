@@ -1,0 +1,7 @@
+#pragma once
+
+namespace lockstep::cpu {
+
+struct AttentionKernels {};
+
+}  // namespace lockstep::cpu

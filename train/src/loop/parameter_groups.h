@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "lockstep/train/task.h"
+
+namespace lockstep::train {
+
+/// All the model's parameters: the task's groups and the rest, split further as the flags ask.
+std::vector<nn::ParameterGroup> parameter_groups(const Task& task, nn::Module& model,
+                                                 const Options& options, const Plan& plan);
+
+}  // namespace lockstep::train
