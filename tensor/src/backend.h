@@ -4,9 +4,11 @@
 #include <span>
 #include <string_view>
 
+#include "lockstep/internal/activation_ops.h"
 #include "lockstep/internal/attention_ops.h"
 #include "lockstep/internal/gradient_ops.h"
 #include "lockstep/internal/indexing_ops.h"
+#include "lockstep/internal/layer_norm_ops.h"
 #include "lockstep/internal/low_rank.h"
 #include "lockstep/internal/training_ops.h"
 #include "lockstep/tensor/image_ops.h"
@@ -72,6 +74,11 @@ class Backend {
   /// Element i of the contiguous float32 `out` depends on `key` and i alone.
   virtual void random(Tensor& out, Distribution distribution, const RandomKey& key) = 0;
 
+  // The operands have the type and the strides of the dense, floating-point `out`.
+  virtual void activation(Tensor& out, Activation function, const Tensor& x) = 0;
+  virtual void activation_backward(Tensor& out, Activation function, const Tensor& grad,
+                                   const Tensor& x) = 0;
+
   /// Reduces a contiguous [outer, count, inner] to [outer, inner].
   virtual void reduce(Tensor& out, ReduceOp op, const Tensor& x) = 0;
   /// [batch, m, k] x [batch, k, n], with any strides, to a contiguous [batch, m, n]. If `bias`
@@ -98,6 +105,9 @@ class Backend {
                           const BatchNormForward& pass) = 0;
   /// `out.residual` may be undefined.
   virtual void batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) = 0;
+
+  virtual void layer_norm(LayerNormalized& out, const LayerNormForward& pass) = 0;
+  virtual void layer_norm_backward(LayerNormGrads& out, const LayerNormBackward& pass) = 0;
 
   virtual void attention(Attended& out, const AttentionForward& pass) = 0;
   virtual void attention_backward(AttentionGrads& out, const AttentionBackward& pass) = 0;

@@ -10,6 +10,7 @@
 #include "lockstep/internal/elementary.h"
 
 #include "cpu/cpu_backend.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/strided_loop.h"
 
 namespace lockstep::cpu {
@@ -92,11 +93,20 @@ void map(Tensor& out, const Tensor& a, const Tensor& b, Function function) {
   });
 }
 
+/// `out` is dense.
+void map_by_kernel(Tensor& out, const Tensor& x, MapKernel* kernel) {
+  compute_as(DType::float32, out, [&](Tensor& result) {
+    const Tensor input = internal::same_layout(x, result) ? widened(x) : result.copy_from(x);
+    for_each_run(result, {input}, [kernel](const Run& run) {
+      kernel(run.first<float>(0), run.first<float>(1), run.count);
+    });
+  });
+}
+
 /// T is float or int64_t.
 template <typename T>
 void unary_in(Tensor& out, UnaryOp op, const Tensor& x) {
   const auto exact = [&](auto function) { map<T>(out, x, function); };
-  const auto real = [&](auto function) { map<float>(out, x, function); };
   switch (op) {
     case UnaryOp::negate: return exact([](T v) { return wrapping<std::multiplies<>, T>(v, -1); });
     case UnaryOp::abs:
@@ -104,11 +114,11 @@ void unary_in(Tensor& out, UnaryOp op, const Tensor& x) {
     case UnaryOp::sign:
       return exact([](T v) { return static_cast<T>(v > 0) - static_cast<T>(v < 0); });
     case UnaryOp::relu: return exact([](T v) { return v < 0 ? T{0} : v; });
-    case UnaryOp::exp: return real([](float v) { return elementary::exp(v); });
-    case UnaryOp::log: return real([](float v) { return elementary::log(v); });
-    case UnaryOp::sqrt: return real([](float v) { return std::sqrt(v); });
-    case UnaryOp::tanh: return real([](float v) { return elementary::tanh(v); });
-    case UnaryOp::sigmoid: return real([](float v) { return elementary::sigmoid(v); });
+    case UnaryOp::exp: return map_by_kernel(out, x, kernels().pointwise->exp);
+    case UnaryOp::log: return map_by_kernel(out, x, kernels().pointwise->log);
+    case UnaryOp::sqrt: return map<float>(out, x, [](float v) { return std::sqrt(v); });
+    case UnaryOp::tanh: return map_by_kernel(out, x, kernels().pointwise->tanh);
+    case UnaryOp::sigmoid: return map_by_kernel(out, x, kernels().pointwise->sigmoid);
   }
 }
 

@@ -7,7 +7,8 @@ add_library(lockstep_cuda_host OBJECT conv.cpp conv_plan.cpp cuda_backend.cpp cu
 
 set(kernels batch_norm.cu batch_norm_backward.cu clip_norm.cu conversions.cu dense.cu
             elementwise.cu input.cu loss.cu loss_scaling.cu low_rank.cu optimizers.cu pool.cu
-            random.cu reductions.cu tree_reduce.cu attention.cu attention_backward.cu indexing.cu)
+            random.cu reductions.cu tree_reduce.cu attention.cu attention_backward.cu indexing.cu
+            activations.cu layer_norm.cu)
 list(TRANSFORM kernels PREPEND kernels/)
 add_library(lockstep_cuda_kernels OBJECT ${kernels})
 target_compile_options(lockstep_cuda_kernels PRIVATE ${LOCKSTEP_NVCC_FLAGS})

@@ -63,6 +63,10 @@ class CudaBackend final : public internal::Backend {
   void where(Tensor& out, const Tensor& condition, const Tensor& a, const Tensor& b) override;
   void random(Tensor& out, Distribution distribution, const internal::RandomKey& key) override;
 
+  void activation(Tensor& out, internal::Activation function, const Tensor& x) override;
+  void activation_backward(Tensor& out, internal::Activation function, const Tensor& grad,
+                           const Tensor& x) override;
+
   void reduce(Tensor& out, ReduceOp op, const Tensor& x) override;
   void matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) override;
 
@@ -82,6 +86,10 @@ class CudaBackend final : public internal::Backend {
   void channel_moments(ChannelMoments& out, const Tensor& input) override;
   void batch_norm(Normalized& out, RunningUpdate& running, const BatchNormForward& pass) override;
   void batch_norm_backward(BatchNormGrads& out, const BatchNormBackward& pass) override;
+
+  void layer_norm(internal::LayerNormalized& out, const internal::LayerNormForward& pass) override;
+  void layer_norm_backward(internal::LayerNormGrads& out,
+                           const internal::LayerNormBackward& pass) override;
 
   void attention(internal::Attended& out, const internal::AttentionForward& pass) override;
   void attention_backward(internal::AttentionGrads& out,

@@ -17,6 +17,9 @@ MomentsKernel moments;
 NormalizeKernel normalize;
 NormalizeGradSumsKernel normalize_grad_sums;
 NormalizeInputGradsKernel normalize_input_grads;
+LayerNormKernel layer_norm;
+LayerNormBackwardKernel layer_norm_backward;
+extern const PointwiseKernels pointwise;
 extern const AttentionKernels attention;
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

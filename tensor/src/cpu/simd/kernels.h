@@ -264,6 +264,47 @@ using NormalizeGradSumsKernel = void(float* results, Output grad_before_relu,
 using NormalizeInputGradsKernel = void(Output input_grad, const NormalizeBackward&,
                                        const float* grad_means, Range rows);
 
+struct LayerNormRows {
+  float* out;
+  float* moments;  ///< For each row, the mean and the inverse deviation.
+  const float* input;
+  const float* weight;
+  const float* bias;
+  int64_t width;
+  float epsilon;
+};
+
+struct LayerNormGradRows {
+  float* input_grad;
+  const float* grad;
+  const float* input;
+  const float* weight;
+  const float* moments;
+  int64_t width;
+};
+
+using LayerNormKernel = void(const LayerNormRows&, Range rows);
+/// Also writes these rows' part of the weight's gradient, then of the bias's.
+using LayerNormBackwardKernel = void(float* grad_sums, const LayerNormGradRows&, Range rows);
+
+using MapKernel = void(float* out, const float* x, int64_t count);
+
+struct ActivationKernels {
+  MapKernel* forward;
+  void (*backward)(float* out, const float* grad, const float* x, int64_t count);
+};
+
+struct PointwiseKernels {
+  MapKernel* exp;
+  MapKernel* log;
+  MapKernel* tanh;
+  MapKernel* sigmoid;
+  ActivationKernels erf;
+  ActivationKernels gelu;
+  ActivationKernels gelu_tanh;
+  ActivationKernels silu;
+};
+
 /// Nothing but multiply-adds on registers. Returns the floating-point operations that it did.
 using FmaLoopKernel = int64_t(int64_t rounds);
 
@@ -283,6 +324,9 @@ struct Kernels {
   NormalizeKernel* normalize;
   NormalizeGradSumsKernel* normalize_grad_sums;
   NormalizeInputGradsKernel* normalize_input_grads;
+  LayerNormKernel* layer_norm;
+  LayerNormBackwardKernel* layer_norm_backward;
+  const PointwiseKernels* pointwise;
   const AttentionKernels* attention;
 };
 

@@ -16,6 +16,9 @@ constinit const Kernels table = {
     .normalize = normalize,
     .normalize_grad_sums = normalize_grad_sums,
     .normalize_input_grads = normalize_input_grads,
+    .layer_norm = layer_norm,
+    .layer_norm_backward = layer_norm_backward,
+    .pointwise = &pointwise,
     .attention = &attention,
 };
 

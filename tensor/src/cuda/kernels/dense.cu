@@ -1,6 +1,5 @@
 #include "cuda/kernels/dense.h"
-#include "cuda/kernels/launch.cuh"
-#include "cuda/kernels/packs.cuh"
+#include "cuda/kernels/map_dense.cuh"
 #include "cuda/memory.h"
 
 namespace lockstep::cuda {
@@ -22,29 +21,6 @@ struct Add {
   __device__ float operator()(float a, float b) const { return a + b; }
 };
 
-template <int Width, typename Function, typename... Inputs>
-__device__ Floats<Width> apply(const Inputs&... inputs) {
-  Floats<Width> results;
-  for (int i = 0; i < Width; ++i) results[i] = Function()(inputs[i]...);
-  return results;
-}
-
-template <int Width, typename Function, typename Out, typename... In>
-__global__ void map_dense(int64_t count, Out* out, const In*... inputs) {
-  const int64_t first = thread_number() * Width;
-  if (first + Width <= count)
-    return store(out + first, apply<Width, Function>(load<Width>(inputs + first)...));
-  for (int64_t i = first; i < count; ++i)
-    store(out + i, apply<1, Function>(load<1>(inputs + i)...));
-}
-
-template <typename Function, typename Out, typename... In>
-void map(const Stream& stream, int64_t count, Out* out, const In*... inputs) {
-  constexpr int width = std::max({full_width<Out>, full_width<In>...});
-  launch(stream, line_of(divide_up(count, width)), map_dense<width, Function, Out, In...>, count,
-         out, inputs...);
-}
-
 bool matches(const Tensor& out, const Tensor& input) {
   return is_floating(out.dtype()) && is_floating(input.dtype()) && is_aligned(out) &&
          is_aligned(input) && internal::same_layout(out, input) && out.is_dense();
@@ -54,7 +30,7 @@ template <typename Function, typename... Tensors>
 bool try_in_one_type(const Stream& stream, Tensor& out, const Tensors&... inputs) {
   if (!((inputs.dtype() == out.dtype() && matches(out, inputs)) && ...)) return false;
   with_floating_type(out.dtype(), [&]<typename T>(T) {
-    map<Function>(stream, out.numel(), mutable_address_of<T>(out), address_of<T>(inputs)...);
+    launch_map_dense<Function>(stream, out.numel(), mutable_address_of<T>(out), address_of<T>(inputs)...);
   });
   return true;
 }
@@ -65,7 +41,7 @@ bool try_dense_copy(const Stream& stream, Tensor& out, const Tensor& source) {
   if (!matches(out, source)) return false;
   with_floating_type(out.dtype(), [&]<typename To>(To) {
     with_floating_type(source.dtype(), [&]<typename From>(From) {
-      map<Identity>(stream, out.numel(), mutable_address_of<To>(out), address_of<From>(source));
+      launch_map_dense<Identity>(stream, out.numel(), mutable_address_of<To>(out), address_of<From>(source));
     });
   });
   return true;
