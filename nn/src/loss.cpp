@@ -6,6 +6,7 @@
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/training_ops.h"
+#include "lockstep/tensor/indexing.h"
 
 namespace lockstep::nn {
 namespace {
@@ -74,17 +75,98 @@ autograd::Gradients binary_cross_entropy_with_logits_backward(const autograd::Co
   return grads;
 }
 
+Variable label_losses(const Variable& logits, const Tensor& labels, double smoothing) {
+  const auto rows = internal::cross_entropy_rows(logits.value(), labels, smoothing);
+  return autograd::record("cross_entropy", rows.losses, {logits}, {rows.grads},
+                          [](const autograd::Context& context) -> autograd::Gradients {
+                            return {context.saved(0) * context.grad().unsqueeze(1)};
+                          });
+}
+
+/// `shares` says how much each class's -log(probability) counts.
+Variable shared_losses(const Variable& logits, const Tensor& shares) {
+  return sum(log_softmax(logits.to(DType::float32), 1) * -shares, {1});
+}
+
+Variable soft_target_losses(const Variable& logits, const Tensor& targets, const Tensor& weight,
+                            double smoothing) {
+  Tensor shares = targets.to(DType::float32);
+  if (smoothing > 0) {
+    shares = shares * (1 - smoothing) + smoothing / static_cast<double>(logits.size(1));
+  }
+  return shared_losses(logits, weight.defined() ? shares * weight : shares);
+}
+
+/// With weights, an ignored index, or both.
+Variable weighted_label_loss(const Variable& logits, const Tensor& labels, const Tensor& weight,
+                             const CrossEntropyOptions& options) {
+  const auto& [smoothing, reduction, ignore_index] = options;
+  const Tensor numbers = labels.to(DType::int64);
+  const Tensor kept = ignore_index ? not_equal(numbers, *ignore_index) : Tensor();
+  const Tensor classes = ignore_index ? numbers * kept : numbers;
+
+  Variable losses = label_losses(logits, classes, weight.defined() ? 0 : smoothing);
+  Tensor counts = kept;
+  if (weight.defined()) {
+    counts = index_select(weight, 0, classes);
+    if (ignore_index) counts *= kept;
+    losses = losses * (counts * (1 - smoothing));
+    if (smoothing > 0) {
+      const double spread = smoothing / static_cast<double>(logits.size(1));
+      losses = losses + shared_losses(logits, weight * spread);
+    }
+  }
+  // A product would let through the infinite loss of an ignored sample, as NaN.
+  if (ignore_index) losses = where(kept, losses, Tensor::zeros({}, {.device = kept.device()}));
+  if (reduction != Reduction::mean) return reduce_losses(losses, reduction);
+  return sum(losses) / sum(counts).to(DType::float32);
+}
+
+void check_cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& weight,
+                         const CrossEntropyOptions& options) {
+  using internal::require;
+  require(logits.defined() && labels.defined(), "cross_entropy: a tensor is undefined");
+  require(is_floating(logits.dtype()) && logits.ndim() == 2 && logits.size(1) > 0,
+          "cross_entropy: expected floating-point logits [N, classes], but got {}{}",
+          logits.dtype(), logits.shape());
+  require(0 <= options.label_smoothing && options.label_smoothing <= 1,
+          "cross_entropy: label smoothing must be from 0 to 1, but is {}", options.label_smoothing);
+  require(!weight.defined() || weight.shape() == Shape{logits.size(1)},
+          "cross_entropy: expected a weight for each of {} classes, but got {}", logits.size(1),
+          weight.shape());
+  for (const Tensor* other : {&labels, &weight}) {
+    if (other->defined() && other->device() != logits.device()) {
+      internal::fail("cross_entropy: expected tensors on one device, but got {} and {}",
+                     logits.device(), other->device());
+    }
+  }
+  if (!is_floating(labels.dtype())) return;
+  require(labels.shape() == logits.shape(),
+          "cross_entropy: expected integer labels, or soft targets {}, but got {}{}",
+          logits.shape(), labels.dtype(), labels.shape());
+  require(!options.ignore_index, "cross_entropy: soft targets have no index to ignore");
+}
+
 }  // namespace
 
 Variable cross_entropy(const Variable& logits, const Tensor& labels,
                        const CrossEntropyOptions& options) {
-  const auto rows = internal::cross_entropy_rows(logits.value(), labels, options.label_smoothing);
-  const Variable losses =
-      autograd::record("cross_entropy", rows.losses, {logits}, {rows.grads},
-                       [](const autograd::Context& context) -> autograd::Gradients {
-                         return {context.saved(0) * context.grad().unsqueeze(1)};
-                       });
-  return reduce_losses(losses, options.reduction);
+  if (is_floating(labels.dtype()) || options.ignore_index) {
+    return cross_entropy(logits, labels, Tensor(), options);
+  }
+  return reduce_losses(label_losses(logits, labels, options.label_smoothing), options.reduction);
+}
+
+Variable cross_entropy(const Variable& logits, const Tensor& labels, const Tensor& weight,
+                       const CrossEntropyOptions& options) {
+  check_cross_entropy(logits.value(), labels, weight, options);
+  const Tensor wide = weight.defined() ? weight.to(DType::float32) : weight;
+  const auto& [smoothing, reduction, ignore_index] = options;
+  if (is_floating(labels.dtype())) {
+    return reduce_losses(soft_target_losses(logits, labels, wide, smoothing), reduction);
+  }
+  if (wide.defined() || ignore_index) return weighted_label_loss(logits, labels, wide, options);
+  return reduce_losses(label_losses(logits, labels, smoothing), reduction);
 }
 
 Variable mse_loss(const Variable& input, const Variable& target, const LossOptions& options) {

@@ -22,34 +22,44 @@ void list_some(std::string& report, std::string_view label, const std::vector<st
   if (items.size() > most_listed) report += fmt::format(" and {} more", items.size() - most_listed);
 }
 
-/// Empty if the two have the same names and shapes.
-std::string describe_mismatches(const StateDict& expected, const StateDict& given) {
-  std::vector<std::string> missing;
-  std::vector<std::string> misshapen;
-  std::vector<std::string> unexpected;
+IncompatibleKeys compare_keys(const StateDict& expected, const StateDict& given) {
+  IncompatibleKeys keys;
   for (const auto& [name, tensor] : expected) {
     const auto found = given.find(name);
     if (found == given.end() || !found->second.defined()) {
-      missing.push_back(name);
+      keys.missing_keys.push_back(name);
     } else if (found->second.shape() != tensor.shape()) {
-      misshapen.push_back(
-          fmt::format("{} is {} instead of {}", name, found->second.shape(), tensor.shape()));
+      keys.mismatched_keys.push_back(name);
     }
   }
   for (const auto& [name, tensor] : given) {
-    if (!expected.contains(name)) unexpected.push_back(name);
+    if (!expected.contains(name)) keys.unexpected_keys.push_back(name);
+  }
+  return keys;
+}
+
+void reject_incompatible(const IncompatibleKeys& keys, const StateDict& expected,
+                         const StateDict& given) {
+  std::vector<std::string> misshapen = keys.mismatched_keys;
+  for (std::string& name : misshapen) {
+    name += fmt::format(" is {} instead of {}", given.at(name).shape(), expected.at(name).shape());
   }
   std::string report;
   list_some(report, "wrong shape:", misshapen);
-  list_some(report, "missing:", missing);
-  list_some(report, "unexpected:", unexpected);
-  return report;
+  list_some(report, "missing:", keys.missing_keys);
+  list_some(report, "unexpected:", keys.unexpected_keys);
+  if (!report.empty()) internal::reject("the weights do not fit the model ({})", report);
 }
 
 }  // namespace
 
 Variable Module::forward(const Variable& /*input*/) {
   throw Error("Module: this one does not override forward(const Variable&)");
+}
+
+Variable Module::forward_many(const std::vector<Variable>& inputs) {
+  internal::fail("Module: this one got {} inputs, but does not override forward_many()",
+                 inputs.size());
 }
 
 std::vector<Variable> Module::parameters() const {
@@ -77,13 +87,27 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): it writes through shared storage.
 void Module::load_state_dict(const StateDict& state) {
+  load_state_dict(state, true);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it writes through shared storage.
+IncompatibleKeys Module::load_state_dict(const StateDict& state, bool strict) {
   StateDict own = state_dict();
-  if (const std::string mismatches = describe_mismatches(own, state); !mismatches.empty()) {
-    internal::reject("the weights do not fit the model ({})", mismatches);
-  }
+  IncompatibleKeys keys = compare_keys(own, state);
+  if (strict) reject_incompatible(keys, own, state);
+  for (const std::string& name : keys.missing_keys) own.erase(name);
+  for (const std::string& name : keys.mismatched_keys) own.erase(name);
   for (auto& [name, tensor] : own) tensor.copy_from(state.at(name));
+  return keys;
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the shared variables.
+void Module::set_requires_grad(bool required) {
+  for (Variable& parameter : parameters()) {
+    if (!required) parameter.zero_grad();
+    parameter.set_requires_grad(required);
+  }
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the shared variables.

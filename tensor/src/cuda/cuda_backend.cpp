@@ -30,7 +30,7 @@ CudaBackend::CudaBackend(Device gpu)
     : stream_(gpu),
       allocator_(device_memory(stream_)),
       pinned_allocator_(pinned_memory(stream_)),
-      bad_label_(new(pinned_allocator_.allocate(sizeof(BadLabel))) BadLabel{}),
+      bad_label_(new (pinned_allocator_.allocate(sizeof(BadLabel))) BadLabel{}),
       has_bfloat16_(device_info(gpu.index).has_bfloat16_and_tf32()) {}
 
 void CudaBackend::synchronize() {
@@ -40,8 +40,11 @@ void CudaBackend::synchronize() {
   const std::scoped_lock lock(failure_mutex_);
   if (const auto cause = failure_.lock()) throw Error(*cause);
   check(status, "running queued work");
-  if (bad_label_->classes > 0) {
+  if (bad_label_->classes != 0) {
     const auto [label, classes] = std::exchange(*bad_label_, {});
+    // The indexing kernels leave their index, and minus the size of its dimension.
+    internal::require(classes > 0, "the index {} is out of range for a dimension of size {}", label,
+                      -classes);
     internal::fail("cross_entropy: a sample has the label {}, but there are {} classes", label,
                    classes);
   }

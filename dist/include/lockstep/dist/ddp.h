@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -76,9 +77,12 @@ class DistributedDataParallel {
   /// Runs the module. Only a backward pass that goes through a result of this or of track() is a
   /// collective; one through the bare module stays on its rank.
   Variable operator()(const Variable& input) { return track(module_(input)); }
+  template <std::convertible_to<Variable>... More>
+  Variable operator()(const Variable& first, const Variable& second, const More&... more) {
+    return track(module_(first, second, more...));
+  }
 
-  /// For a module that is called in some other way, as with several inputs: pass its result, or
-  /// the loss, through here.
+  /// For a module that is called in some other way: pass its result, or the loss, through here.
   Variable track(const Variable& output);
 
   NoSync no_sync();

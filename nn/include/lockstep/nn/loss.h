@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "lockstep/autograd/variable.h"
 
 namespace lockstep::nn {
@@ -10,12 +13,20 @@ enum class Reduction { mean, sum, none };
 struct CrossEntropyOptions {
   double label_smoothing = 0;  ///< The share of the target that is spread over all classes.
   Reduction reduction = Reduction::mean;
+  /// Samples with this label have no loss, and do not count in the mean.
+  std::optional<int64_t> ignore_index{};
 };
 
-/// Of softmax(logits), [N, classes], against the class numbers in `labels`, [N]. In float32.
-/// A label out of range throws: at once on the CPU, and on a GPU when the host next waits for it.
+/// Of softmax(logits), [N, classes], in float32. `labels` holds class numbers, [N], or soft
+/// targets: floating-point probabilities, [N, classes]. A label out of range throws: at once on the
+/// CPU, and on a GPU when the host next waits for it.
 Variable cross_entropy(const Variable& logits, const Tensor& labels,
                        const CrossEntropyOptions& options = {});
+
+/// The same, with each class's term multiplied by its `weight`, [classes], if that is defined. As
+/// in PyTorch, the mean divides by the sum of the labels' weights, but for soft targets by N.
+Variable cross_entropy(const Variable& logits, const Tensor& labels, const Tensor& weight,
+                       const CrossEntropyOptions& options);
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;

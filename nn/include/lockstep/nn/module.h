@@ -18,6 +18,13 @@ struct NamedVariable {
   Variable variable;
 };
 
+/// The tensors that load_state_dict() left out, by name.
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;     ///< Only the module has them.
+  std::vector<std::string> unexpected_keys;  ///< Only the state has them.
+  std::vector<std::string> mismatched_keys;  ///< Both have them, in different shapes.
+};
+
 /// A function with named state. A subclass registers its parts as it constructs them:
 ///
 ///     class Net : public nn::Module {
@@ -36,9 +43,15 @@ class Module {
   Module& operator=(Module&&) = default;
   virtual ~Module() = default;
 
-  /// A module of several inputs need not override it, and has a method of its own instead.
   virtual Variable forward(const Variable& input);
   Variable operator()(const Variable& input) { return forward(input); }
+
+  /// A module of several inputs overrides this instead, and is called as module(a, b, ...).
+  virtual Variable forward_many(const std::vector<Variable>& inputs);
+  template <std::convertible_to<Variable>... More>
+  Variable operator()(const Variable& first, const Variable& second, const More&... more) {
+    return forward_many({first, second, more...});
+  }
 
   /// A module's own, then its children's, in the order of registration.
   std::vector<Variable> parameters() const;
@@ -50,6 +63,13 @@ class Module {
   /// Copies the values in, converting types. If any name or shape does not match, it changes
   /// nothing and throws an InputError that lists the mismatches.
   void load_state_dict(const StateDict& state);
+  /// Unless it is `strict`, it copies what does match, and returns the rest.
+  IncompatibleKeys load_state_dict(const StateDict& state, bool strict);
+
+  /// Freezes or thaws all parameters, the descendants' too, and drops the gradients of frozen ones.
+  /// Buffers, such as batch norm's statistics, go on changing unless the module is in eval().
+  /// DistributedDataParallel refuses one that was frozen when it wrapped the module, and thaws.
+  void set_requires_grad(bool required);
 
   /// Moves the parameters and buffers. Do it before making an optimiser or wrapping the module.
   void to(Device device);
