@@ -1,8 +1,6 @@
 #include <limits>
 #include <utility>
 
-#include "lockstep/internal/check.h"
-
 #include "cuda/cuda_backend.h"
 #include "cuda/kernels/any_array.cuh"
 #include "cuda/kernels/launch.cuh"
@@ -150,8 +148,9 @@ void CudaBackend::gather(Tensor& out, const internal::Gather& from) {
 void CudaBackend::scatter_add(Tensor& out, const internal::ScatterAdd& terms) {
   const int64_t size = out.size(1);
   Shape lines = terms.index.shape();
-  internal::require(size < std::numeric_limits<int64_t>::max() / lines[1],
-                    "scatter_add: {} terms for {} places are too many", lines[1], size);
+  if (size >= std::numeric_limits<int64_t>::max() / lines[1]) {
+    throw Error("scatter_add: on a GPU, the terms times the places must be fewer than 2^63");
+  }
   for (const int dim : {0, 2}) {
     if (terms.index.strides()[dim] == 0) lines[dim] = 1;
   }
