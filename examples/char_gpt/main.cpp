@@ -32,7 +32,8 @@ train::Data split_text(const train::Options& options) {
           .name = "text"};
 }
 
-void check_heads(train::Options& options) {
+void check_flags(train::Options& options) {
+  if (options.data.empty()) throw InputError("name a text to train on: char_gpt TEXT_FILE");
   if (options.get<int64_t>("width") % options.get<int64_t>("heads") != 0) {
     throw InputError("--heads must divide --width");
   }
@@ -72,10 +73,11 @@ int main(int argc, char** argv) {
                 {"depth", 2, "Transformer blocks", {1, 128}},
                 {"heads", 4, "Attention heads", {1, 128}},
                 {"sample-bytes", 400, "Bytes to write at the end", {0, 1e5}, train::local_flag}},
-      .configure = check_heads,
+      .configure = check_flags,
       .callbacks = {PrintSample()},
       .sample_noun = "windows",
-      .defaults = {.optimizer = "adamw",
+      .defaults = {.data = "",
+                   .optimizer = "adamw",
                    .lr = 3e-3,
                    .weight_decay = 0.1,
                    .lr_schedule = "constant",

@@ -19,7 +19,9 @@ namespace {
 using ::testing::ElementsAre;
 using testing::error_from;
 using ::testing::FloatEq;
+using ::testing::FloatNear;
 using ::testing::HasSubstr;
+using ::testing::Pointwise;
 
 double reference_loss(const std::vector<double>& logits, int64_t label, double smoothing) {
   double total = 0;
@@ -86,12 +88,84 @@ TEST(CrossEntropy, SurvivesHugeAndMaskedLogits) {
 
 TEST(CrossEntropy, NamesWhatIsWrong) {
   const Tensor logits = Tensor::zeros({2, 3});
-  EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::from<int64_t>({0, 3})); }),
+  EXPECT_THAT(error_from([&] {
+                cross_entropy(logits, Tensor::from<int64_t>({0, 3}));
+              }),
               HasSubstr("sample 1 has the label 3, but there are 3 classes"));
   EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::arange(3)); }),
               HasSubstr("got [2, 3] and [3]"));
   EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::zeros({2})); }),
               HasSubstr("expected integer labels"));
+}
+
+/// Has 4 samples and 3 classes. The expected figures are PyTorch's.
+void expect_cross_entropy(const Tensor& labels, const Tensor& weight, CrossEntropyOptions options,
+                          const std::vector<float>& losses, double average,
+                          const std::vector<float>& first_column_of_gradient) {
+  const Variable logits =
+      Variable::parameter(Tensor::from<float>({1, 2, 3, 0.5, -1, 0, 2, 2, -2, 0, 4, 1}, {4, 3}));
+  const Variable loss = cross_entropy(logits, labels, weight, options);
+  loss.backward();
+  EXPECT_NEAR(loss.item(), average, 1e-5);
+  EXPECT_THAT(logits.grad().select(1, 0).to_vector(),
+              Pointwise(FloatNear(1e-5), first_column_of_gradient));
+  options.reduction = Reduction::none;
+  EXPECT_THAT(cross_entropy(logits, labels, weight, options).value().to_vector(),
+              Pointwise(FloatNear(1e-5), losses));
+  options.reduction = Reduction::sum;
+  EXPECT_NEAR(cross_entropy(logits, labels, weight, options).item(),
+              sum(Tensor::from(losses)).item(), 1e-4);
+}
+
+TEST(CrossEntropy, TakesClassWeightsAndAnIgnoredIndex) {
+  const Tensor weight = Tensor::from<float>({0.5, 2, 3});
+  const Tensor labels = Tensor::from<int32_t>({2, 0, 1, 0});
+  const Tensor padded = Tensor::from<int64_t>({2, -100, 1, 0});
+  expect_cross_entropy(labels, weight, {}, {1.222818, 0.302065, 1.404527, 2.032942}, 0.827059,
+                       {0.045015, -0.037788, 0.165154, -0.081904});
+  expect_cross_entropy(labels, weight, {.label_smoothing = 0.2, .ignore_index = 0},
+                       {1.327710, 0, 2.181118, 0}, 0.701766, {0.043150, 0, 0.188215, 0});
+  expect_cross_entropy(padded, {}, {.label_smoothing = 0.2, .ignore_index = -100},
+                       {0.607606, 0, 0.968930, 3.732551}, 1.769696,
+                       {0.007788, 0, 0.142932, -0.283173});
+  expect_cross_entropy(padded, weight, {.label_smoothing = 0.2, .ignore_index = -100},
+                       {1.327710, 0, 2.181118, 2.383844}, 1.071395,
+                       {0.039228, 0, 0.171105, -0.076398});
+}
+
+TEST(CrossEntropy, TakesSoftTargets) {
+  const Tensor weight = Tensor::from<float>({0.5, 2, 3});
+  const Tensor targets =
+      Tensor::from<float>({0, 0, 1, 0.5, 0.5, 0, 0.2, 0.3, 0.5, 1, 1, 0}, {4, 3});
+  expect_cross_entropy(targets, {}, {}, {0.407606, 1.354131, 2.702263, 4.131768}, 2.148942,
+                       {0.022508, 0.011637, 0.073866, -0.241426});
+  expect_cross_entropy(targets, weight, {.label_smoothing = 0.2},
+                       {1.327710, 2.325645, 7.093480, 2.489259}, 3.309023,
+                       {0.053938, 0.128404, 0.235088, -0.098188});
+}
+
+TEST(CrossEntropy, AnIgnoredSampleAddsNothingWhateverItsLoss) {
+  const Variable logits = Variable::parameter(
+      Tensor::from<float>({-std::numeric_limits<float>::infinity(), 0, 0, 0}, {2, 2}));
+  const Tensor labels = Tensor::from<uint8_t>({255, 1});
+  EXPECT_FLOAT_EQ(cross_entropy(logits, labels, {.ignore_index = 255}).item(), std::log(2.0F));
+
+  const Variable of_none = cross_entropy(logits, labels * 0, {.ignore_index = 0});
+  of_none.backward();
+  EXPECT_TRUE(std::isnan(of_none.item()));
+  EXPECT_THAT(logits.grad().to_vector(), ElementsAre(0, 0, 0, 0));
+}
+
+TEST(CrossEntropy, RefusesOptionsThatDoNotFit) {
+  const Tensor logits = Tensor::zeros({2, 3});
+  const Tensor labels = Tensor::from<int64_t>({0, -100});
+  constexpr CrossEntropyOptions smoothed{0.1, Reduction::none};
+  EXPECT_REFUSED(cross_entropy(logits, labels, smoothed), "has the label -100");
+  EXPECT_REFUSED(cross_entropy(logits, labels, {.ignore_index = -1}), "has the label -100");
+  EXPECT_REFUSED(cross_entropy(logits, labels, Tensor::ones({2}), {}), "each of 3 classes", "[2]");
+  EXPECT_REFUSED(cross_entropy(logits, logits, {.ignore_index = 0}), "no index to ignore");
+  EXPECT_REFUSED(cross_entropy(logits, logits, {.label_smoothing = 2}), "from 0 to 1, but is 2");
+  EXPECT_REFUSED(cross_entropy(logits, Tensor::zeros({2, 1})), "soft targets [2, 3]", "[2, 1]");
 }
 
 using ElementLoss = Variable (*)(const Variable&, const Variable&, const LossOptions&);
@@ -132,7 +206,8 @@ void expect_to_match(ElementLoss loss, double (*reference)(double, double), doub
 }
 
 TEST(MseLoss, MatchesFloat64WithItsGradients) {
-  expect_to_match(mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
+  expect_to_match(
+      mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
 }
 
 TEST(BinaryCrossEntropy, MatchesFloat64WithItsGradients) {

@@ -46,6 +46,55 @@ TEST(Module, NamesItsPartsByPath) {
               ElementsAre("1.running_mean", "1.running_var", "1.num_batches_tracked"));
 }
 
+TEST(Module, LoadsLenientlyAndSaysWhatItSkipped) {
+  Sequential net = small_net(0);
+  StateDict state = small_net(1).state_dict();
+  state.erase("5.1.bias");
+  state["5.1.weight"] = Tensor::zeros({3, 12});
+  state["extra"] = Tensor::zeros({1});
+  EXPECT_REFUSED(net.load_state_dict(state, true), "5.1.weight is [3, 12] instead of [2, 12]");
+
+  const auto [missing, unexpected, mismatched] = net.load_state_dict(state, false);
+  EXPECT_THAT(missing, ElementsAre("5.1.bias"));
+  EXPECT_THAT(unexpected, ElementsAre("extra"));
+  EXPECT_THAT(mismatched, ElementsAre("5.1.weight"));
+  EXPECT_EQ(net.state_dict().at("0.weight").to_vector(), state.at("0.weight").to_vector());
+  for (const char* name : {"5.1.weight", "5.1.bias"}) {
+    EXPECT_EQ(net.state_dict().at(name).to_vector(),
+              small_net(0).state_dict().at(name).to_vector());
+  }
+}
+
+TEST(Module, FrozenPartsRecordNoGraphAndLoseTheirGradients) {
+  Rng rng;
+  Sequential backbone = small_net(0);
+  Linear head({.in = 2, .out = 1}, rng);
+  sum(head(backbone(small_batch()))).backward();
+
+  backbone.set_requires_grad(false);
+  const Variable features = backbone(small_batch());
+  EXPECT_FALSE(features.requires_grad());
+  sum(head(features)).backward();
+  for (const Variable& parameter : backbone.parameters()) EXPECT_FALSE(parameter.grad().defined());
+
+  backbone.set_requires_grad(true);
+  sum(head(backbone(small_batch()))).backward();
+  for (const Variable& parameter : backbone.parameters()) EXPECT_TRUE(parameter.grad().defined());
+}
+
+TEST(Module, TakesSeveralInputs) {
+  class Joined : public Module {
+   public:
+    Variable forward_many(const std::vector<Variable>& inputs) override { return cat(inputs); }
+  };
+  Joined joined;
+  Module& module = joined;
+  const Tensor one = Tensor::ones({1});
+  EXPECT_THAT(module(one, Variable(one * 2)).value().to_vector(), ElementsAre(1, 2));
+  EXPECT_THAT(module(one, one * 2, one * 3).value().to_vector(), ElementsAre(1, 2, 3));
+  EXPECT_REFUSED(Relu()(one, one), "got 2 inputs", "forward_many()");
+}
+
 TEST(Module, RefusesANameTwiceOrWithADot) {
   Sequential net;
   net.append("act", Relu());
