@@ -42,10 +42,12 @@ lockstep_add_module(
           sets/image_folder.cpp
           sets/mnist.cpp
           sets/search.cpp
+          transforms/batch_augmentation.cpp
           transforms/blend.cpp
           transforms/resample.cpp
           transforms/scaling.cpp
           transforms/transforms.cpp
+          transforms/trivial_augment.cpp
   LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB JPEG::JPEG PNG::PNG
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)

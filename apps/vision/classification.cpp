@@ -5,9 +5,9 @@
 
 #include "lockstep/dist/validation.h"
 #include "lockstep/internal/check.h"
-#include "lockstep/nn/loss.h"
 
 #include "vision/architectures.h"
+#include "vision/augmentation.h"
 #include "vision/flags.h"
 #include "vision/pictures.h"
 #include "vision/tta.h"
@@ -69,12 +69,6 @@ nn::Sequential make_network(Rng& rng, train::Setup& setup, const Pictures& pictu
       setup.weights->tensors[name + part] = fresh.at(name + part);
   }
   return model;
-}
-
-Variable training_loss(nn::Module& model, const data::Batch& batch, Rng& /*rng*/,
-                       const Options& options) {
-  return nn::cross_entropy(model(batch.images), batch.labels,
-                           {options.get<double>("label-smoothing"), nn::Reduction::none});
 }
 
 StateDict evaluate(nn::Module& model, const data::Batch& batch) {
@@ -174,7 +168,7 @@ train::Task classification(const std::string& dataset, const std::string& arch) 
                        [callback](Rng& rng, train::Setup& setup) {
                          return make_network(rng, setup, *callback->pictures);
                        },
-                   .loss = training_loss,
+                   .loss = augmented_loss,
                    .capturable = true,
                    .metrics = {{"label", Kind::detail},
                                {"prediction", Kind::detail},

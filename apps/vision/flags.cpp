@@ -5,6 +5,7 @@
 #include "lockstep/internal/check.h"
 
 #include "vision/architectures.h"
+#include "vision/augmentation.h"
 #include "vision/model_card.h"
 
 namespace lockstep::vision {
@@ -24,6 +25,10 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
     {folders, {"skip-bad-images", false, "List the pictures that cannot be read, and go on", {}, {.resume = Rules::Resume::may_grow}, "Data"}},
     {true, {"dummy", false, "Use made-up data, to measure speed", {}, {}, "Data"}},
     {true, {"no-augment", false, "Train on the pictures as they are", {}, {}, "Data"}},
+    {true, {"auto-augment", "none", "ta_wide is TrivialAugment: one random change to each picture", {.choices = {"none", "ta_wide"}}, {}, "Data"}},
+    {true, {"random-erase", 0.0, "Probability of blanking a random box in a picture", {0, 1}, {}, "Data"}},
+    {true, {"mixup-alpha", 0.0, "Blend pairs of pictures, by a share from Beta(alpha, alpha)", {.least = 0}, {}, "Data"}},
+    {true, {"cutmix-alpha", 0.0, "Paste in a box of another picture, by such a share", {.least = 0}, {}, "Data"}},
     {true, {"arch,a", arch, "The network", {.choices = architecture_names(dataset.stem())}, {}, "Model"}},
     {folders, {"pretrained", false, "Start a ResNet from timm's ImageNet weights", {}, {Rules::Ranks::rank_zero, Rules::Resume::inherit}, "Model"}},
     {true, {"label-smoothing", 0.0, "Share of the target spread over all classes", {0, 1}, {}, "Optimiser"}},
@@ -37,6 +42,7 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
 }
 
 void check_flags(const DatasetInfo& dataset, train::Options& options) {
+  check_augmentation_flags(options);
   if (!dataset.is_folders()) {
     if (options.get<bool>("dummy") && options.get<bool>("download"))
       reject("--dummy reads no data, so there is none to --download");

@@ -7,15 +7,29 @@
 
 #include "lockstep/data/image_folder.h"
 
+#include "vision/augmentation.h"
 #include "vision/flags.h"
 
 namespace lockstep::vision {
 
 using data::Split;
 
+namespace {
+
+data::Normalization normalization_for(const DatasetInfo& dataset, const std::string& arch) {
+  // The usual deviations for CIFAR are those within a picture. airbench takes those of all pixels.
+  if (arch == "airbench94" && dataset.family == "cifar")
+    return {dataset.normalization.mean, {0.2470, 0.2435, 0.2616}};
+  return dataset.normalization;
+}
+
+}  // namespace
+
 Pictures::Pictures(const DatasetInfo& usual, train::Setup& setup)
     : info_(usual.is_folders() ? &usual : &dataset_info(setup.options.get<std::string>("dataset"))),
-      card_{.resize = info_->side, .crop = info_->side, .normalization = info_->normalization},
+      card_{.resize = info_->side,
+            .crop = info_->side,
+            .normalization = normalization_for(*info_, setup.options.get<std::string>("arch"))},
       channels_(info_->channels) {
   const train::Options& options = setup.options;
   if (info_->is_folders()) {
@@ -28,7 +42,7 @@ Pictures::Pictures(const DatasetInfo& usual, train::Setup& setup)
   train::Data& data = setup.data;
   if (!options.evaluate) data.train = open(options, Split::train);
   if (!options.no_validate) data.validation = open(options, Split::test);
-  data.normalize = info_->normalization;
+  data.normalize = card_.normalization;
   data.skip_bad_samples = info_->is_folders();
   data.name = info_->is_folders() ? fmt::format("{} classes", card_.classes.size()) : info_->name;
   prepare_for(std::numeric_limits<int64_t>::max(), options, data);
@@ -86,6 +100,7 @@ void Pictures::prepare_for(int64_t epoch, const train::Options& options, train::
     data.train_transform =
         data::compose({data::random_resized_crop(card_.crop), data::random_horizontal_flip()});
   }
+  data.train_transform = with_auto_augment(data.train_transform, options);
   if (options.get<bool>("no-augment")) data.train_transform = data.validation_transform;
   data.model_card = encode_card(card_);
 }

@@ -2,6 +2,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/graph.h"
+#include "lockstep/internal/host_draws.h"
 
 #include "backend.h"
 #include "philox.h"
@@ -23,16 +24,21 @@ uint64_t random_bits(uint64_t key, uint64_t counter, RandomPurpose purpose) {
 struct internal::RngAccess {
   static uint64_t key_of(const Rng& rng) { return rng.key_; }
 
+  /// Rng::next() in each step that a capture is replayed for.
+  static OfStep<uint64_t> next_in_each_step(Rng& rng, const Capture& capture) {
+    const auto found = capture.generator_keys.find(rng.key_);
+    require(found != capture.generator_keys.end(),
+            "the step draws from a generator that is not seeded for each step");
+    return [key = found->second, at = rng.position_++](int64_t step) {
+      return random_bits(key(step), at, RandomPurpose::draw);
+    };
+  }
+
   /// Rng::next(), as the key of a random tensor on `device`.
   static RandomKey next_key(Rng& rng, Device device) {
     Capture* capture = Capture::current();
     if (capture == nullptr || device == Device::cpu()) return {rng.next()};
-    const auto found = capture->generator_keys.find(rng.key_);
-    require(found != capture->generator_keys.end(),
-            "the step draws from a generator that is not seeded for each step");
-    return {.on_gpu = capture->argument([key = found->second, at = rng.position_++](int64_t step) {
-      return random_bits(key(step), at, RandomPurpose::draw);
-    })};
+    return {.on_gpu = capture->argument(next_in_each_step(rng, *capture))};
   }
 };
 
@@ -67,6 +73,26 @@ Rng internal::fork_for_step(const Rng& parent, int64_t step) {
   };
   if (Capture* capture = Capture::current()) capture->generator_keys[key_in(step)] = key_in;
   return Rng(key_in(step));
+}
+
+std::vector<Tensor> internal::draw_on_host(Rng& rng, Device device, int count,
+                                           const std::function<std::vector<float>(Rng&)>& draw) {
+  std::vector<Tensor> numbers(count);
+  Capture* capture = Capture::current();
+  if (capture == nullptr || device == Device::cpu()) {
+    Rng own(rng.next());
+    const std::vector<float> values = draw(own);
+    for (int i = 0; i < count; ++i) numbers[i] = Tensor::full({}, values.at(i), {.device = device});
+    return numbers;
+  }
+  const OfStep<uint64_t> seed = RngAccess::next_in_each_step(rng, *capture);
+  for (int i = 0; i < count; ++i) {
+    numbers[i] = capture->float_argument([seed, draw, i](int64_t step) {
+      Rng own(seed(step));
+      return draw(own).at(i);
+    });
+  }
+  return numbers;
 }
 
 uint64_t Rng::next() {

@@ -21,6 +21,10 @@ lockstep_add_tests(
 # Parsers are tested on bytes, and downloads with addresses and checksums of the tests' own.
 target_include_directories(data_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
 
+lockstep_add_tests(augmentation LABEL data SOURCES batch_augmentation_test.cpp
+                   trivial_augment_test.cpp LIBRARIES lockstep::data)
+target_include_directories(augmentation_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
+
 lockstep_add_tests(
   pictures LABEL data
   SOURCES gif_test.cpp image_folder_test.cpp picture_file_test.cpp picture_memory_test.cpp

@@ -16,6 +16,9 @@ namespace lockstep::data {
 
 PictureView<uint8_t> view_picture(std::string_view transform, const Tensor& picture);
 
+/// The window may reach beyond the picture, and is black there.
+Tensor crop(PictureView<uint8_t> view, int64_t top, int64_t left, Size2d size);
+
 /// Where center_crop cuts. The box reaches beyond a picture that is too small.
 Box central_box(Size2d picture, Size2d size);
 

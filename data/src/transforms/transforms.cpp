@@ -14,24 +14,6 @@ namespace {
 using internal::reject;
 using internal::require;
 
-/// The window may reach beyond the picture, and is black there.
-Tensor crop(PictureView<uint8_t> view, int64_t top, int64_t left, Size2d size) {
-  Tensor result = empty_picture(view.channels, size);
-  auto* out = result.mutable_data<uint8_t>();
-  std::fill_n(out, result.numel(), 0);
-
-  const int64_t first_row = std::max<int64_t>(top, 0);
-  const int64_t first_column = std::max<int64_t>(left, 0);
-  const int64_t rows = std::min(top + size.height, view.height) - first_row;
-  const int64_t columns = std::min(left + size.width, view.width) - first_column;
-  if (rows > 0 && columns > 0) {
-    const int64_t first_pixel = (first_row - top) * size.width + (first_column - left);
-    view.crop(first_row, first_column, {rows, columns});
-    view.copy_to(out + first_pixel * view.channels, size.width * view.channels);
-  }
-  return result;
-}
-
 void add_step(std::vector<Transform>& steps, Transform step) {
   auto* scaling = steps.empty() ? nullptr : steps.back().target<Scaling>();
   const auto* centre = step.target<CenterCrop>();
@@ -50,6 +32,23 @@ PictureView<uint8_t> view_picture(std::string_view transform, const Tensor& pict
           "{}: expected a uint8 picture [C, H, W], not {} {}", transform, picture.dtype(),
           picture.shape());
   return PictureView<uint8_t>(picture);
+}
+
+Tensor crop(PictureView<uint8_t> view, int64_t top, int64_t left, Size2d size) {
+  Tensor result = empty_picture(view.channels, size);
+  auto* out = result.mutable_data<uint8_t>();
+  std::fill_n(out, result.numel(), 0);
+
+  const int64_t first_row = std::max<int64_t>(top, 0);
+  const int64_t first_column = std::max<int64_t>(left, 0);
+  const int64_t rows = std::min(top + size.height, view.height) - first_row;
+  const int64_t columns = std::min(left + size.width, view.width) - first_column;
+  if (rows > 0 && columns > 0) {
+    const int64_t first_pixel = (first_row - top) * size.width + (first_column - left);
+    view.crop(first_row, first_column, {rows, columns});
+    view.copy_to(out + first_pixel * view.channels, size.width * view.channels);
+  }
+  return result;
 }
 
 Box RandomCrop::choose(int64_t channels, Size2d picture, Rng& rng) const {
