@@ -47,7 +47,11 @@ function(add_instruction_set name)
   target_sources(lockstep_tensor PRIVATE $<TARGET_OBJECTS:lockstep_simd_${name}>)
 endfunction()
 
-set_property(SOURCE src/cpu/simd/pointwise.cpp PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+# These kernels are long chains of operations, which run faster interleaved.
+set_property(
+  SOURCE src/cpu/simd/pointwise.cpp
+  PROPERTY COMPILE_OPTIONS -fno-trapping-math
+           "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 -mavx2 -mfma)

@@ -15,7 +15,7 @@ TEST(Doctor, WithNoGpuGivesTheCauseAndChecksTheCpu) {
   const Finished doctor = run({LOCKSTEP_PROGRAM, "doctor"}, {{"CUDA_VISIBLE_DEVICES", ""}});
   EXPECT_EQ(doctor.status, 0) << doctor.out << doctor.err;
   EXPECT_THAT(doctor.out, ContainsRegex("No GPU: [^\n]*(driver|no CUDA backend)"));
-  EXPECT_THAT(doctor.out, ContainsRegex("ok +fp32 +17 groups"));
+  EXPECT_THAT(doctor.out, ContainsRegex("ok +fp32 +20 groups"));
   EXPECT_THAT(doctor.out, ContainsRegex("ok +Gloo"));
   EXPECT_THAT(doctor.out, Not(HasSubstr("What to do")));
 }

@@ -1,6 +1,7 @@
 # The conformance suite. A backend adds the file that defines device.h, and tests of its own.
 add_library(
   conformance_suite OBJECT
+  activation_test.cpp
   attention_test.cpp
   batch_norm_test.cpp
   conv_test.cpp
@@ -8,6 +9,7 @@ add_library(
   harness.cpp
   image_reference.cpp
   indexing_test.cpp
+  layer_norm_test.cpp
   matmul_test.cpp
   padding_test.cpp
   pool_test.cpp

@@ -3,7 +3,9 @@
 #include <limits>
 #include <string>
 
+#include "lockstep/autograd/activations.h"
 #include "lockstep/autograd/image_ops.h"
+#include "lockstep/autograd/normalization.h"
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/gradient_ops.h"
 #include "lockstep/tensor/cpu.h"
@@ -71,6 +73,20 @@ TEST(SameBits, OfElementwiseOperations) {
   expect_the_same_bits({{301, 503}, {503}, {301, 1}}, [](const Variables& x) {
     return tanh(x[0] * x[1]) + exp(x[0]) / (1 + sigmoid(x[2]));
   });
+}
+
+TEST(SameBits, OfActivations) {
+  expect_the_same_bits({{131, 257}}, [](const Variables& x) {
+    const Variable wide = x[0] * 20;
+    return cat({erf(wide), gelu(wide), gelu(wide, GeluApproximation::tanh), silu(wide * 10)});
+  });
+}
+
+TEST(SameBits, OfLayerNorm) {
+  for (const int64_t width : {3, 29, 192}) {
+    expect_the_same_bits({{401, width}, {width}, {width}},
+                         [&](const Variables& x) { return layer_norm(x[0], {width}, x[1], x[2]); });
+  }
 }
 
 TEST(SameBits, OfReductions) {

@@ -91,15 +91,14 @@ TEST(GroupNormOp, NormalizesEachGroupOfEachSample) {
       vector.sizes.resize(sizes.size() - 1, 1);
       return vector;
     };
-    trial.check({.on_variables =
-                     [&](const Variables& x) {
-                       return group_norm(x[0], groups, x[1], x[2], row_epsilon);
-                     }},
-                {trial.uniform(sizes), trial.uniform({channels}), trial.uniform({channels})},
-                [&](const Arrays& x) {
-                  return times_plus(standardized_runs(x[0], x[0].numel() / sizes[0] / groups),
-                                    per_channel(x[1]), per_channel(x[2]));
-                });
+    trial.check(
+        {.on_variables =
+             [&](const Variables& x) { return group_norm(x[0], groups, x[1], x[2], row_epsilon); }},
+        {trial.uniform(sizes), trial.uniform({channels}), trial.uniform({channels})},
+        [&](const Arrays& x) {
+          return times_plus(standardized_runs(x[0], x[0].numel() / sizes[0] / groups),
+                            per_channel(x[1]), per_channel(x[2]));
+        });
   });
 }
 

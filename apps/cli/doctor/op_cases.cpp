@@ -1,5 +1,9 @@
+#include "lockstep/internal/activation_ops.h"
 #include "lockstep/internal/gradient_ops.h"
+#include "lockstep/internal/layer_norm_ops.h"
 #include "lockstep/internal/training_ops.h"
+#include "lockstep/tensor/activations.h"
+#include "lockstep/tensor/indexing.h"
 
 #include "doctor/checks.h"
 
@@ -31,6 +35,17 @@ Results unary(Operands& in) {
   const Tensor above_zero = in.positive({301});
   return {-x,      abs(x),     sign(x),         relu(x),         exp(x),
           tanh(x), sigmoid(x), log(above_zero), sqrt(above_zero)};
+}
+
+Results activations(Operands& in) {
+  using enum internal::Activation;
+  const Tensor x = in.normal({301});
+  Results all = {lockstep::erf(x), lockstep::gelu(x), lockstep::gelu(x, GeluApproximation::tanh),
+                 lockstep::silu(x)};
+  for (const auto function : {erf, gelu, gelu_tanh, silu}) {
+    all.push_back(internal::activation_backward(function, in.normal({301}), x));
+  }
+  return all;
 }
 
 Results binary(Operands& in) {
@@ -69,6 +84,13 @@ Results reductions(Operands& in) {
           norm,
           clipped[0],
           clipped[1]};
+}
+
+Results indexing(Operands& in) {
+  const Tensor x = in.normal({3, 37});
+  const Tensor index = Tensor::from<int64_t>({2, 0, 2, 1, 1, 2}, {3, 2}).to(x.device());
+  return {gather(x, 1, index), scatter_add(x, 0, index, in.normal({3, 2})), flip(x, {1}),
+          pad(x, {2, 1}, {.mode = PadMode::reflect})};
 }
 
 /// The products of a linear layer's forward and backward passes, and a batch.
@@ -173,6 +195,14 @@ Results normalization_backward(Operands& in, const Tensor& x) {
   return {grads.input, grads.weight, grads.bias, grads.residual};
 }
 
+Results layer_normalization(Operands& in) {
+  const Tensor x = in.normal({11, 45});
+  const Tensor weight = in.wide({45});
+  const auto [values, moments] = internal::layer_norm_rows({x, weight, in.wide({45}), 1e-5});
+  const auto grads = internal::layer_norm_rows_backward({in.normal(x.shape()), x, weight, moments});
+  return {values, moments, grads.input, grads.weight_and_bias};
+}
+
 Results cross_entropy(Operands& in) {
   const Tensor labels = Tensor::arange(9).to(in.options().device);
   const auto [losses, grads] = internal::cross_entropy_rows(in.normal({9, 100}), labels, 0.1);
@@ -213,9 +243,11 @@ Results loss_scaling(Operands& in) {
 std::vector<OpCase> op_cases() {
   return {{"copy, cast and fill", copies},
           {"unary functions", unary},
+          {"activations and their backward", activations},
           {"binary functions and where", binary},
           {"random numbers", random_numbers},
           {"reductions", reductions},
+          {"indexing and padding", indexing},
           {"matmul", products, Provider::cublas},
           {"conv2d", on_layers<convolution>, Provider::cudnn},
           {"conv2d backward to the input", on_layers<input_gradient>, Provider::cudnn},
@@ -224,6 +256,7 @@ std::vector<OpCase> op_cases() {
           {"average pooling and its backward", on_images<average_pooling>},
           {"batch norm", on_images<normalization, images_to_normalize>},
           {"batch norm backward", on_images<normalization_backward, images_to_normalize>},
+          {"layer norm and its backward", layer_normalization},
           {"cross entropy and its backward", cross_entropy},
           {.name = "SGD", .run = sgd, .is_float32_only = true},
           {.name = "Adam", .run = adam, .is_float32_only = true},

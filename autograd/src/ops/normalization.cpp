@@ -58,9 +58,9 @@ Variable layer_norm(const Variable& input, const Shape& normalized_shape, const 
       "layer_norm", values.reshape(shape), {input, weight, bias}, {rows, scale, moments},
       [shape, normalized_shape](const autograd::Context& context) -> autograd::Gradients {
         const Tensor& x = context.saved(0);
-        const auto grads = internal::layer_norm_rows_backward(
-            {context.grad().contiguous().reshape(x.shape()), x, context.saved(1),
-             context.saved(2)});
+        const auto grads =
+            internal::layer_norm_rows_backward({context.grad().contiguous().reshape(x.shape()), x,
+                                                context.saved(1), context.saved(2)});
         return {grads.input.reshape(shape),
                 grads.weight_and_bias.select(0, 0).reshape(normalized_shape),
                 grads.weight_and_bias.select(0, 1).reshape(normalized_shape)};

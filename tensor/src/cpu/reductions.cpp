@@ -53,12 +53,18 @@ Totals<T> totals_of(const Columns<T>& columns, Term term) {
 }
 
 /// The first row that holds the column's best value. NaN beats everything.
-template <typename T, typename Better>
-int64_t best_row(const Columns<T>& columns, int64_t column, Better better) {
+template <typename T, typename Compare>
+int64_t best_row(const Columns<T>& columns, int64_t column, Compare is_no_worse) {
   const auto at = [&](int64_t row) { return columns.first[row * columns.row_step + column]; };
   int64_t best = 0;
-  for (int64_t row = 1; row < columns.rows && !std::isnan(at(best)); ++row) {
-    if (better(at(row), at(best)) || std::isnan(at(row))) best = row;
+  T best_value = at(0);
+  for (int64_t row = 1; row < columns.rows; ++row) {
+    if (is_no_worse(best_value, at(row))) [[likely]] {
+      continue;
+    }
+    if (std::isnan(best_value)) break;
+    best = row;
+    best_value = at(row);
   }
   return best;
 }
@@ -95,22 +101,22 @@ void reduce_in(Tensor& out, ReduceOp op, const Tensor& x) {
       for (int64_t i = 0; i < columns.count; ++i) results[i] = static_cast<T>(totals[i]);
     });
   };
-  const auto extreme = [&](auto better) {
+  const auto extreme = [&](auto is_no_worse) {
     for_each_columns<T, T>(out, x, [&](T* results, const Columns<T>& columns) {
       for (int64_t i = 0; i < columns.count; ++i) {
-        results[i] = columns.first[best_row(columns, i, better) * columns.row_step + i];
+        results[i] = columns.first[best_row(columns, i, is_no_worse) * columns.row_step + i];
       }
     });
   };
   switch (op) {
     case ReduceOp::sum: return sum(std::identity());
     case ReduceOp::sum_of_squares: return sum([](auto value) { return value * value; });
-    case ReduceOp::max: return extreme(std::greater<>());
-    case ReduceOp::min: return extreme(std::less<>());
+    case ReduceOp::max: return extreme(std::greater_equal<>());
+    case ReduceOp::min: return extreme(std::less_equal<>());
     case ReduceOp::argmax:
       return for_each_columns<T, int64_t>(out, x, [](int64_t* results, const Columns<T>& columns) {
         for (int64_t i = 0; i < columns.count; ++i) {
-          results[i] = best_row(columns, i, std::greater<>());
+          results[i] = best_row(columns, i, std::greater_equal<>());
         }
       });
   }

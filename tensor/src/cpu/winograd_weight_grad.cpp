@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lockstep/tensor/cpu.h"
+
 #include "cpu/images.h"
 #include "cpu/parallel.h"
 #include "cpu/winograd_planes.h"
@@ -37,6 +39,8 @@ class WeightGrad {
   void compute(Tensor& out) const {
     if (is_chunked()) {
       compute_by_chunks_of_tiles(out);
+    } else if (out_panels_.count() % threads() == 0) {
+      compute_by_output_panels(out.mutable_data<float>());
     } else {
       compute_by_pairs_of_panels(out.mutable_data<float>());
     }
@@ -59,7 +63,7 @@ class WeightGrad {
         transform(block_memory.get(), rows, rows.tiles());
         for (int64_t pair = 0; pair < panel_pairs_; ++pair) {
           const Planes sums = sums_.at(sum_memory.get() + pair * sums_.floats());
-          multiply(sums, block_memory.get(), pair, rows, block > 0);
+          multiply(sums, operands_in(block_memory.get(), pair), pair, rows, block > 0);
           if (block + 1 == blocks.count()) finish(partials[chunk], sums, pair, false);
         }
       }
@@ -78,40 +82,78 @@ class WeightGrad {
       parallel_for(Pieces(rows.tiles(), 16), [&](Range tiles) { transform(memory, rows, tiles); });
       parallel_for(panel_pairs_, [&](int64_t pair) {
         const Planes sums = sums_.at(sum_memory.get());
-        multiply(sums, memory, pair, rows, false);
+        multiply(sums, operands_in(memory, pair), pair, rows, false);
         finish(out, sums, pair, block > 0);
       });
     }
   }
 
-  // A transformed block has the panels of the output's gradient, and then those of the input.
+  /// The same bits from less memory: the threads share only a block's inputs. A task transforms
+  /// a panel of the output's gradient just before it multiplies that with all of them.
+  void compute_by_output_panels(float* out) const {
+    const Pieces blocks = even_pieces(grid_.count(), block_tiles_);
+    Tensor transformed = Tensor::empty({in_panels_.count() * input_panel_.floats()});
+    auto* inputs = transformed.mutable_data<float>();
+    ThreadScratch grad_memory(grad_panel_.floats());
+    ThreadScratch sum_memory(sums_.floats());
+    for (int64_t block = 0; block < blocks.count(); ++block) {
+      const TileRows rows(grid_, blocks[block]);
+      parallel_for(Pieces(rows.tiles(), 16),
+                   [&](Range tiles) { transform_inputs(inputs, rows, tiles); });
+      parallel_for(out_panels_.count(), [&](int64_t panel) {
+        const Planes grads = grad_panel_.at(grad_memory.get());
+        const Planes sums = sums_.at(sum_memory.get());
+        form_.output_grad(grads, grad_, rows.block(rows.tiles(), out_panels_[panel]));
+        for (int64_t i = 0; i < in_panels_.count(); ++i) {
+          const int64_t pair = panel * in_panels_.count() + i;
+          multiply(sums, {grads, inputs_in(inputs, i)}, pair, rows, false);
+          finish(out, sums, pair, block > 0);
+        }
+      });
+    }
+  }
+
+  struct Operands {
+    Planes grads;
+    Planes inputs;
+  };
+
+  // A transformed block has the panels of the input, and then those of the output's gradient.
 
   int64_t block_floats() const {
     return out_panels_.count() * grad_panel_.floats() + in_panels_.count() * input_panel_.floats();
   }
 
-  Planes grads_in(float* block, int64_t panel) const {
-    return grad_panel_.at(block + panel * grad_panel_.floats());
+  Planes inputs_in(float* block, int64_t panel) const {
+    return input_panel_.at(block + panel * input_panel_.floats());
   }
 
-  Planes inputs_in(float* block, int64_t panel) const {
-    return input_panel_.at(block + out_panels_.count() * grad_panel_.floats() +
-                           panel * input_panel_.floats());
+  Planes grads_in(float* block, int64_t panel) const {
+    return grad_panel_.at(block + in_panels_.count() * input_panel_.floats() +
+                          panel * grad_panel_.floats());
+  }
+
+  Operands operands_in(float* block, int64_t pair) const {
+    return {grads_in(block, pair / in_panels_.count()),
+            inputs_in(block, pair % in_panels_.count())};
+  }
+
+  void transform_inputs(float* block, const TileRows& rows, Range tiles) const {
+    for (int64_t i = 0; i < in_panels_.count(); ++i) {
+      form_.input(inputs_in(block, i), input_, padding_, rows.block(tiles, in_panels_[i]));
+    }
   }
 
   void transform(float* block, const TileRows& rows, Range tiles) const {
     for (int64_t i = 0; i < out_panels_.count(); ++i) {
       form_.output_grad(grads_in(block, i), grad_, rows.block(tiles, out_panels_[i]));
     }
-    for (int64_t i = 0; i < in_panels_.count(); ++i) {
-      form_.input(inputs_in(block, i), input_, padding_, rows.block(tiles, in_panels_[i]));
-    }
+    transform_inputs(block, rows, tiles);
   }
 
-  void multiply(const Planes& sums, float* block, int64_t pair, const TileRows& rows,
+  void multiply(const Planes& sums, const Operands& operands, int64_t pair, const TileRows& rows,
                 bool accumulate) const {
-    const Planes grads = grads_in(block, pair / in_panels_.count());
-    const Planes inputs = inputs_in(block, pair % in_panels_.count());
+    const auto& [grads, inputs] = operands;
     const Range later = following(rows.tiles(), {0, grid_.count()});
     const Span later_grad =
         part_of(grid_.rows_under(later, form_.output_step, grad_), pair, panel_pairs_);

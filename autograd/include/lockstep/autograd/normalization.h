@@ -10,8 +10,8 @@ namespace lockstep {
 Variable layer_norm(const Variable& input, const Shape& normalized_shape,
                     const Variable& weight = {}, const Variable& bias = {}, double epsilon = 1e-5);
 
-/// Over each of `groups` runs of channels in an input of shape [N, C, ...]. `weight` and `bias` have
-/// an element for each channel.
+/// Over each of `groups` runs of channels in an input of shape [N, C, ...]. `weight` and `bias`
+/// have an element for each channel.
 Variable group_norm(const Variable& input, int64_t groups, const Variable& weight = {},
                     const Variable& bias = {}, double epsilon = 1e-5);
 

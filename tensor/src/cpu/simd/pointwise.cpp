@@ -91,18 +91,35 @@ struct CubicGate {
   static Vec slope(Vec x) { return fma(3 * cubic, x * x, broadcast(linear)); }
 };
 
-template <typename Function>
-void activate(float* out, const float* x, int64_t count) {
-  for_each_vector(count, [&](int64_t i, auto access) {
-    access.store(out + i, Function::value(access.load(x + i)));
+/// out = function(inputs...). A function is one long chain of operations that wait for each other,
+/// so two vectors take it side by side, and the compiler is told to interleave them.
+template <typename Function, typename... Floats>
+[[gnu::flatten]] void map_vectors(Function function, float* out, int64_t count,
+                                  const Floats*... inputs) {
+  constexpr int64_t floats_per_page = 1024;
+  int64_t done = 0;
+  for (; done + 2 * int64_t{lanes} <= count; done += 2 * int64_t{lanes}) {
+    (prefetch(inputs + done + floats_per_page), ...);
+    prefetch(out + done + floats_per_page);
+    const Vec first = function(load(inputs + done)...);
+    const Vec second = function(load(inputs + done + lanes)...);
+    store(out + done, first);
+    store(out + done + lanes, second);
+  }
+  for_each_vector(count - done, [&](int64_t i, auto access) {
+    access.store(out + done + i, function(access.load(inputs + done + i)...));
   });
 }
 
 template <typename Function>
+void activate(float* out, const float* x, int64_t count) {
+  map_vectors([](Vec value) { return Function::value(value); }, out, count, x);
+}
+
+template <typename Function>
 void activate_backward(float* out, const float* grad, const float* x, int64_t count) {
-  for_each_vector(count, [&](int64_t i, auto access) {
-    access.store(out + i, access.load(grad + i) * Function::slope(access.load(x + i)));
-  });
+  map_vectors([](Vec factor, Vec value) { return factor * Function::slope(value); }, out, count,
+              grad, x);
 }
 
 template <typename Function>

@@ -20,6 +20,7 @@ struct Tile {
     return is_inside ? image.pixel(0, top + y, left + x) : outside;
   }
   Vec read(T* address, int64_t channel, auto access) const {
+    prefetch(address + channel + ahead);
     return access.load(address + channel);
   }
   void write(T* address, int64_t channel, Vec value, auto access) const {
@@ -30,6 +31,7 @@ struct Tile {
   int64_t top;
   int64_t left;
   T* outside;
+  int64_t ahead;  ///< How far on the next tile lies.
   const float* bias = nullptr;
 };
 
@@ -75,11 +77,11 @@ struct PlaneRows {
   int64_t plane_step;
 };
 
-/// The same for filters, whose planes are too large for the second-level cache.
+/// The same for planes that are too large for the second-level cache. It fetches a later row.
 template <int64_t Points>
-struct FilterPlaneRows : PlaneRows<Points> {
-  FilterPlaneRows(const Planes& planes, int64_t row)
-      : PlaneRows<Points>(planes, row), ahead(2 * planes.first.row_step) {}
+struct FarPlaneRows : PlaneRows<Points> {
+  FarPlaneRows(const Planes& planes, int64_t row, int64_t rows_ahead = 2)
+      : PlaneRows<Points>(planes, row), ahead(rows_ahead * planes.first.row_step) {}
 
   Vec read(const float* address, int64_t channel, auto access) const {
     prefetch(address + this->offset_of(channel) + ahead);
@@ -140,18 +142,22 @@ void for_each_tile(const Images<T>& images, const TileBlock& block, int64_t step
   for (const int64_t row : std::span(block.rows, block.tiles.size())) {
     Images<T> image = images;
     image.first = images.pixel(sample, 0, 0) + block.channels.begin;
-    const Tile<T> tile{image, y * step - padding.top, x * step - padding.left, outside};
+    Tile<T> tile{image, y * step - padding.top, x * step - padding.left, outside, 0};
+    const T* const corner = images.pixel(sample, y * step, x * step);
+    if (++x == block.tiling.columns) {
+      x = 0;
+      if (++y == block.tiling.rows) {
+        y = 0;
+        ++sample;
+      }
+    }
+    tile.ahead = images.pixel(sample, y * step, x * step) - corner;
     // With so few channels, the loops over them would cost as much as the arithmetic.
     if (block.channels.size() == max_lanes) {
       visit(row, tile, max_lanes);
     } else {
       visit(row, tile, block.channels.size());
     }
-    if (++x < block.tiling.columns) continue;
-    x = 0;
-    if (++y < block.tiling.rows) continue;
-    y = 0;
-    ++sample;
   }
 }
 
@@ -159,10 +165,11 @@ template <auto TimesMatrix, int64_t Size, int64_t Step, int64_t Points>
 [[gnu::flatten]] void tiles_to_planes(const Planes& planes, const Images<const float>& images,
                                       Padding padding, const TileBlock& block) {
   alignas(Vec) static constexpr std::array<float, panel_width> zeros{};
-  for_each_tile(
-      images, block, Step, padding, zeros.data(), [&](int64_t row, auto tile, int64_t channels) {
-        transform_square<TimesMatrix, Size, Points>(tile, PlaneRows<Points>(planes, row), channels);
-      });
+  for_each_tile(images, block, Step, padding, zeros.data(),
+                [&](int64_t row, auto tile, int64_t channels) {
+                  transform_square<TimesMatrix, Size, Points>(
+                      tile, FarPlaneRows<Points>(planes, row, 1), channels);
+                });
 }
 
 template <typename Form>
@@ -194,7 +201,7 @@ template <typename Form>
 [[gnu::noinline, gnu::flatten]] void taps_to_planes(const Planes& planes, Rows<const float> taps,
                                                     int64_t ahead, int64_t channels) {
   transform_square<Form::times_g, 3, Form::filter_points>(
-      Taps<const float>{taps, ahead}, FilterPlaneRows<Form::filter_points>(planes, 0), channels);
+      Taps<const float>{taps, ahead}, FarPlaneRows<Form::filter_points>(planes, 0), channels);
 }
 
 /// For one strip of filters whose input channels are neighbours in memory.
@@ -243,7 +250,7 @@ template <typename Form>
                                              Range out, Range in, bool accumulate) {
   for (int64_t row = 0; row < out.size(); ++row) {
     transform_square<Form::times_g_transposed, Form::filter_points, 3>(
-        FilterPlaneRows<Form::filter_points>(planes, row),
+        FarPlaneRows<Form::filter_points>(planes, row),
         Taps<float>{{grads.pixel(out.begin + row, 0, 0) + in.begin, grads.channels},
                     18 * grads.channels,
                     accumulate},

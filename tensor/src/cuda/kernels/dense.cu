@@ -30,7 +30,8 @@ template <typename Function, typename... Tensors>
 bool try_in_one_type(const Stream& stream, Tensor& out, const Tensors&... inputs) {
   if (!((inputs.dtype() == out.dtype() && matches(out, inputs)) && ...)) return false;
   with_floating_type(out.dtype(), [&]<typename T>(T) {
-    launch_map_dense<Function>(stream, out.numel(), mutable_address_of<T>(out), address_of<T>(inputs)...);
+    launch_map_dense<Function>(stream, out.numel(), mutable_address_of<T>(out),
+                               address_of<T>(inputs)...);
   });
   return true;
 }
@@ -41,7 +42,8 @@ bool try_dense_copy(const Stream& stream, Tensor& out, const Tensor& source) {
   if (!matches(out, source)) return false;
   with_floating_type(out.dtype(), [&]<typename To>(To) {
     with_floating_type(source.dtype(), [&]<typename From>(From) {
-      launch_map_dense<Identity>(stream, out.numel(), mutable_address_of<To>(out), address_of<From>(source));
+      launch_map_dense<Identity>(stream, out.numel(), mutable_address_of<To>(out),
+                                 address_of<From>(source));
     });
   });
   return true;
