@@ -1,8 +1,65 @@
 #include "vision/tta.h"
 
+#include "lockstep/tensor/ops.h"
+
 namespace lockstep::vision {
+namespace {
+
+Tensor mirrored(const Tensor& images) {
+  std::vector<Tensor> columns;
+  columns.reserve(images.size(3));
+  for (int64_t x = images.size(3); x > 0; --x) columns.push_back(images.slice(3, x - 1, x));
+  return cat(columns, 3);
+}
+
+Tensor with_reflected_edges(Tensor images) {
+  for (const int dim : {2, 3})
+    images = cat({images.slice(dim, 1, 2), images, images.slice(dim, -2, -1)}, dim);
+  return images;
+}
+
+/// A classifier's mean logits over six views: the picture, which counts twice, the picture moved by
+/// one pixel each way along its diagonal, and the mirror images of those three.
+class SixViews final : public nn::Module {
+ public:
+  explicit SixViews(nn::Module& classifier) : classifier_(classifier) {}
+
+  Variable forward(const Variable& input) override {
+    const Tensor& images = input.value();
+    const Tensor padded = with_reflected_edges(images);
+    const auto shifted = [&](int64_t corner) {
+      return padded.slice(2, corner, corner + images.size(2))
+          .slice(3, corner, corner + images.size(3));
+    };
+    return (2 * with_mirror(images) + with_mirror(shifted(0)) + with_mirror(shifted(2))) / 8;
+  }
+
+ private:
+  Tensor logits_of(const Tensor& images) {
+    return classifier_(images.contiguous(Layout::channels_last)).value().to(DType::float32);
+  }
+
+  Tensor with_mirror(const Tensor& images) {
+    return logits_of(images) + logits_of(mirrored(images));
+  }
+
+  nn::Module& classifier_;
+};
+
+}  // namespace
 
 train::Task with_tta(train::Task task) {
+  task.flags.push_back({.names = "tta",
+                        .value = false,
+                        .help = "At the end, also validate on six shifted and mirrored views",
+                        .rules = {.resume = train::FlagRules::Resume::may_change},
+                        .group = "Length"});
+  const auto evaluate = [on_one_view = task.evaluate](nn::Module& model, const data::Batch& batch,
+                                                      Rng& rng, const train::Options& options) {
+    SixViews averaged(model);
+    return on_one_view(averaged, batch, rng, options);
+  };
+  task.final_validations.push_back({"tta", evaluate});
   return task;
 }
 

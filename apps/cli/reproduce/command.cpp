@@ -13,7 +13,7 @@
 #include "logging/run_folder.h"
 #include "options/task_options.h"
 #include "text/format.h"
-#include "vision/flags.h"
+#include "vision/classification.h"
 
 namespace lockstep::cli {
 
@@ -44,7 +44,7 @@ const TrainerProgram& trainer_of(const RecordedRun& run) {
 /// Whether the flag is given the run's value. One that a resume may change decides no bit.
 bool is_repeated(const Flag& flag) {
   const std::string name = train::name_of(flag);
-  if (name == "max-steps" || name == "print-freq") return true;
+  if (name == "max-steps" || name == "print-freq" || name == "tta") return true;
   // The first cannot go with --virtual-ranks, which the summary states by itself.
   if (name == "no-deterministic" || name == "virtual-ranks") return false;
   const auto rule = flag.rules.resume;
@@ -170,8 +170,7 @@ TrainingCommand command_for(const RecordedRun& run, const ReproduceOptions& opti
                 fmt::format("--virtual-ranks={}", run.virtual_ranks)},
       .ranks = choose_ranks(run, options.ranks)};
 
-  const std::vector<Flag> flags = train::flags_of(
-      {.flags = vision::classifier_flags(vision::dataset_info(trainer.dataset), {})});
+  const std::vector<Flag> flags = train::flags_of(vision::classification(trainer.dataset, {}));
   for (const auto& [name, text] : run.settings) {
     const auto flag = std::ranges::find(flags, name, train::name_of);
     if (flag == flags.end()) {

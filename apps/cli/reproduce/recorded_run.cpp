@@ -50,8 +50,10 @@ Figures figures_in(const Json& record, std::initializer_list<const char*> keys) 
   for (const char* key : keys) {
     if (record.contains(key)) figures[key] = record.at(key).dump();
   }
-  for (const auto& [key, value] : member(record, "validation").items())
-    figures["validation." + key] = value.dump();
+  for (const char* scores : {"validation", "validation_tta"}) {
+    for (const auto& [key, value] : member(record, scores).items())
+      figures[fmt::format("{}.{}", scores, key)] = value.dump();
+  }
   return figures;
 }
 

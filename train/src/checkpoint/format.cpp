@@ -29,6 +29,7 @@ constexpr size_t checksum_digits = 64;
 template <typename AnyCheckpoint, typename Visit>
 void for_each_part(AnyCheckpoint& checkpoint, const Visit& visit) {
   visit("model.", checkpoint.model);
+  visit("raw_model.", checkpoint.raw_model);
   visit("optimizer.", checkpoint.optimizer);
   visit("scaler.", checkpoint.scaler);
   visit("comm_hook.", checkpoint.comm_hook);

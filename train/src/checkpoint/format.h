@@ -22,7 +22,8 @@ struct Checkpoint {
   Provenance provenance{};
   std::string model_card{};
   Progress progress{};
-  StateDict model{};
+  StateDict model{};      ///< With --model-ema, the average.
+  StateDict raw_model{};  ///< With --model-ema, the weights from which training goes on.
   StateDict optimizer{};
   StateDict scaler{};
   StateDict comm_hook{};
@@ -52,7 +53,7 @@ std::optional<Checkpoint> read_checkpoint_header(const std::filesystem::path& pa
 bool is_checkpoint(const Safetensors& file);
 
 // The contents and the bytes of a model.safetensors.
-Safetensors weights_file(const nn::Module& model, const std::string& model_card);
+Safetensors weights_file(StateDict tensors, const std::string& model_card);
 std::string encode_weights(const nn::Module& model, const std::string& model_card);
 
 /// Throws, with the command that converts it, if the file is in PyTorch's own format.

@@ -32,14 +32,14 @@ StateDict without_wrappers(StateDict tensors) {
 
 }  // namespace
 
-Safetensors weights_file(const nn::Module& model, const std::string& model_card) {
-  Safetensors file{model.state_dict(), {{"format", "pt"}}};
+Safetensors weights_file(StateDict tensors, const std::string& model_card) {
+  Safetensors file{std::move(tensors), {{"format", "pt"}}};
   if (!model_card.empty()) file.metadata[card_key] = model_card;
   return file;
 }
 
 std::string encode_weights(const nn::Module& model, const std::string& model_card) {
-  return encode_safetensors(weights_file(model, model_card));
+  return encode_safetensors(weights_file(model.state_dict(), model_card));
 }
 
 Weights read_weights(const fs::path& file_or_run) {

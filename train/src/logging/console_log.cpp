@@ -23,9 +23,10 @@ std::string as_mean(double mean, int decimals = 4) {
                                             : fmt::format("{:.{}f}", mean, decimals);
 }
 
-std::string as_scores(const Scores& scores, const Task& task) {
-  if (scores.samples == 0) return "validation  has no samples";
-  std::string line = "validation  loss " + as_mean(scores.means.at("loss"));
+std::string as_scores(const Scores& scores, const Task& task,
+                      const std::string& title = "validation") {
+  if (scores.samples == 0) return title + "  has no samples";
+  std::string line = title + "  loss " + as_mean(scores.means.at("loss"));
   bool has_count = false;
   for (const Metric& metric : task.metrics) {
     if (metric.kind == Metric::Kind::mean)
@@ -132,6 +133,8 @@ class ConsoleLog final : public Callback {
   void on_end(Context& run, const Result& result) override {
     if (!result.has_trained && result.validation)
       run.print(as_scores(*result.validation, run.task()));
+    for (const auto& [flag, scores] : result.final_validations)
+      run.print(as_scores(scores, run.task(), "with --" + flag));
   }
 
   void on_skip(Context& run, const std::string& cause) override { run.print("skipped: " + cause); }

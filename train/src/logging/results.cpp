@@ -161,6 +161,8 @@ class ResultFiles final : public Callback {
          {"skipped_images", skipped},
          {"config", as_json(settings_of(run.task(), run.options()))},
          {"environment", environment_of(prepared_.provenance, run.group().membership())}});
+    for (const auto& [flag, scores] : result.final_validations)
+      summary["validation_" + flag] = as_json(std::optional(scores), run.task().metrics);
     return summary;
   }
 

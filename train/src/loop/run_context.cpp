@@ -36,12 +36,10 @@ Map entries_of_task(const Map& all) {
   return own;
 }
 
-/// Unlike its buffers, these are the same on all ranks.
-StateDict parameters_of(const nn::Module& model) {
-  StateDict parameters;
-  for (const auto& [name, parameter] : model.named_parameters())
-    parameters[name] = parameter.value();
-  return parameters;
+/// Unlike the model's buffers, its parameters are the same on all ranks.
+StateDict without_buffers(StateDict state, const nn::Module& model) {
+  for (const auto& [name, buffer] : model.named_buffers()) state.erase(name);
+  return state;
 }
 
 std::unique_ptr<dist::SlowLink> make_slow_link(const Options& options, dist::ProcessGroup& group) {
@@ -58,6 +56,7 @@ RunContext::RunContext(Task task, Options given, dist::ProcessGroup& real_group)
       slow_link_(make_slow_link(prepared_.setup.options, real_group)),
       tracer_(slow_link_ ? *slow_link_ : real_group),
       ddp_(*prepared_.model, tracer_, ddp_options(prepared_.setup.options)),
+      average_(prepared_.setup.options, *prepared_.model),
       progress_{.step = prepared_.plan.first_step,
                 .epochs_done = prepared_.setup.options.start_epoch},
       meter_(prepared_.plan, progress_, real_group.device()),
@@ -65,7 +64,8 @@ RunContext::RunContext(Task task, Options given, dist::ProcessGroup& real_group)
       console_(real_group.rank() == 0) {
   const Options& settled = prepared_.setup.options;
   if (!settled.evaluate)
-    step_ = std::make_unique<TrainStep>(task_, settled, prepared_.plan, ddp_, tracer_, console_);
+    step_ = std::make_unique<TrainStep>(task_, settled, prepared_.plan, ddp_, tracer_, console_,
+                                        &average_);
   add_own_callbacks();
   if (prepared_.resume) restore(*prepared_.resume);
 }
@@ -103,12 +103,14 @@ void RunContext::restore(Resume& resume) {
                        progress_.step - steps.first_step, steps.last_step - steps.first_step);
     }
     step_->load_from(checkpoint);
+    average_.load_from(checkpoint);
   }
   const CallbackState of_task{entries_of_task(checkpoint.callbacks.values),
                               entries_of_task(checkpoint.callbacks.tensors)};
   for (size_t i = 0; i < callbacks_.size(); ++i)
     callbacks_[i]->on_load(i < task_.callbacks.size() ? of_task : checkpoint.callbacks);
-  checkpoint.optimizer = checkpoint.comm_hook = checkpoint.callbacks.tensors = {};
+  checkpoint.raw_model = checkpoint.optimizer = checkpoint.comm_hook =
+      checkpoint.callbacks.tensors = {};
 }
 
 void RunContext::add_detail(const std::string& key, const std::string& json) {
@@ -153,9 +155,11 @@ void RunContext::write_from_weights(const std::string& file_name,
     internal::require(folder_.is_open(), "{} cannot be saved before on_start()", file_name);
     release_cached_memory();  // Or the file would come on top of what a step needs.
     // The loss comes before a step's update, so it cannot vouch for the latest one.
-    for (const auto& [name, tensor] : model().state_dict()) {
-      if (tensor.numel() > 0 && !std::isfinite(max(abs(tensor)).item()))
-        report_divergence(name, progress_.step);
+    for (const StateDict& state : {average_.raw_model(), average_.model()}) {
+      for (const auto& [name, tensor] : state) {
+        if (tensor.numel() > 0 && !std::isfinite(max(abs(tensor)).item()))
+          report_divergence(name, progress_.step);
+      }
     }
     file = make();
     bytes = encode(file);
@@ -168,8 +172,8 @@ void RunContext::write_from_weights(const std::string& file_name,
 std::string RunContext::save_weights(const std::string& file_name) {
   std::string sha256;
   write_from_weights(
-      file_name, [&] { return weights_file(model(), data().model_card); }, encode_safetensors,
-      parameters_of(model()),
+      file_name, [&] { return weights_file(average_.model(), data().model_card); },
+      encode_safetensors, without_buffers(average_.model(), model()),
       [&](const std::string& bytes) { sha256 = internal::Digest().add(bytes).finish(); });
   return from_rank_zero(tracer_, sha256);
 }
@@ -186,7 +190,8 @@ void RunContext::save_checkpoint() {
                         .provenance = prepared_.provenance,
                         .model_card = data().model_card,
                         .progress = progress_,
-                        .model = model().state_dict()};
+                        .model = average_.model(),
+                        .raw_model = average_.raw_model()};
   step_->save_to(checkpoint);
   for (size_t i = 0; i < callbacks_.size(); ++i) {
     CallbackState state;
@@ -196,7 +201,8 @@ void RunContext::save_checkpoint() {
     add_entries(checkpoint.callbacks.tensors, state.tensors, prefix);
   }
   Checkpoint common;
-  common.model = parameters_of(model());
+  common.model = without_buffers(checkpoint.model, model());
+  common.raw_model = without_buffers(checkpoint.raw_model, model());
   common.optimizer = checkpoint.optimizer;
   common.scaler = checkpoint.scaler;
   write_from_weights(

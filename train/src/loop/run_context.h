@@ -65,6 +65,7 @@ class RunContext : public Context {
   std::unique_ptr<dist::SlowLink> slow_link_;
   dist::Tracer tracer_;
   dist::DistributedDataParallel ddp_;
+  WeightAverage average_;
   std::unique_ptr<TrainStep> step_;  ///< Null for --evaluate.
   Progress progress_;
   LossMeter meter_;

@@ -16,6 +16,7 @@
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
+#include "loop/model_ema.h"
 #include "loop/precision.h"
 #include "loop/seeds.h"
 #include "loop/step_graph.h"
@@ -178,6 +179,11 @@ void add_notes(const Task& task, Setup& setup, nn::Module& model) {
   if (options.sync == "naive" && !std::isnan(options.bucket_mb) &&
       options.bucket_mb != task.defaults.bucket_mb)
     setup.notes.emplace_back("--sync naive has no buckets for --bucket-mb to act on");
+  for (const auto& [flag, evaluate] : task.final_validations) {
+    internal::require(evaluate != nullptr, "Task: --{} has no evaluate function", flag);
+    if (options.get<bool>(flag) && !setup.data.validation)
+      setup.notes.push_back("there is no validation for --" + flag + " to act on");
+  }
 }
 
 /// Open MPI's mpirun gives the least time of all launchers.
@@ -259,6 +265,7 @@ Prepared prepare(const Task& task, Options given, dist::ProcessGroup& group) {
   if (run.resume && options.evaluate) note_trained_flags(task, options, *run.resume, notes);
   note_other_platforms(run.provenance.platform, group, notes);
   if (!options.evaluate) make_plan(run.plan, options, run.setup.data.train->size());
+  if (const auto note = note_on_model_ema(options, run.plan)) notes.push_back(*note);
   if (continued != nullptr) run.run_id = continued->checkpoint.run_id;
   if (!run.resume && !options.evaluate && group.rank() == 0)
     run.run_id = new_run_id(task, options, run.provenance.data, *run.model);

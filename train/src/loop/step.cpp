@@ -90,12 +90,14 @@ TrainStep::Input::Input(const data::Dataset& dataset, data::LoaderOptions loadin
       batches(internal::LoaderAccess::epoch_of(loader, epoch, std::move(indices))) {}
 
 TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
-                     dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console)
+                     dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console,
+                     WeightAverage* average)
     : task_(task),
       options_(options),
       plan_(plan),
       model_(model),
       tracer_(tracer),
+      average_(average),
       virtual_ranks_(model.own_virtual_ranks()),
       optimizer_(
           make_optimizer(options, parameter_groups(task, model.module(), options, plan), tracer)),
@@ -224,6 +226,7 @@ void TrainStep::update(int64_t number) {
     nn::clip_grad_norm(optimizer_->parameters(), *options_.clip_grad_norm);
   internal::set_lr_for_step(*optimizer_, schedule_, number);
   scaler_ ? scaler_->step() : optimizer_->step();
+  if (average_ != nullptr) average_->update();
 }
 
 Log TrainStep::complete(Log log) const {

@@ -12,6 +12,7 @@
 
 #include "checkpoint/format.h"
 #include "loop/loss_meter.h"
+#include "loop/model_ema.h"
 #include "loop/step_graph.h"
 
 namespace lockstep::train {
@@ -30,7 +31,8 @@ class TrainStep {
  public:
   /// All of these must outlive it.
   TrainStep(const Task& task, const Options& options, const Plan& plan,
-            dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console);
+            dist::DistributedDataParallel& model, dist::Tracer& tracer, Console& console,
+            WeightAverage* average = nullptr);
 
   /// Starts to load the batches of step `number` and the rest of its epoch.
   void start_epoch(const Data& data, int64_t number);
@@ -72,6 +74,7 @@ class TrainStep {
   const Plan& plan_;
   dist::DistributedDataParallel& model_;
   dist::Tracer& tracer_;
+  WeightAverage* average_;
   std::vector<int> virtual_ranks_;  ///< Those that this rank runs.
   std::unique_ptr<nn::Optimizer> optimizer_;
   std::optional<nn::LossScaler> scaler_;       ///< Only for fp16.

@@ -33,6 +33,7 @@ class Trainer::Loop final : public RunContext {
         interrupts.interrupt() ? notify(&Callback::on_interrupt) : end_epoch(result.validation);
       }
       if (!result.has_trained) result.validation = validate(interrupts);
+      result.final_validations = validate_finally(interrupts);
       result.interrupt = interrupts.interrupt();
       if (step_) result.steps = steps_done() - plan().first_step;
       if (result.steps > 0) result.train = step_->complete(meter_.run_log());
@@ -47,6 +48,7 @@ class Trainer::Loop final : public RunContext {
  private:
   void train_epoch(InterruptPoll& interrupts) {
     const int64_t end = std::min((epochs_done() + 1) * plan().steps_per_epoch, plan().last_step);
+    average_.begin_steps();
     notify(&Callback::on_epoch_start);
     if (steps_done() < end) step_->start_epoch(data(), steps_done());
     meter_.start_epoch();
@@ -68,13 +70,31 @@ class Trainer::Loop final : public RunContext {
     step_->end_epoch();
     notify(&Callback::on_steps_end);
     if (!interrupts.interrupt()) dist::check_replicas(model(), tracer_);
+    average_.end_steps(tracer_);
+  }
+
+  std::optional<Scores> validate(InterruptPoll& interrupts) {
+    std::optional<Scores> scores = score(task().evaluate, interrupts);
+    if (scores) notify(&Callback::on_validation_end, *scores);
+    return scores;
+  }
+
+  /// The last checkpoint is safe by now, so a run that is stopped here has only this left to do.
+  std::map<std::string, Scores> validate_finally(InterruptPoll& interrupts) {
+    std::map<std::string, Scores> all;
+    for (const auto& [flag, evaluate] : task().final_validations) {
+      if (interrupts.interrupt() || !options().get<bool>(flag)) continue;
+      if (std::optional<Scores> scores = score(evaluate, interrupts))
+        all[flag] = *std::move(scores);
+    }
+    return all;
   }
 
   /// Nothing if there is no validation set, or if an interrupt cuts it short.
-  std::optional<Scores> validate(InterruptPoll& interrupts) {
+  std::optional<Scores> score(const Validator::Evaluate& evaluate, InterruptPoll& interrupts) {
     constexpr int64_t rounds_between_shares = 10;
     if (!data().validation) return std::nullopt;
-    Validator validator(task(), options(), data(), model(), tracer_);
+    Validator validator(task(), evaluate, options(), data(), model(), tracer_);
     for (int64_t round = 1; round <= validator.rounds(); ++round) {
       if (round == 1 ? interrupts.poll() : interrupts.poll_if_due()) return std::nullopt;
       note_skipped(*data().validation, validator.score_round());
@@ -86,9 +106,7 @@ class Trainer::Loop final : public RunContext {
         throw;
       }
     }
-    Scores scores = validator.finish();
-    notify(&Callback::on_validation_end, scores);
-    return scores;
+    return validator.finish();
   }
 
   /// At --max-steps the epoch is reported, but stays open for a later run to finish.

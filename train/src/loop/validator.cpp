@@ -31,9 +31,10 @@ std::vector<double> column_of(const StateDict& metrics, const std::string& name,
 
 }  // namespace
 
-Validator::Validator(const Task& task, const Options& options, const Data& data, nn::Module& model,
-                     dist::ProcessGroup& group)
+Validator::Validator(const Task& task, const Evaluate& evaluate, const Options& options,
+                     const Data& data, nn::Module& model, dist::ProcessGroup& group)
     : task_(task),
+      evaluate_(evaluate),
       options_(options),
       model_(model),
       parameters_(model.parameters()),
@@ -58,7 +59,7 @@ std::vector<data::SkippedSample> Validator::score_round() {
   const Rng of_batch = rng_for(options_, Randomness::validation).fork(batch.indices.front());
   model_.reseed(of_batch.fork(0));
   Rng rng = of_batch.fork(1);
-  StateDict metrics = task_.evaluate ? task_.evaluate(model_, batch, rng, options_) : StateDict();
+  StateDict metrics = evaluate_ ? evaluate_(model_, batch, rng, options_) : StateDict();
   if (!metrics.contains("loss"))
     metrics["loss"] = losses_of(task_, model_, batch, rng, options_).value();
   for (const auto& [name, tensor] : metrics) {

@@ -10,9 +10,11 @@ namespace lockstep::train {
 /// Scores each validation sample exactly once, in batches that do not depend on the world size.
 class Validator {
  public:
+  using Evaluate = decltype(Task::evaluate);
+
   /// A collective. All of these must outlive it.
-  Validator(const Task& task, const Options& options, const Data& data, nn::Module& model,
-            dist::ProcessGroup& group);
+  Validator(const Task& task, const Evaluate& evaluate, const Options& options, const Data& data,
+            nn::Module& model, dist::ProcessGroup& group);
 
   /// The same on all ranks, though the last round may have no batch for some.
   int64_t rounds() const { return rounds_; }
@@ -23,6 +25,7 @@ class Validator {
 
  private:
   const Task& task_;
+  const Evaluate& evaluate_;
   const Options& options_;
   nn::Module& model_;
   std::vector<Variable> parameters_;

@@ -63,6 +63,7 @@ struct Result {
   std::optional<Log> train{};
   std::optional<Scores> validation{};
   std::optional<Interrupt> interrupt{};
+  std::map<std::string, Scores> final_validations{};  ///< By Task::FinalValidation::flag.
 };
 
 /// What a callback sees of its run. Every rank must make the calls that are collectives.
@@ -72,7 +73,8 @@ class Context {
   /// With rank 0's folder, the virtual ranks and the batch size settled.
   virtual const Options& options() const = 0;
   virtual dist::ProcessGroup& group() = 0;
-  /// Leave it in the mode in which you find it.
+  /// Leave it in the mode in which you find it. With --model-ema it holds the raw weights from
+  /// on_epoch_start() to on_steps_end(), and their average at all other times.
   virtual nn::Module& model() = 0;
   /// Only the transforms and the model card may change, and count from the next epoch.
   virtual Data& data() = 0;

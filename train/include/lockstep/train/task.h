@@ -106,6 +106,15 @@ struct Task {
   std::string sample_noun = "samples";  ///< As in "1200 samples/s".
   Options defaults{};
   std::vector<Recipe> recipes{};
+
+  /// One more pass over the validation set when the run ends, such as one with test-time
+  /// augmentation. summary.json has its scores as "validation_FLAG".
+  struct FinalValidation {
+    std::string flag;  ///< The switch among the task's flags that asks for it.
+    /// In place of the task's, for the same metrics.
+    TaskFunction<StateDict(nn::Module&, const data::Batch&, Rng&, const Options&)> evaluate{};
+  };
+  std::vector<FinalValidation> final_validations{};
 };
 
 }  // namespace lockstep::train

@@ -34,6 +34,7 @@ class Trainer {
   Result run(const std::atomic<int>& interrupt = {0});
 
   const Options& options() const;
+  /// With --model-ema, the average.
   nn::Module& model();
 
  private:
