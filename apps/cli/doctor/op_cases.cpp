@@ -38,11 +38,11 @@ Results unary(Operands& in) {
 }
 
 Results activations(Operands& in) {
-  using enum internal::Activation;
+  using internal::Activation;
   const Tensor x = in.normal({301});
-  Results all = {lockstep::erf(x), lockstep::gelu(x), lockstep::gelu(x, GeluApproximation::tanh),
-                 lockstep::silu(x)};
-  for (const auto function : {erf, gelu, gelu_tanh, silu}) {
+  Results all = {erf(x), gelu(x), gelu(x, GeluApproximation::tanh), silu(x)};
+  for (const Activation function :
+       {Activation::erf, Activation::gelu, Activation::gelu_tanh, Activation::silu}) {
     all.push_back(internal::activation_backward(function, in.normal({301}), x));
   }
   return all;
