@@ -33,18 +33,21 @@ Tensor whole_part(const Tensor& x) {
 
 /// Each member has one element, or one for each picture.
 struct Boxes {
-  /// 0 inside them and 1 outside, as uint8 that broadcasts to the images.
+  /// 0 inside them and 1 outside: a channels-last picture for each box, of the images' type.
   Tensor outside_in(const Tensor& images) const {
     const auto outside = [&](const Tensor& start, const Tensor& length, const Tensor& positions) {
-      const Tensor offset = positions - start.reshape({-1, 1, 1, 1});
-      return maximum(less(offset, 0), greater_equal(offset, length.reshape({-1, 1, 1, 1})));
+      const Tensor offset = positions - start.reshape({-1, 1, 1});
+      return maximum(less(offset, 0), greater_equal(offset, length.reshape({-1, 1, 1})))
+          .to(images.dtype());
     };
-    // With the channels spelt out, the innermost loops are as long as a row.
-    const Tensor columns = positions_on(images.device(), images.size(3))
-                               .expand({1, images.size(1), 1, images.size(3)})
-                               .contiguous(Layout::channels_last);
+    const int64_t channels = images.size(1);
     const Tensor rows = positions_on(images.device(), images.size(2)).unsqueeze(1);
-    return maximum(outside(left, width, columns), outside(top, height, rows));
+    const Tensor columns = positions_on(images.device(), images.size(3)).unsqueeze(1);
+    // With a column for each value, the innermost loops are as long as a row.
+    const Tensor along_row = columns.expand({columns.size(0), channels}).flatten();
+    return maximum(outside(left, width, along_row), outside(top, height, rows))
+        .reshape({-1, rows.size(0), columns.size(0), channels})
+        .permute({0, 3, 1, 2});
   }
 
   Tensor top;
@@ -140,8 +143,8 @@ Tensor random_erasing(const Tensor& images, Rng& rng, const RandomErasingOptions
         scale.first, scale.second, ratio.first, ratio.second);
   }
   check_pictures("random_erasing", images);
-  const Tensor zero = Tensor::zeros({}, {.dtype = images.dtype(), .device = images.device()});
-  return where(boxes_to_erase(images, rng, options).outside_in(images), images, zero);
+  Tensor erased = boxes_to_erase(images, rng, options).outside_in(images);
+  return erased *= images;
 }
 
 MixedBatch mix_batch(const Tensor& images, const Tensor& labels, Rng& rng,
@@ -164,7 +167,7 @@ MixedBatch mix_batch(const Tensor& images, const Tensor& labels, Rng& rng,
       rng, images.device(), 6, [=](Rng& own) { return choose_mix(options, picture, own); });
   Tensor weight = choice[1];
   if (may_paste)
-    weight = weight * Boxes{choice[2], choice[3], choice[4], choice[5]}.outside_in(images);
+    weight = Boxes{choice[2], choice[3], choice[4], choice[5]}.outside_in(images) * weight;
 
   Tensor mixed = rolled_by_one(images);
   mixed *= 1 - weight;

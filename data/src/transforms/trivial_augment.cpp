@@ -182,6 +182,13 @@ Tensor by_histogram(Canvas canvas, void (ChannelHistogram::*fill)(std::span<uint
   return canvas.picture;
 }
 
+/// Rounded as by torch.linspace(), since the last bit can decide a whole pixel.
+double magnitude(float weakest, float strongest, int bin) {
+  const double step = (strongest - weakest) / strongest_bin;
+  return static_cast<float>(bin < strongest_bin / 2 ? weakest + step * bin
+                                                    : strongest - step * (strongest_bin - bin));
+}
+
 }  // namespace
 
 Tensor apply_picture_op(const Tensor& picture, PictureOp op, int bin) {
@@ -190,10 +197,11 @@ Tensor apply_picture_op(const Tensor& picture, PictureOp op, int bin) {
     internal::reject("trivial_augment_wide: expected a grey or RGB picture, not {}",
                      picture.shape());
   const Size2d size(view.height, view.width);
-  const double amount = static_cast<float>(0.99 * bin / strongest_bin);
-  const auto factor = static_cast<float>(1 + amount);
-  const int shift = 32 * bin / strongest_bin;
   const int strength = std::abs(bin);
+  const auto up_to = [&](float most) { return (bin < 0 ? -1 : 1) * magnitude(0, most, strength); };
+  const double amount = up_to(0.99F);
+  const auto factor = static_cast<float>(1 + amount);
+  const auto shift = static_cast<int>(up_to(32));
 
   switch (op) {
     case PictureOp::identity: break;
@@ -201,7 +209,7 @@ Tensor apply_picture_op(const Tensor& picture, PictureOp op, int bin) {
     case PictureOp::shear_y: return warped(view, {1, 0, 0}, {amount, 1, 0});
     case PictureOp::translate_x: return crop(view, 0, -shift, size);
     case PictureOp::translate_y: return crop(view, -shift, 0, size);
-    case PictureOp::rotate: return rotated(view, 135.0 * bin / strongest_bin);
+    case PictureOp::rotate: return rotated(view, up_to(135));
     case PictureOp::brightness:
       return with_each_value(Canvas(view), [=](int value) { return enhanced(0, value, factor); });
     case PictureOp::color: return with_color(Canvas(view), factor);
@@ -212,10 +220,11 @@ Tensor apply_picture_op(const Tensor& picture, PictureOp op, int bin) {
       return with_each_value(Canvas(view),
                              [=](int value) { return value >> lost_bits << lost_bits; });
     }
-    case PictureOp::solarize:
-      return with_each_value(Canvas(view), [=](int value) {
-        return value * strongest_bin < 255 * (strongest_bin - strength) ? value : 255 - value;
-      });
+    case PictureOp::solarize: {
+      const double threshold = 255 * magnitude(1, 0, strength);
+      return with_each_value(Canvas(view),
+                             [=](int value) { return value < threshold ? value : 255 - value; });
+    }
     case PictureOp::auto_contrast: return by_histogram(Canvas(view), &ChannelHistogram::stretch);
     case PictureOp::equalize: return by_histogram(Canvas(view), &ChannelHistogram::equalize);
   }
