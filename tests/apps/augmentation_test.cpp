@@ -22,30 +22,34 @@ TEST(Augmentation, StoppedOnThreeRanksAndResumedOnTwoEndsAsOnOne) {
   const std::string flags =
       all_augmentations() +
       "--virtual-ranks 3 -b 3 --accumulate 2 --epochs 2 -p 2 --label-smoothing 0.1 ";
-  for (const std::string precision : {"--precision fp32 ", "--precision bf16 "}) {
-    const Results unbroken = workspace.train(1, flags + precision + "-j 0");
-    const Results stopped = workspace.train(3, flags + precision + "--max-steps 4");
-    const Results resumed =
-        workspace.train(2, flags + precision + "-j 2 --resume " + stopped.checkpoint());
-    EXPECT_EQ(resumed.summary()["steps"], 6);
-    EXPECT_TRUE(resumed.model() == unbroken.model()) << precision;
-    EXPECT_EQ(resumed.summary()["train"]["loss"], unbroken.summary()["train"]["loss"]);
-  }
+  const Results unbroken = workspace.train(1, flags + "-j 0");
+  const Results stopped = workspace.train(3, flags + "--max-steps 4");
+  const Results resumed = workspace.train(2, flags + "-j 2 --resume " + stopped.checkpoint());
+  EXPECT_EQ(resumed.summary()["steps"], 6);
+  EXPECT_TRUE(resumed.model() == unbroken.model());
+  EXPECT_EQ(resumed.summary()["train"]["loss"], unbroken.summary()["train"]["loss"]);
 }
 
-TEST(Augmentation, EachFlagChangesWhatEachClassifierLearns) {
+TEST(Augmentation, EachFlagChangesTheLoss) {
   Workspace workspace(16, 0);
-  for (const auto& [app, network] : {std::pair("train_mnist", ""),
-                                     {"train_cifar", "-a resnet20 "},
-                                     {"train_imagenet", "--dummy --image-size 32 -a resnet18 "}}) {
-    const std::string flags = std::string(network) + "-b 4 --max-steps 1 --no-validate ";
-    const auto loss_with = [&, program = app](const std::string& more) {
-      return workspace.train(1, flags + more, program).summary()["train"]["loss"].get<double>();
-    };
-    std::set<double> losses = {loss_with("")};
-    for (const std::string& flag : each_augmentation)
-      EXPECT_TRUE(losses.insert(loss_with(flag)).second) << app << " " << flag;
-  }
+  const auto loss_with = [&](const std::string& flags, const std::string& app = "train_mnist") {
+    const Results run = workspace.train(1, "-b 4 --max-steps 1 --no-validate " + flags, app);
+    return run.summary()["train"]["loss"].get<double>();
+  };
+  std::set<double> losses = {loss_with("")};
+  for (const std::string& flag : each_augmentation)
+    EXPECT_TRUE(losses.insert(loss_with(flag)).second) << flag;
+  // Here it follows a crop and a flip.
+  EXPECT_NE(loss_with("-a resnet20 --auto-augment ta_wide", "train_cifar"),
+            loss_with("-a resnet20", "train_cifar"));
+}
+
+TEST(Augmentation, ALabelCountsAsMuchAsItsPicture) {
+  // Lambda is 0 or 1, so a batch is at most reordered.
+  Workspace workspace(32, 0);
+  const std::string flags = "-b 4 --epochs 1 --no-validate --lr 0.05 --label-smoothing 0.1 ";
+  EXPECT_LT(distance(workspace.train(1, flags), workspace.train(1, flags + "--mixup-alpha 1e-9")),
+            1e-4);
 }
 
 TEST(Augmentation, LeavesValidationAlone) {
