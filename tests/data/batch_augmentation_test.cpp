@@ -103,7 +103,7 @@ TEST(CutMix, PastesOneBoxAndCountsItsRealArea) {
   constexpr int draws = 300;
   for (int draw = 0; draw < draws; ++draw) {
     const Tensor images =
-        noise({2, 2, 9, 14}, draw % 2 ? Layout::row_major : Layout::channels_last);
+        noise({2, 2, 9, 14}, draw % 2 == 0 ? Layout::row_major : Layout::channels_last);
     const MixedBatch mixed = mix_batch(images, Tensor::arange(2), rng, {.cutmix_alpha = 1});
     const Tensor is_pasted = not_equal(mixed.images, images).select(0, 0).select(0, 0);
     const Marked box(is_pasted);
@@ -163,7 +163,7 @@ TEST(RandomErasing, BlanksOneBoxInEachChosenPicture) {
     if (box.count == 0) continue;
     ASSERT_LT(box.bottom - box.top, 8);
     ++boxes;
-    area += box.count;
+    area += static_cast<double>(box.count);
     tops.insert(box.top);
     rights.insert(box.right);
   }

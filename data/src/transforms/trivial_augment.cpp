@@ -17,7 +17,7 @@
 namespace lockstep::data {
 namespace {
 
-/// A copy of a picture, packed channels-last, to change in place.
+/// A copy of a picture, packed channels-last, to change in place through `values`.
 struct Canvas {
   explicit Canvas(const PictureView<uint8_t>& view)
       : picture(copy_picture(view)),
@@ -31,7 +31,11 @@ struct Canvas {
 
 /// Where a point of the result lies in the source, along one axis.
 struct SourceAxis {
-  double at(double x, double y) const { return per_x * x + per_y * y + offset; }
+  /// Of a pixel's middle.
+  double at(int64_t row, int64_t column) const {
+    return per_x * (static_cast<double>(column) + 0.5) + per_y * (static_cast<double>(row) + 0.5) +
+           offset;
+  }
 
   double per_x;
   double per_y;
@@ -60,11 +64,13 @@ Tensor warped(const PictureView<uint8_t> view, SourceAxis across, SourceAxis dow
   Tensor result = empty_picture(view.channels, {view.height, view.width});
   auto* out = result.mutable_data<uint8_t>();
   std::fill_n(out, result.numel(), 0);
+  const auto width = static_cast<double>(view.width);
+  const auto height = static_cast<double>(view.height);
   for (int64_t row = 0; row < view.height; ++row) {
     for (int64_t column = 0; column < view.width; ++column, out += view.channels) {
-      const double x = across.at(column + 0.5, row + 0.5);
-      const double y = down.at(column + 0.5, row + 0.5);
-      if (x < 0 || x >= view.width || y < 0 || y >= view.height) continue;
+      const double x = across.at(row, column);
+      const double y = down.at(row, column);
+      if (x < 0 || x >= width || y < 0 || y >= height) continue;
       const Neighbours columns(x, view.width, view.column_stride);
       const Neighbours rows(y, view.height, view.row_stride);
       for (int64_t c = 0; c < view.channels; ++c) {
@@ -82,8 +88,8 @@ Tensor warped(const PictureView<uint8_t> view, SourceAxis across, SourceAxis dow
 /// Anticlockwise, about the middle.
 Tensor rotated(const PictureView<uint8_t>& view, double degrees) {
   const auto [sin, cos] = internal::elementary::sin_cos_pi(degrees / 180);
-  const double x = view.width / 2.0;
-  const double y = view.height / 2.0;
+  const double x = static_cast<double>(view.width) / 2;
+  const double y = static_cast<double>(view.height) / 2;
   return warped(view, {cos, -sin, sin * y - cos * x + x}, {sin, cos, -sin * x - cos * y + y});
 }
 
@@ -99,14 +105,14 @@ int luma_of(const uint8_t* pixel, int64_t channels) {
 }
 
 template <typename Function>
-Tensor with_each_value(Canvas canvas, Function function) {
+Tensor with_each_value(const Canvas& canvas, Function function) {
   std::array<uint8_t, 256> table{};
   for (int value = 0; value < 256; ++value) table[value] = static_cast<uint8_t>(function(value));
   for (uint8_t& value : canvas.values) value = table[value];
   return canvas.picture;
 }
 
-Tensor with_color(Canvas canvas, float factor) {
+Tensor with_color(const Canvas& canvas, float factor) {
   if (canvas.channels == 1) return canvas.picture;
   for (size_t i = 0; i < canvas.values.size(); i += 3) {
     const int grey = luma_of(&canvas.values[i], 3);
@@ -125,7 +131,7 @@ Tensor with_contrast(const Canvas& canvas, float factor) {
 }
 
 /// Against a 3 x 3 blur whose middle counts five times. The edges stay.
-Tensor with_sharpness(Canvas canvas, float factor) {
+Tensor with_sharpness(const Canvas& canvas, float factor) {
   const std::vector<uint8_t> source(canvas.values.begin(), canvas.values.end());
   const int64_t step = canvas.channels;
   const int64_t line = canvas.picture.size(2) * step;
@@ -164,7 +170,8 @@ struct ChannelHistogram {
 };
 
 /// A channel that has one value stays.
-Tensor by_histogram(Canvas canvas, void (ChannelHistogram::*fill)(std::span<uint8_t>) const) {
+Tensor by_histogram(const Canvas& canvas,
+                    void (ChannelHistogram::*fill)(std::span<uint8_t>) const) {
   const std::span<uint8_t> values = canvas.values;
   const int64_t channels = canvas.channels;
   for (int64_t c = 0; c < channels; ++c) {
@@ -183,10 +190,10 @@ Tensor by_histogram(Canvas canvas, void (ChannelHistogram::*fill)(std::span<uint
 }
 
 /// Rounded as by torch.linspace(), since the last bit can decide a whole pixel.
-double magnitude(float weakest, float strongest, int bin) {
-  const double step = (strongest - weakest) / strongest_bin;
-  return static_cast<float>(bin < strongest_bin / 2 ? weakest + step * bin
-                                                    : strongest - step * (strongest_bin - bin));
+double magnitude(float first, float last, int bin) {
+  const double step = (last - first) / strongest_bin;
+  return static_cast<float>(bin < strongest_bin / 2 ? first + step * bin
+                                                    : last - step * (strongest_bin - bin));
 }
 
 }  // namespace
