@@ -247,6 +247,22 @@ TEST(Ddp, WithAHookTheFlagsTravelApartAndOnlyARankWithAnUnusedParameterWaits) {
   });
 }
 
+TEST(Ddp, PassesSeveralInputsOn) {
+  class Product : public nn::Module {
+   public:
+    Product() { add_parameter("factor", Tensor::ones({})); }
+    Variable forward_many(const std::vector<Variable>& inputs) override {
+      return parameters()[0] * inputs[0] * inputs[1];
+    }
+  };
+  on_ranks(2, [](ProcessGroup& group) {
+    Product model;
+    DistributedDataParallel ddp(model, group);
+    ddp(Tensor::full({}, group.rank()), Tensor::full({}, 6)).backward();
+    EXPECT_EQ(model.parameters()[0].grad().item(), 3);
+  });
+}
+
 TEST(Ddp, AnUndefinedGradientCountsAsUnused) {
   on_ranks(2, [](ProcessGroup& group) {
     Switch model;

@@ -19,6 +19,7 @@ NOT_RUN = {
     r"^conda ": "scripts/check-platforms builds in that environment",
     r"^(cmake|cpack) |^~/\.local/bin/": "tests/package installs Lockstep, and builds the examples",
     r"\bbuild/wave\b": "tests/package builds the tutorial's program, and runs it in these ways",
+    r"\bbuild/char_gpt/": "tests/package builds that example, and runs it",
     r"^(tensorboard|xdg-open) ": "it is a viewer",
     r"build/apps/lessons/": "tests/lessons runs each lesson",
     r"build/exercises/": "it is the learner's own program; .ci/exercises runs the solution's",

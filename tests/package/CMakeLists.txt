@@ -1,5 +1,5 @@
 # The examples are projects of their own. Here they get our warnings and clang-tidy as well.
-set(examples autoencoder custom_model train_resnet wave)
+set(examples autoencoder char_gpt custom_model train_resnet wave)
 list(TRANSFORM examples REPLACE ".+" "${PROJECT_SOURCE_DIR}/examples/\\0/main.cpp")
 add_library(examples OBJECT ${examples})
 target_link_libraries(examples PRIVATE lockstep::lockstep)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <csignal>
 #include <sstream>
 
@@ -49,10 +50,7 @@ class Installation {
   fs::path build_example(const std::string& name) const {
     const fs::path source = folder_ / name;
     const fs::path build = source / "build";
-    fs::create_directory(source);
-    for (const char* file : {"CMakeLists.txt", "main.cpp"}) {
-      fs::copy(fs::path(SOURCE_DIR) / "examples" / name / file, source);
-    }
+    fs::copy(fs::path(SOURCE_DIR) / "examples" / name, source);  // Without its subfolders.
     output_of({CMAKE_PROGRAM, "-S", source, "-B", build, "-G", CMAKE_GENERATOR,
                std::string("-DCMAKE_CXX_COMPILER=") + COMPILER,
                "-DCMAKE_PREFIX_PATH=" + prefix().string()});
@@ -138,6 +136,56 @@ TEST(Installed, TheAutoencoderStopsOnThreeRanksAndEndsOnTwoWithTheBitsOfOne) {
   EXPECT_EQ(resumed.outcome(), unbroken.outcome());
   EXPECT_LT(unbroken.summary()["validation"]["loss"],
             unbroken.lines_of("metrics.jsonl")[0]["loss"].get<double>() / 2);
+}
+
+/// What char_gpt wrote at the end of a run.
+std::string sample_in(const std::string& output) {
+  return output.substr(output.find("A sample of the model's text"));
+}
+
+void expect_gpt_to_refuse_bad_texts(const std::string& program) {
+  const TempFolder folder;
+  write_file(folder / "empty", "");
+  write_file(folder / "tiny", std::string(649, 'a'));
+  write_file(folder / "huge", "");
+  fs::resize_file(folder / "huge", (1 << 30) + 1);  // A hole, which takes no room.
+  for (const auto& [name, cause] : {std::pair("empty", "has 0 bytes"),
+                                    {"tiny", "has 649 bytes, but --context 64 needs 650"},
+                                    {"huge", "larger than 1 GiB"},
+                                    {"missing", "No such file"},
+                                    {".", "Is a directory"}}) {
+    const Finished refused = run({program, folder / name, "--save-dir", folder / "refused"});
+    EXPECT_EQ(refused.status, 2) << name;
+    EXPECT_THAT(refused.last_error_line(), HasSubstr(cause));
+  }
+}
+
+TEST(Installed, TheGptLearnsATextResumesOnTwoRanksAndPrintsASafeSample) {
+  const Installation installation;
+  const std::string program = installation.build_example("char_gpt");
+  expect_gpt_to_refuse_bad_texts(program);
+
+  std::string text;
+  for (int i = 0; i < 100; ++i) text += "Gr\xc3\xbc\xc3\x9f dich, \x1b\xc2\x9b\xff world\n";
+  Workspace workspace;
+  fs::remove_all(workspace / "data");
+  write_file(workspace / "data", text);
+  const std::string flags = "--width 32 --context 8 --lr 0.01 -b 8 --virtual-ranks 2 ";
+  const Results half = workspace.train(1, flags + "--max-steps 1", program);
+  const Results resumed = workspace.train(2, flags + "--resume " + half.checkpoint(), program);
+  const Results whole = workspace.train(1, flags, program);
+  EXPECT_EQ(resumed.outcome(), whole.outcome());
+  EXPECT_LT(whole.summary()["validation"]["loss"], 0.3);
+  for (const Results* results : {&resumed, &whole}) {
+    EXPECT_THAT(sample_in(results->out), HasSubstr("Gr\xc3\xbc\xc3\x9f dich, ???? world\n"));
+  }
+
+  // After one step, the model writes any byte.
+  const std::string noise = sample_in(half.out);
+  EXPECT_NO_THROW(nlohmann::json(noise).dump()) << "it is not UTF-8";
+  EXPECT_TRUE(std::ranges::none_of(noise, [](unsigned char byte) {
+    return std::iscntrl(byte) != 0 && byte != '\n' && byte != '\t';
+  }));
 }
 
 TEST(Installed, TheTutorialsProgramLearnsAndResumesOnTwoRanks) {
