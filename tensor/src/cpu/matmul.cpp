@@ -84,8 +84,13 @@ void multiply(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias)
 }  // namespace
 
 void CpuBackend::matmul(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  compute_as(DType::float32, out,
-             [&](Tensor& result) { multiply(result, widened(a), widened(b), widened(bias)); });
+  compute_as(DType::float32, out, [&](Tensor& result) {
+    if (b.strides()[0] != 0) return multiply(result, widened(a), widened(b), widened(bias));
+    // All share one right-hand matrix, which is packed less often for one tall product.
+    Tensor rows = result.reshape({1, -1, out.size(2)});
+    multiply(rows, widened(a).reshape({1, -1, a.size(2)}), widened(b.slice(0, 0, 1)),
+             widened(bias));
+  });
 }
 
 }  // namespace lockstep::cpu
