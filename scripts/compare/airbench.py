@@ -21,7 +21,9 @@ def seconds_per_step(mode: Mode, data: Path, batch: int, samples: int) -> float:
     command = ours if mode.is_ours else [sys.executable, str(HERE / "torch_airbench.py")]
     command += [f"--global-batch-size={batch}", f"--max-steps={WARM_UP_SAMPLES + samples}"]
     with tempfile.TemporaryDirectory() as folder:
-        outcome = run_ranks([*command, *mode.flags], mode.ranks, Path(folder, "run"), mode.variables)
+        outcome = run_ranks(
+            [*command, *mode.flags], mode.ranks, Path(folder, "run"), mode.variables
+        )
         return batch / median(warm_speeds(outcome))
 
 

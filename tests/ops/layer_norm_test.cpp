@@ -16,7 +16,8 @@ Array standardized_runs(Array x, int64_t width) {
     const std::vector run(x.values.begin() + start, x.values.begin() + start + width);
     const double mean = reference::mean(run);
     double variance = 0;
-    for (const double value : run) variance += std::pow(value - mean, 2) / double(width);
+    for (const double value : run)
+      variance += std::pow(value - mean, 2) / static_cast<double>(width);
     for (int64_t i = 0; i < width; ++i) {
       x[start + i] = (run[i] - mean) / std::sqrt(variance + row_epsilon);
     }

@@ -18,7 +18,7 @@ class RowSum {
  public:
   static constexpr int vectors = max_lanes / lanes;
 
-  void add(int vector, Vec terms) { totals_[vector] += terms; }
+  void add(int64_t vector, Vec terms) { totals_[vector] += terms; }
 
   [[gnu::always_inline]] float total() const {
     std::array<Vec, vectors> parts = totals_;
@@ -42,13 +42,13 @@ template <typename Body>
   int64_t start = 0;
   for (; start + max_lanes <= width; start += max_lanes) {
 #pragma GCC unroll 4
-    for (int vector = 0; vector < RowSum::vectors; ++vector) {
+    for (int64_t vector = 0; vector < RowSum::vectors; ++vector) {
       body(start + vector * lanes, AllLanes(),
            [&](RowSum& sum, Vec terms) { sum.add(vector, terms); });
     }
   }
 #pragma GCC unroll 4
-  for (int vector = 0; vector < RowSum::vectors; ++vector) {
+  for (int64_t vector = 0; vector < RowSum::vectors; ++vector) {
     const int64_t offset = start + vector * lanes;
     if (offset >= width) break;
     const auto count = static_cast<int32_t>(std::min<int64_t>(width - offset, lanes));
