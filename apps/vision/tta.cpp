@@ -1,22 +1,10 @@
 #include "vision/tta.h"
 
+#include "lockstep/tensor/indexing.h"
 #include "lockstep/tensor/ops.h"
 
 namespace lockstep::vision {
 namespace {
-
-Tensor mirrored(const Tensor& images) {
-  std::vector<Tensor> columns;
-  columns.reserve(images.size(3));
-  for (int64_t x = images.size(3); x > 0; --x) columns.push_back(images.slice(3, x - 1, x));
-  return cat(columns, 3);
-}
-
-Tensor with_reflected_edges(Tensor images) {
-  for (const int dim : {2, 3})
-    images = cat({images.slice(dim, 1, 2), images, images.slice(dim, -2, -1)}, dim);
-  return images;
-}
 
 /// A classifier's mean logits over six views: the picture, which counts twice, the picture moved by
 /// one pixel each way along its diagonal, and the mirror images of those three.
@@ -26,7 +14,7 @@ class SixViews final : public nn::Module {
 
   Variable forward(const Variable& input) override {
     const Tensor& images = input.value();
-    const Tensor padded = with_reflected_edges(images);
+    const Tensor padded = pad(images, {1, 1, 1, 1}, {.mode = PadMode::reflect});
     const auto shifted = [&](int64_t corner) {
       return padded.slice(2, corner, corner + images.size(2))
           .slice(3, corner, corner + images.size(3));
@@ -40,7 +28,7 @@ class SixViews final : public nn::Module {
   }
 
   Tensor with_mirror(const Tensor& images) {
-    return logits_of(images) + logits_of(mirrored(images));
+    return logits_of(images) + logits_of(flip(images, {3}));
   }
 
   nn::Module& classifier_;

@@ -5,6 +5,14 @@
 #include "lockstep/tensor/ops.h"
 
 namespace lockstep::nn {
+namespace {
+
+/// An update turns -0 into 0, and a frozen weight is to keep even that bit.
+Tensor with_signs_of_zeros(Tensor average, const Tensor& weight) {
+  return average.copy_from(where(equal(average, weight), weight, average));
+}
+
+}  // namespace
 
 ModelEma::ModelEma(const Module& module, double decay) : decay_(decay) {
   internal::require(0 <= decay && decay <= 1, "ModelEma: decay must be from 0 to 1, but is {}",
@@ -46,8 +54,7 @@ void ModelEma::update() {
 
 void ModelEma::swap() {
   for (auto& [name, weight, average] : entries_) {
-    // An update turns -0 into 0, and a frozen weight is to keep even that bit.
-    const Tensor incoming = where(equal(average, weight), weight, average);
+    const Tensor incoming = with_signs_of_zeros(average, weight).clone();
     average.copy_from(weight);
     weight.copy_from(incoming);
   }
@@ -55,7 +62,8 @@ void ModelEma::swap() {
 
 StateDict ModelEma::state_dict() const {
   StateDict state;
-  for (const Entry& entry : entries_) state[entry.name] = entry.average;
+  for (const auto& [name, weight, average] : entries_)
+    state[name] = with_signs_of_zeros(average, weight);
   return state;
 }
 

@@ -17,6 +17,7 @@ add_dependencies(apps_tests train_mnist train_cifar train_imagenet lockstep_cli)
 lockstep_add_tests(recipes SOURCES airbench_test.cpp augmentation_test.cpp model_ema_test.cpp
                                    transformer_test.cpp tta_test.cpp LIBRARIES test_workspace)
 add_dependencies(recipes_tests train_mnist train_cifar train_imagenet lockstep_cli)
+target_link_libraries(recipes_tests PRIVATE lockstep::data lockstep::nn)
 
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
 add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)

@@ -5,5 +5,5 @@ lockstep_set_up_test_code(test_toy_task lockstep::train nlohmann_json::nlohmann_
 
 lockstep_add_tests(train SOURCES callback_test.cpp device_test.cpp options_test.cpp task_test.cpp
                            slow_links_test.cpp
-                                 save_folders_test.cpp
+                                 save_folders_test.cpp averaging_test.cpp
                    LIBRARIES test_toy_task)
