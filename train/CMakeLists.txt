@@ -6,8 +6,9 @@ set(loop agreement device interrupt_poll loss_meter optimizers precision run_con
          step_graph trainer validator workers parameter_groups model_ema)
 set(options checks command_line flag general_flags parser suggestions)
 set(process affinity background_output watchdog)
-set(report axis buckets comparison confusion curves html lanes line_chart link metrics overview report
-           run sharding text time_split timeline)
+set(report axis buckets comparison confusion curves html lanes line_chart link metrics overview
+           plain_step report run sharding text time_split timeline study/bands study/columns study/csv
+           study/groups study/statistics study/study study/tables study/terminal study/trial)
 set(text format text_file)
 list(APPEND checkpoint newest run_id)
 list(APPEND logging history save_folders)

@@ -1,7 +1,7 @@
 # These are slow to optimise, and run once.
 set(seldom_run
-    main.cpp predict.cpp bench/bench.cpp bench/compare.cpp bench/flags.cpp bench/json_format.cpp
-    bench/ranks.cpp bench/request.cpp bench/suite.cpp bench/table.cpp
+    main.cpp predict.cpp report.cpp bench/bench.cpp bench/compare.cpp bench/flags.cpp
+    bench/json_format.cpp bench/ranks.cpp bench/request.cpp bench/suite.cpp bench/table.cpp
     doctor/collectives.cpp doctor/compare_ops.cpp doctor/doctor.cpp doctor/findings.cpp
     doctor/op_cases.cpp)
 set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -O0)

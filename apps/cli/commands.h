@@ -45,6 +45,15 @@ struct PredictOptions {
 /// Prints each picture's likeliest classes. A bad picture does not hold up the others.
 train::Outcome predict(const PredictOptions& options);
 
+struct ReportOptions {
+  std::vector<std::string> runs;
+  std::string output;  ///< If empty, report.html in a lone run's folder, or else in the working one.
+  std::string csv;
+};
+
+/// Draws a run, or compares a few, and sums up those that differ only in the seed.
+void report(const ReportOptions& options);
+
 /// What is not set follows from the run.
 struct ReproduceOptions {
   std::string run;

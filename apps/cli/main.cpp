@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "lockstep/internal/check.h"
-#include "lockstep/internal/escape.h"
 #include "lockstep/tensor/version.h"
 
 #include "bench/bench.h"
@@ -15,7 +14,6 @@
 #include "launch/launch.h"
 #include "launch/output.h"
 #include "options/parser.h"
-#include "report/report.h"
 
 namespace lockstep::cli {
 namespace {
@@ -132,17 +130,15 @@ void add_predict(CLI::App& app, train::Outcome& outcome) {
 }
 
 void add_report(CLI::App& app) {
-  const auto folders = std::make_shared<Arguments>();
-  const auto output = std::make_shared<std::string>();
-  CLI::App* parser = app.add_subcommand("report", "Draw a run as a web page, or compare several");
-  parser->add_option("DIR", *folders, "The folders of one run or more")->required();
-  bind_flag(*parser, *output, "output,o", "By default DIR/report.html; for several, ./report.html",
+  const auto options = std::make_shared<ReportOptions>();
+  CLI::App* parser =
+      app.add_subcommand("report", "Draw a run as a web page, compare runs, or sum up seeds");
+  parser->add_option("DIR", options->runs, "The folders of one run or more")->required();
+  bind_flag(*parser, options->output, "output,o",
+            "By default DIR/report.html; for several, ./report.html", {.placeholder = "FILE"});
+  bind_flag(*parser, options->csv, "csv", "Write a row for each group of seeds",
             {.placeholder = "FILE"});
-  parser->callback([folders, output] {
-    const std::string page =
-        train::report::write_report({folders->begin(), folders->end()}, *output);
-    std::cout << "the report is in " + internal::escape_controls(page) + "\n";
-  });
+  parser->callback([options] { report(*options); });
 }
 
 void add_reproduce(CLI::App& app, train::Outcome& outcome) {

@@ -11,8 +11,8 @@ if(NOT symbols MATCHES " U ")
 endif()
 string(REPLACE "\n" ";" calls "${symbols}")
 list(FILTER calls INCLUDE REGEX " U (__|_ZGV.*_)?(${functions})[fl]?(_finite)?$")
-# The axes of the report's charts reach no result, and a GPU has bits of its own.
-list(FILTER calls EXCLUDE REGEX ":(axis|train_src_report_[a-z_]+)\\.cpp\\.o:|\\.cu\\.o:")
+# The report's axes and statistics reach no result, and a GPU has bits of its own.
+list(FILTER calls EXCLUDE REGEX ":(axis|statistics|train_src_report_[a-z_]+)\\.cpp\\.o:|\\.cu\\.o:")
 if(calls)
   list(JOIN calls "\n" calls)
   message(FATAL_ERROR "Use lockstep/internal/elementary.h in place of these:\n${calls}")

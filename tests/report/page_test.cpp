@@ -302,7 +302,6 @@ TEST(Page, NamesTheFileAtFault) {
   EXPECT_REFUSED(Folder().with_details(R"("confusion":[[1]])").html(), "details.json is damaged");
   EXPECT_REFUSED(Folder().with_summary(R"("steps":1)").with("trace.json", "").html(), "trace.json");
   EXPECT_REFUSED(Folder().with("metrics.jsonl", "{}\n{\n{}\n").html(), "metrics.jsonl", "line 2");
-  EXPECT_REFUSED(html_for(std::vector<std::filesystem::path>(9, "run")), "9 runs", "at most 8");
 }
 
 TEST(Comparison, ListsWhatDiffersAndWhichWeightsAreEqual) {

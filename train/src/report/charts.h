@@ -14,10 +14,17 @@ struct Point {
   double y;  ///< NaN leaves a gap.
 };
 
+struct Range {
+  double x;
+  double low;
+  double high;
+};
+
 struct Series {
   std::string name;
   std::vector<Point> points;
   size_t style = 0;  ///< Its place in `distinct_colours`. Each has its own dashes too.
+  std::vector<Range> band{};  ///< Shaded behind the line. It is not thinned.
 };
 
 enum class Scale {

@@ -29,6 +29,10 @@ std::vector<Cells> rows_of_results(const Runs& runs) {
     if (std::ranges::none_of(runs, has_it)) continue;
     add_row(title_of(metric),
             [&](const Run& run) { return value_of(metric, run.outcome.validation); });
+    const auto has_tta = [&](const Run& run) { return run.validation_tta.of(metric).has_value(); };
+    if (std::ranges::none_of(runs, has_tta)) continue;
+    add_row(title_of(metric) + with_tta,
+            [&](const Run& run) { return value_of(metric, run.validation_tta); });
   }
   add_row("Validation loss", [](const Run& run) { return rounded(run.outcome.validation.loss); });
   add_row("Training loss", [](const Run& run) { return rounded(run.outcome.loss); });

@@ -16,21 +16,6 @@ Points points_of(const std::vector<Record>& records, int64_t Record::* x, const 
   return points;
 }
 
-/// A short run has no logged step, and its epochs stand in.
-Points by_step(const Run& run, double Record::* figure) {
-  return points_of(run.steps.empty() ? run.epochs : run.steps, &Record::step, figure);
-}
-
-Points validation_loss(const Run& run, int64_t Record::* x) {
-  return points_of(run.epochs, x, [](const Record& record) { return record.validation.loss; });
-}
-
-Points by_epoch(const Run& run, const Metric& metric) {
-  return points_of(run.epochs, &Record::epoch, [&](const Record& record) {
-    return record.validation.of(metric).value_or(unknown) * (metric.is_accuracy ? 100 : 1);
-  });
-}
-
 std::string metric_chart(const Metric& metric, std::string caption, std::vector<Series> series) {
   return draw(LineChart{.title = is_top1(metric) ? "Validation accuracy" : title_of(metric),
                         .caption = std::move(caption),
@@ -82,6 +67,20 @@ std::string curves_section(const std::string& charts, bool has_logged_steps) {
 }
 
 }  // namespace
+
+Points by_step(const Run& run, double Record::* figure) {
+  return points_of(run.steps.empty() ? run.epochs : run.steps, &Record::step, figure);
+}
+
+Points validation_loss(const Run& run, int64_t Record::* x) {
+  return points_of(run.epochs, x, [](const Record& record) { return record.validation.loss; });
+}
+
+Points by_epoch(const Run& run, const Metric& metric) {
+  return points_of(run.epochs, &Record::epoch, [&](const Record& record) {
+    return record.validation.of(metric).value_or(unknown) * (metric.is_accuracy ? 100 : 1);
+  });
+}
 
 std::string curves(const Run& run) {
   std::string charts = draw(LineChart{

@@ -43,6 +43,7 @@ figcaption{flex:1}
 .chart{width:calc(100% - 70px);margin:12px 18px 44px 52px;overflow:visible;font-size:12px;
   fill:#545c66}
 .chart svg{overflow:visible}
+.band{opacity:.2;vector-effect:non-scaling-stroke}
 .lanes{display:block;width:100%}
 .key{margin-top:12px}
 .key p{margin:4px 0}
@@ -55,6 +56,13 @@ tbody th{font-weight:400}
 .results tbody th,.settings tbody th{position:sticky;left:0;background:#fff}
 .settings th{min-width:150px}
 .settings thead th+th,.settings td{min-width:84px}
+.groups th,.runs th,.runs td:nth-child(3){white-space:nowrap}
+.groups td:nth-child(2),.groups thead th:nth-child(2){text-align:left;white-space:normal}
+.groups td>span{display:inline-block;width:max-content;max-width:320px;margin-right:8px}
+.groups tr>:last-child{padding-right:0;text-align:center}
+.strip{display:block;margin-top:2px;background:#f3f5f7;stroke:#111;stroke-width:4;
+  stroke-linecap:round}
+.strip .interval{stroke:#5ec0ff;stroke-width:10;stroke-linecap:butt}
 .buckets{width:100%}
 .buckets td:nth-child(2){width:20%}
 .buckets td:last-child{width:75%;padding-right:0}

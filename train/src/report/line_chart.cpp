@@ -80,6 +80,23 @@ std::string grid_of(const LineChart& chart, const Axis& x, const Axis& y) {
                            plot_height + 36, chart.x_label);
 }
 
+/// Its outline shows even a band of one point.
+std::string band_of(const Series& series, const Axis& x, const Axis& y) {
+  if (series.band.empty()) return "";
+  std::string path;
+  const auto add_corner = [&](double at, double value) {
+    path += fmt::format("{}{:.2f} {:.1f}", path.empty() ? 'M' : 'L', 100 * x.share(at),
+                        plot_height * (1 - y.share(value)));
+  };
+  for (const Range& range : series.band) add_corner(range.x, range.high);
+  for (auto range = series.band.rbegin(); range != series.band.rend(); ++range)
+    add_corner(range->x, range->low);
+  return fmt::format(R"(<svg viewBox="0 0 100 {0}" preserveAspectRatio="none"><path class="band" )"
+                     R"(d="{1}Z" fill="{2}" stroke="{2}" stroke-width="{3}"/></svg>)",
+                     plot_height, path, distinct_colours.at(series.style).fill,
+                     series.band.size() == 1 ? 8 : 0);
+}
+
 /// The line lies in an inner <svg> that stretches. Dots, like text, are placed by percentages.
 std::string curve_of(const Series& series, const Axis& x, const Axis& y) {
   const std::vector<Point>& points = series.points;
@@ -112,11 +129,15 @@ std::string draw(const LineChart& chart) {
   size_t largest_group = 1;
   Extent xs;
   Extent ys;
-  for (const auto& [name, points, style] : chart.series) {
+  for (const auto& [name, points, style, band] : chart.series) {
     if (std::ranges::all_of(points, [](Point point) { return std::isnan(point.y); })) continue;
     const size_t group = (points.size() + most_points - 1) / most_points;
     largest_group = std::max(largest_group, group);
-    shown.push_back({name, thinned(points, group), style});
+    shown.push_back({name, thinned(points, group), style, band});
+    for (const Range& range : band) {
+      ys.add(range.low);
+      ys.add(range.high);
+    }
     xs.add(points.front().x);
     xs.add(points.back().x);
     for (const Point& point : shown.back().points) {
@@ -132,6 +153,7 @@ std::string draw(const LineChart& chart) {
   const Axis y =
       is_logarithmic ? Axis::logarithmic(ys.low, ys.high).widened() : linear_axis(chart.scale, ys);
   std::string plot = grid_of(chart, x, y);
+  for (const Series& series : shown) plot += band_of(series, x, y);
   for (const Series& series : shown) plot += curve_of(series, x, y);
   std::string how_to_read = is_logarithmic ? "The scale is logarithmic. " : "";
   if (largest_group > 1) {

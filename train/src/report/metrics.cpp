@@ -25,11 +25,16 @@ Metrics main_metrics(std::span<const Run> runs) {
   return all;
 }
 
-std::string title_of(const Metric& metric) {
+Text plain_title_of(const Metric& metric) {
   const Text label = metric.label.shortened();
-  if (!metric.is_accuracy) return fmt::format("Validation {}", label);
-  const std::string title = label.capitalised().escaped();
-  return title.ends_with("accuracy") || title.ends_with("Accuracy") ? title : title + " accuracy";
+  if (!metric.is_accuracy) return Text("Validation " + label.bytes());
+  const std::string title = label.capitalised().bytes();
+  const bool says_so = title.ends_with("accuracy") || title.ends_with("Accuracy");
+  return Text(says_so ? title : title + " accuracy");
+}
+
+std::string title_of(const Metric& metric) {
+  return plain_title_of(metric).escaped();
 }
 
 std::string value_of(const Metric& metric, const Scores& scores) {

@@ -13,8 +13,7 @@ std::string headline_figure(std::string_view name, std::string_view value,
   return fmt::format("<div>{}<b>{}</b><small>{}</small></div>\n", name, value, remark);
 }
 
-std::string validation_figures(const Run& run) {
-  const Scores& scores = run.outcome.validation;
+std::string validation_figures(const Run& run, const Scores& scores, const std::string& suffix) {
   if (scores.samples == 0) return "";
   std::string html;
   for (const Metric& metric : main_metrics({&run, 1})) {
@@ -22,7 +21,7 @@ std::string validation_figures(const Run& run) {
     if (!value) continue;
     const double correct = *value * static_cast<double>(scores.samples);
     html += headline_figure(
-        title_of(metric), value_of(metric, scores),
+        title_of(metric) + suffix, value_of(metric, scores),
         metric.is_accuracy
             ? fmt::format("{} of {}", grouped(std::llround(correct)), grouped(scores.samples))
             : "");
@@ -32,12 +31,13 @@ std::string validation_figures(const Run& run) {
       top5 && scores.of(*top5)
           ? fmt::format("{} {}", top5->label.shortened(), value_of(*top5, scores))
           : "";
-  return html + headline_figure("Validation loss", rounded(scores.loss), remark);
+  return html + headline_figure("Validation loss" + suffix, rounded(scores.loss), remark);
 }
 
 std::string headline_figures(const Run& run) {
   const Record& outcome = run.outcome;
-  std::string html = validation_figures(run);
+  std::string html = validation_figures(run, outcome.validation, "") +
+ validation_figures(run, run.validation_tta, with_tta);
   if (!std::isnan(outcome.loss)) {
     html += headline_figure("Training loss", rounded(outcome.loss),
                             run.is_finished() ? "in the last epoch" : "the latest");

@@ -11,6 +11,7 @@
 
 #include "logging/run_folder.h"
 #include "report/json_values.h"
+#include "report/plain_step.h"
 
 namespace lockstep::train::report {
 
@@ -34,6 +35,17 @@ Settings settings_in(const Json& object) {
   Settings settings;
   for (const auto& [key, value] : object.items()) {
     if (value.is_primitive() && !value.is_null()) settings[key] = text_in(value);
+  }
+  return settings;
+}
+
+TypedSettings typed_settings_in(const Json& object) {
+  TypedSettings settings;
+  for (const auto& [key, value] : object.items()) {
+    const Text text = value.is_number_float() ? Text(fmt::to_string(value.get<double>()))
+                      : value.is_primitive()  ? text_in(value)
+                                              : Text(value.dump());
+    settings[key] = {text, value.is_number()};
   }
   return settings;
 }
@@ -124,6 +136,7 @@ void add_identity(Run& run, const Json& json) {
   run.world_size = count_in(member(json, "world_size"));
   run.virtual_ranks = std::max(run.world_size, count_in(member(json, "virtual_ranks")));
   run.config = settings_in(member(json, "config"));
+  run.typed_config = typed_settings_in(member(json, "config"));
   if (run.world_size > 1 &&
       (run.config.contains("simulated_latency_ms") || run.config.contains("simulated_mbps"))) {
     run.simulated_link = Text("simulated link");  // The details say more.
@@ -137,6 +150,7 @@ void add_summary(Run& run, const Json& json) {
   run.outcome = record_in(member(json, "train"), run.metrics);
   run.outcome.step = count_in(member(json, "steps"));
   run.outcome.validation = scores_in(member(json, "validation"), run.metrics);
+  run.validation_tta = scores_in(member(json, "validation_tta"), run.metrics);
   const Json& environment = member(json, "environment");
   run.environment = settings_in(environment);
   for (const char* split : {"train", "validation"}) {
@@ -151,6 +165,7 @@ void add_details(Run& run, const Json& json) {
   add_identity(run, json);
   run.command = text_in(member(json, "command"));
   run.caveats = list_of(member(json, "caveats"), text_in);
+  run.local_settings = list_of(member(json, "local_settings"), text_in);
   run.classes = list_of(member(json, "classes"), text_in);
   run.simulated_link = text_in(member(json, "simulated_link"));
   run.buckets = list_of(member(json, "buckets"), bucket_in);
@@ -205,6 +220,10 @@ void read_metrics(Run& run, const fs::path& path) {
   std::string line;
   for (int64_t number = 1; std::getline(lines, line); ++number) {
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    if (std::optional<Record> step = plain_step_in(line)) {
+      run.steps.push_back(std::move(*step));
+      continue;
+    }
     try {
       add_metrics_line(run, parsed(line));
     } catch (const Damage& damage) {
@@ -267,7 +286,7 @@ bool holds_run(const fs::path& folder) {
          is_there(folder / metrics_name);
 }
 
-Run read_run(const fs::path& folder) {
+Run read_run(const fs::path& folder, Trace trace) {
   if (!holds_run(folder)) reject_as_no_run(folder);
   const bool has_own_name = folder.filename() != "." && folder.filename() != "..";
   const fs::path name =
@@ -280,12 +299,13 @@ Run read_run(const fs::path& folder) {
   read_json(run, folder / details_name, add_details);
   if (!run.is_evaluation()) {  // Or else they are those of an earlier run in the same folder.
     read_metrics(run, folder / metrics_name);
-    read_json(run, folder / trace_name, add_trace);
+    if (trace == Trace::read) read_json(run, folder / trace_name, add_trace);
   }
   if (has_changed_link(run)) run.simulated_link = Text("simulated link in a part of the run");
   if (!run.is_finished() || run.config != config_of_summary || has_gone_past_summary(run)) {
     run.weights_sha256 = {};
     run.environment = {};
+    run.validation_tta = {};
     run.outcome = latest_record(run);
   }
   return run;

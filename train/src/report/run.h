@@ -77,6 +77,15 @@ struct TraceEvent {
 
 using Settings = std::map<std::string, Text>;
 
+struct TypedSetting {
+  bool operator==(const TypedSetting&) const = default;
+
+  Text text{};  ///< Empty for null. Equal numbers have the same text.
+  bool is_number = false;
+};
+
+using TypedSettings = std::map<std::string, TypedSetting>;
+
 struct Run {
   /// Empty if it was not given.
   Text setting(const char* key) const { return config.contains(key) ? config.at(key) : Text(); }
@@ -88,6 +97,8 @@ struct Run {
   int64_t world_size = 0;  ///< 0 if only the metrics are there.
   int64_t virtual_ranks = 0;
   Settings config{};
+  TypedSettings typed_config{};        ///< The same, and the settings that are null.
+  std::vector<Text> local_settings{};  ///< The keys that decide no result, if that is on record.
   Settings environment{};
   Text simulated_link{};
   // A run whose details name neither is a classifier of images.
@@ -95,6 +106,7 @@ struct Run {
   Metrics metrics{{"top1", Text("top-1"), true}, {"top5", Text("top-5"), true}};
 
   Record outcome{};  ///< Of an unfinished run, the latest figures.
+  Scores validation_tta{};
   Text weights_sha256{};
   Text command{};
   std::vector<Text> caveats{};
@@ -113,7 +125,9 @@ using Runs = std::vector<Run>;
 
 bool holds_run(const std::filesystem::path& folder);
 
+enum class Trace { read, skip };
+
 /// Throws an InputError that names the folder or the file at fault.
-Run read_run(const std::filesystem::path& folder);
+Run read_run(const std::filesystem::path& folder, Trace trace = Trace::read);
 
 }  // namespace lockstep::train::report

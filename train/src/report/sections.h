@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "report/charts.h"
 #include "report/html.h"
 #include "report/run.h"
 
@@ -37,11 +38,20 @@ std::string run_title(const Runs& runs, size_t index);
 /// The command, the hash that it gives, and when it would not.
 std::string command_and_hash(const Run& run);
 
+/// A short run has no logged step, and its epochs stand in.
+std::vector<Point> by_step(const Run& run, double Record::* figure);
+std::vector<Point> validation_loss(const Run& run, int64_t Record::* x);
+/// An accuracy is in per cent.
+std::vector<Point> by_epoch(const Run& run, const Metric& metric);
+
 /// The metrics that get a figure, a chart and a row of their own, each once.
 Metrics main_metrics(std::span<const Run> runs);
 
 /// "Top-1 accuracy", "Validation mae"
+Text plain_title_of(const Metric& metric);
 std::string title_of(const Metric& metric);
+/// Follows the title of a figure from test-time augmentation.
+inline constexpr const char* with_tta = " with TTA";
 /// A dash if it is unknown.
 std::string value_of(const Metric& metric, const Scores& scores);
 /// "Images per second"

@@ -62,16 +62,26 @@ Text Text::capitalised() const {
   return Text(bytes);
 }
 
-std::string Text::escaped() const {
-  std::string markup;
+std::string Text::printable(std::string_view kept) const {
+  std::string text;
   for (std::string_view rest = bytes_; !rest.empty();) {
     const auto [code, bytes] = take_letter(rest);
-    if (is_invisible(code)) {
-      markup += code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
-    } else if (bytes.find_first_of("<>&\"'") == 0) {
-      markup += fmt::format("&#{};", code);
+    if (is_invisible(code) && kept.find(bytes) == std::string_view::npos) {
+      text += code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
     } else {
-      markup += bytes;
+      text += bytes;
+    }
+  }
+  return text;
+}
+
+std::string Text::escaped() const {
+  std::string markup;
+  for (const char byte : printable()) {
+    if (std::string_view("<>&\"'").find(byte) != std::string_view::npos) {
+      markup += fmt::format("&#{};", static_cast<int>(byte));
+    } else {
+      markup += byte;
     }
   }
   return markup;

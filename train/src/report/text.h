@@ -27,8 +27,11 @@ class Text {
   /// With a capital, if it starts with a letter of ASCII.
   Text capitalised() const;
 
-  /// Safe in an element and in a quoted attribute, of HTML and of XML. Characters that are
-  /// invisible or turn the text around are spelled out.
+  /// Safe on a terminal. Characters that are invisible or turn the text around are spelled out,
+  /// unless they are among the `kept`.
+  std::string printable(std::string_view kept = "") const;
+
+  /// The same, and safe in an element and in a quoted attribute, of HTML and of XML.
   std::string escaped() const;
 
  private:
