@@ -26,6 +26,7 @@ lockstep_add_module(
 
 # These seldom run. Optimised for speed they compile slowly, and unoptimised they are four times larger.
 set(seldom_run ${checkpoint} ${explain} ${logging} ${options} ${report})
+list(REMOVE_ITEM seldom_run report/plain_step.cpp)
 list(TRANSFORM seldom_run PREPEND src/)
 set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -Os)
 

@@ -47,7 +47,8 @@ train::Outcome predict(const PredictOptions& options);
 
 struct ReportOptions {
   std::vector<std::string> runs;
-  std::string output;  ///< If empty, report.html in a lone run's folder, or else in the working one.
+  std::string
+      output;  ///< If empty, report.html in a lone run's folder, or else in the working one.
   std::string csv;
 };
 

@@ -88,9 +88,9 @@ TEST_F(Studies, AreSplitByAllThatDoes) {
   for (const char* config : {"", R"(,"lr":0.2)", R"(,"init_from":"w")", R"(,"max_steps":4)",
                              R"(,"mine":2)", R"(,"mine":[1,2])", R"(,"data":"unknown")"})
     add(++seed, 90, config);
-  for (const std::string& more : std::vector<std::string>{R"(,"app":"b")", R"(,"steps":5)",
-                                                          R"(,"virtual_ranks":2)", data("t", "v"),
-                                                          data("u", "v"), data("t", "w")})
+  for (const std::string& more :
+       std::vector<std::string>{R"(,"app":"b")", R"(,"steps":5)", R"(,"virtual_ranks":2)",
+                                data("t", "v"), data("u", "v"), data("t", "w")})
     add(++seed, 90, "", more);
   EXPECT_EQ(sizes(), std::vector<size_t>(folders.size(), 1));
 }
@@ -157,9 +157,10 @@ TEST_F(Studies, WarnOfWhatIsOddAboutRunsThatCount) {
 TEST_F(Studies, SayWhenAGapIsWithinTheNoise) {
   add_seeds({87, 88, 89}, R"(,"lr":2)");
   add_seeds({90, 91, 92}, R"(,"lr":1)");
-  EXPECT_THAT(as_terminal_text(study()),
-              AllOf(ContainsRegex("1 +3 +91.00 +1.00 +88.52 to 93.48 +lr=1"),
-                    ContainsRegex("-3.00 +0.021 +beyond the noise +lr=2"), Not(HasSubstr("within"))));
+  EXPECT_THAT(
+      as_terminal_text(study()),
+      AllOf(ContainsRegex("1 +3 +91.00 +1.00 +88.52 to 93.48 +lr=1"),
+            ContainsRegex("-3.00 +0.021 +beyond the noise +lr=2"), Not(HasSubstr("within"))));
   // The same gap is less convincing as one of many.
   add_seeds({89, 90, 92}, R"(,"lr":3)");
   add_seeds({99}, R"(,"lr":4)");
@@ -182,12 +183,12 @@ TEST_F(Studies, JudgeNeitherEqualSeedsNorOtherValidationSets) {
 TEST_F(Studies, RankATaskWithoutAccuracyByItsLoss) {
   for (int run = 0; run < 4; ++run) {
     const std::string config = fmt::format(R"("config":{{"seed":{},"lr":{}}})", run, run / 2);
-    const std::filesystem::path folder = add(
-        run, 0, "",
-        fmt::format(R"(,{},"validation":{{"samples":9,"loss":{},"mae":{}}})", config, 9 - run, run));
-    testing::write_file(
-        folder / "details.json",
-        R"({"app":"a","metrics":[{"name":"mae","kind":"mean"}],)" + config + "}");
+    const std::filesystem::path folder =
+        add(run, 0, "",
+            fmt::format(R"(,{},"validation":{{"samples":9,"loss":{},"mae":{}}})", config, 9 - run,
+                        run));
+    testing::write_file(folder / "details.json",
+                        R"({"app":"a","metrics":[{"name":"mae","kind":"mean"}],)" + config + "}");
   }
   EXPECT_THAT(as_terminal_text(study()),
               AllOf(ContainsRegex("Validation loss\n[^\n]*\n +1 +2 +6.500[^\n]*lr=1"),
@@ -235,6 +236,14 @@ TEST_F(Studies, DrawABandAsFarAsTheShortestRunGoes) {
   EXPECT_THAT(study_curves(study()),
               AllOf(HasSubstr(R"(class="band" d="M0.00 0.0L100.00 95.0L100.00 190.0L0.00 95.0Z")"),
                     HasSubstr(R"(d="M0.00 47.5L100.00 142.5")")));
+}
+
+TEST_F(Studies, KeepALossThatExplodedFromFlatteningTheOthers) {
+  testing::write_file(add(1, 90) / "metrics.jsonl", steps({{1, 2}, {2, 1}}));
+  testing::write_file(add(1, 10, R"(,"lr":9)") / "metrics.jsonl", steps({{1, 2}, {2, 5000}}));
+  EXPECT_THAT(study_curves(study()),
+              AllOf(HasSubstr(group_badge(1) + " is not drawn: it reaches 5,000"),
+                    Not(HasSubstr("logarithmic"))));
 }
 
 TEST_F(Studies, GiveEachChartNoMoreGroupsThanThereAreColours) {

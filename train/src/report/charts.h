@@ -23,7 +23,7 @@ struct Range {
 struct Series {
   std::string name;
   std::vector<Point> points;
-  size_t style = 0;  ///< Its place in `distinct_colours`. Each has its own dashes too.
+  size_t style = 0;           ///< Its place in `distinct_colours`. Each has its own dashes too.
   std::vector<Range> band{};  ///< Shaded behind the line. It is not thinned.
 };
 

@@ -37,7 +37,7 @@ std::string validation_figures(const Run& run, const Scores& scores, const std::
 std::string headline_figures(const Run& run) {
   const Record& outcome = run.outcome;
   std::string html = validation_figures(run, outcome.validation, "") +
- validation_figures(run, run.validation_tta, with_tta);
+                     validation_figures(run, run.validation_tta, with_tta);
   if (!std::isnan(outcome.loss)) {
     html += headline_figure("Training loss", rounded(outcome.loss),
                             run.is_finished() ? "in the last epoch" : "the latest");

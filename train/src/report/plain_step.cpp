@@ -33,7 +33,8 @@ std::optional<Record> plain_step_in(std::string_view line) {
       take_member(line, R"("lr":)", step.lr) && take_member(line, R"("loss":)", step.loss) &&
       take_member(line, R"("images_per_second":)", step.images_per_second);
   double unused = 0;
-  for (const char* key : {R"("loss_scale":)", R"("skipped_steps":)"}) take_member(line, key, unused);
+  for (const char* key : {R"("loss_scale":)", R"("skipped_steps":)"})
+    take_member(line, key, unused);
   return has_figures && line == "}" ? std::optional(step) : std::nullopt;
 }
 

@@ -66,14 +66,36 @@ Series mean_curve(const Study& study, size_t g, const CurveOf& curve_of) {
     series.points.push_back({x, mean});
     const auto [least, most] = std::ranges::minmax(ys);
     if (count > 1)
-      series.band.push_back({x, std::max(mean - deviation, least), std::min(mean + deviation, most)});
+      series.band.push_back(
+          {x, std::max(mean - deviation, least), std::min(mean + deviation, most)});
   }
   return series;
+}
+
+double peak_of(const Series& series) {
+  return series.points.empty() ? 0 : std::ranges::max(series.points, {}, &Point::y).y;
+}
+
+/// Takes out each curve that would flatten the others, and says so.
+void drop_exploded(LineChart& chart) {
+  constexpr double most_times_lowest_peak = 100;
+  double lowest = HUGE_VAL;
+  for (const Series& series : chart.series) {
+    if (const double peak = peak_of(series); peak > 0) lowest = std::min(lowest, peak);
+  }
+  for (Series& series : chart.series) {
+    const double peak = peak_of(series);
+    if (peak <= most_times_lowest_peak * lowest) continue;
+    chart.remark +=
+        note(fmt::format("{} is not drawn: it reaches {}.", series.name, rounded(peak)));
+    series.points.clear();
+  }
 }
 
 std::string charts_of_groups(const Study& study, size_t begin, size_t end) {
   const auto plot = [&](LineChart chart, const CurveOf& curve_of) -> std::string {
     for (size_t g = begin; g < end; ++g) chart.series.push_back(mean_curve(study, g, curve_of));
+    if (chart.scale == Scale::loss) drop_exploded(chart);
     const auto is_line = [](const Series& series) { return series.points.size() > 1; };
     return std::ranges::any_of(chart.series, is_line) ? draw(chart) : "";
   };

@@ -21,7 +21,7 @@ std::string interval_cell(const Measure& measure, const Estimate& estimate) {
 
 std::string p_cell(double p) {
   if (std::isnan(p)) return "–";
-  return p < 1e-6 ? "under 1e-06" : fmt::format("{:#.2g}", p);
+  return p < 1e-6 ? "<1e-06" : fmt::format("{:#.2g}", p);
 }
 
 }  // namespace
@@ -42,7 +42,8 @@ std::vector<Column> columns_of(const Study& study, size_t measure) {
                                     interval_cell(figure, estimate)};
     if (verdict != nullptr) {
       has_difference = true;
-      const std::string to = has_one_reference ? "" : fmt::format(" to {}", study.references[g] + 1);
+      const std::string to =
+          has_one_reference ? "" : fmt::format(" to {}", study.references[g] + 1);
       row.insert(row.end(), {(amount > 0 ? "+" : "") + figure.shown(amount) + to, p_cell(p),
                              std::string(verdict->words)});
     }

@@ -53,10 +53,10 @@ Fields figures_of(const Study& study, size_t g) {
   std::string seeds;
   for (const Trial& trial : study.groups[g].counted)
     seeds += (seeds.empty() ? "" : " ") + seed_of(trial).bytes();
-  fields.insert(fields.end(),
-                {{"compared_with", verdict != nullptr ? std::to_string(study.references[g] + 1) : ""},
-                 {"verdict", verdict != nullptr ? text_field(verdict->words) : ""},
-                 {"seeds", text_field(seeds)}});
+  fields.insert(fields.end(), {{"compared_with",
+                                verdict != nullptr ? std::to_string(study.references[g] + 1) : ""},
+                               {"verdict", verdict != nullptr ? text_field(verdict->words) : ""},
+                               {"seeds", text_field(seeds)}});
   return fields;
 }
 
@@ -68,7 +68,8 @@ Fields fields_of(const Study& study, size_t g) {
   Fields figures = figures_of(study, g);
   Fields settings;
   for (const auto& [key, value] : group.settings)
-    settings.emplace_back(key, value.is_number ? value.text.bytes() : text_field(value.text.bytes()));
+    settings.emplace_back(key,
+                          value.is_number ? value.text.bytes() : text_field(value.text.bytes()));
 
   // If a setting has the name of another column, it is the setting that gives way.
   std::set<std::string> names;

@@ -182,7 +182,8 @@ Difference Study::difference(size_t group, size_t other, size_t measure) const {
     return {};
   const double amount = first.mean - second.mean;
   const double p = p_value_of_difference(first, second);
-  if (std::isnan(p)) return {amount, p, first.count > 1 && second.count > 1 ? &no_spread : &one_seed};
+  if (std::isnan(p))
+    return {amount, p, first.count > 1 && second.count > 1 ? &no_spread : &one_seed};
   if (p >= significance_level) return {amount, p, &within_noise};
   // Bonferroni's correction. It counts all pairs, because the results have chosen the reference.
   const bool survives = p * static_cast<double>(pairs) < significance_level;
@@ -211,7 +212,8 @@ std::string extent_of(const Study& study) {
 
 std::vector<std::string> meanings_of(const std::vector<Difference>& differences) {
   std::vector<std::string> sentences;
-  for (const Verdict* verdict : {&within_noise, &borderline, &beyond_noise, &one_seed, &no_spread}) {
+  for (const Verdict* verdict :
+       {&within_noise, &borderline, &beyond_noise, &one_seed, &no_spread}) {
     if (std::ranges::count(differences, verdict, &Difference::verdict) > 0)
       sentences.push_back(fmt::format("{}: {}.", verdict->words, verdict->meaning));
   }

@@ -46,8 +46,8 @@ struct Study {
     return difference(group, references[group], measure);
   }
 
-  std::vector<Group> groups{};      ///< The best first, for each validation set.
-  std::vector<Measure> measures{};  ///< In the order in which they rank the groups.
+  std::vector<Group> groups{};                     ///< The best first, for each validation set.
+  std::vector<Measure> measures{};                 ///< In the order in which they rank the groups.
   std::vector<std::vector<Estimate>> estimates{};  ///< By group, and then by measure.
   /// For each group, the best on its validation set that has several runs, or else the best.
   std::vector<size_t> references{};
@@ -68,8 +68,7 @@ struct Column {
   std::vector<std::string> cells{};
 };
 
-/// A measure's figures and verdicts, as both the terminal and the page show them. They hold nothing
-/// from a run's files.
+/// A measure's figures and verdicts, as both the terminal and the page show them.
 std::vector<Column> columns_of(const Study& study, size_t measure);
 
 std::string as_terminal_text(const Study& study);

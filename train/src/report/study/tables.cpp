@@ -21,8 +21,8 @@ std::string settings_cell(const Group& group) {
   return html + note_on_first(most_settings_in_cell, group.settings.size(), "setting");
 }
 
-/// The span of all runs. A few seeds have an interval so wide that it would squeeze them together.
-Axis axis_of_runs(const Study& study, size_t measure) {
+/// Without the intervals, which for a few seeds are so wide that they would squeeze the runs.
+std::pair<double, double> span_of_runs(const Study& study, size_t measure) {
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
   for (size_t g = 0; g < study.groups.size(); ++g) {
@@ -31,14 +31,14 @@ Axis axis_of_runs(const Study& study, size_t measure) {
       high = std::fmax(high, value);
     }
   }
-  return {low - (high - low) / 10, high + (high - low) / 10};
+  return {low, high};
 }
 
 /// A dot for each run, on the bar of the interval.
 std::string strip_of_runs(const Study& study, size_t g, size_t measure, const Axis& axis) {
   const Estimate& estimate = study.estimates[g][measure];
   if (estimate.count == 0) return "";
-  const auto place = [&](double value) { return 150 * std::clamp(axis.share(value), 0.0, 1.0); };
+  const auto place = [&](double value) { return 120 * std::clamp(axis.share(value), 0.0, 1.0); };
   std::string svg;
   if (const double margin = margin_of(estimate); !std::isnan(margin)) {
     svg += fmt::format(R"(<path class="interval" d="M{:.1f} 9H{:.1f}"/>)",
@@ -48,20 +48,22 @@ std::string strip_of_runs(const Study& study, size_t g, size_t measure, const Ax
   for (const double value : study.values(g, measure)) {
     if (!std::isnan(value)) dots += fmt::format("M{:.1f} 9h.1", place(value));
   }
-  return fmt::format(R"(<svg class="strip" width="150" height="18">{}<path d="{}"/></svg>)", svg,
+  return fmt::format(R"(<svg class="strip" width="120" height="18">{}<path d="{}"/></svg>)", svg,
                      dots);
 }
 
 std::string table_of_groups(const Study& study, size_t measure) {
   const std::vector<Column> columns = columns_of(study, measure);
-  const Axis axis = axis_of_runs(study, measure);
+  const auto [low, high] = span_of_runs(study, measure);
+  const Axis axis(low - (high - low) / 20, high + (high - low) / 20);
   Cells headings = {"group", study.groups.front().settings.empty() ? "" : "settings"};
   for (const Column& column : columns) headings.push_back(column.heading);
-  headings.emplace_back("low to high");
+  const Measure& figure = study.measures[measure];
+  headings.push_back(figure.shown(low) + " … " + figure.shown(high));
   std::vector<Cells> rows(study.groups.size());
   for (size_t g = 0; g < rows.size(); ++g) {
     rows[g] = {group_badge(g), settings_cell(study.groups[g])};
-    for (const Column& column : columns) rows[g].push_back(column.cells[g]);
+    for (const Column& column : columns) rows[g].push_back(Text(column.cells[g]).escaped());
     rows[g].push_back(strip_of_runs(study, g, measure, axis));
   }
   return table("groups numbers", headings, rows);
@@ -89,6 +91,20 @@ std::string table_of_pairs(const Study& study, std::vector<Difference>& differen
                        note_on_first(shown, study.groups.size(), "group"));
 }
 
+/// The program, the network and the data set, where all groups share them.
+std::string subject_of(const Study& study) {
+  const Group& group = study.groups.front();
+  const Run& run = (group.counted.empty() ? group.left_out : group.counted).front().run;
+  std::string line;
+  for (const char* key : {"app", "arch", "dataset"}) {
+    const Text word = std::string_view(key) == "app" ? run.app : run.setting(key);
+    const auto is_key = [&](const auto& setting) { return setting.first == key; };
+    if (!word.empty() && std::ranges::none_of(group.settings, is_key))
+      line += (line.empty() ? "" : " · ") + isolated(word);
+  }
+  return paragraph(line);
+}
+
 std::string warnings_of(const Study& study) {
   std::string open;
   std::string others;
@@ -111,7 +127,8 @@ std::string study_results(const Study& study) {
   std::vector<Difference> differences;
   for (size_t m = 0; m < study.measures.size(); ++m) {
     const Measure& measure = study.measures[m];
-    const std::string title = measure.title.escaped() + (measure.is_accuracy() ? ", in per cent" : "");
+    const std::string title =
+        measure.title.escaped() + (measure.is_accuracy() ? ", in per cent" : "");
     if (measure.is_headline) {
       headlines += fmt::format("<h3>{}</h3>\n{}", title, table_of_groups(study, m));
     } else {
@@ -127,9 +144,9 @@ std::string study_results(const Study& study) {
       "column a dot is a run, and the bar is the interval.");
   for (const std::string& sentence : meanings_of(differences))
     notes += note(Text(sentence).capitalised().escaped());
-  return warnings_of(study) +
+  return subject_of(study) + warnings_of(study) +
          section("Results, over the seeds",
-                 extent_of(study) + ". The runs of a group differ only in the seed.",
+                 "The runs of a group differ only in the seed. The best group comes first.",
                  headlines + notes + pairs + others);
 }
 
@@ -145,7 +162,8 @@ std::string study_runs(const Study& study) {
         Cells{group_badge(g), isolated(trial.run.name, 200), isolated(seed_of(trial))});
     const bool counts = trial.why_left_out.empty();
     for (const Measure& measure : study.measures) {
-      if (measure.is_headline) row.push_back(measure.shown(counts ? measure.of(trial.run) : unknown));
+      if (measure.is_headline)
+        row.push_back(measure.shown(counts ? measure.of(trial.run) : unknown));
     }
     row.push_back(counts ? "" : "left out, because " + isolated(trial.why_left_out, 200));
   };

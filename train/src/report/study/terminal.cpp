@@ -15,7 +15,9 @@ std::string settings_line(const Group& group) {
     const std::string text = value.text.shortened(200).printable();
     const bool is_one_word = text.find_first_of(" '\"") == std::string::npos;
     line += fmt::format(" {}={}", Text(key).shortened().printable(),
-                        text.empty() ? "–" : is_one_word ? text : shell_word(text));
+                        text.empty()  ? "–"
+                        : is_one_word ? text
+                                      : shell_word(text));
   }
   return line;
 }
