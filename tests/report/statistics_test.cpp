@@ -27,9 +27,9 @@ TEST(Statistics, HaveStudentsQuantiles) {
 }
 
 TEST(Statistics, GiveWelchsPValue) {
-  const auto expect_p = [](const Estimate& first, const Estimate& second, double p) {
-    EXPECT_NEAR(p_value_of_difference(first, second) / p, 1, 1e-10) << p;
-    EXPECT_EQ(p_value_of_difference(first, second), p_value_of_difference(second, first));
+  const auto expect_p = [](const Estimate& a, const Estimate& b, double p) {
+    EXPECT_NEAR(p_value_of_difference(a, b) / p, 1, 1e-10) << p;
+    EXPECT_EQ(p_value_of_difference(a, b), p_value_of_difference(b, a));
   };
   expect_p({2, 1, 1}, {2, 0, 3}, 0.7211537812889134);
   expect_p({20, 1, 1}, {20, 0.9, 2}, 0.8429291028355992);

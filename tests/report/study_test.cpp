@@ -265,7 +265,7 @@ TEST(PlainStep, TakesTheUsualLineAndLeavesOthersToTheParser) {
   EXPECT_EQ(std::tuple(step.epoch, step.step, step.lr, step.loss, step.images_per_second),
             std::tuple(2, 30, 1e-5, 0.25, 7.5));
   for (const char* loss : {"null", "nan", "inf", "1e999", "\"1\"", ""})
-    EXPECT_FALSE(plain_step_in(start + loss + end)) << loss;
+    EXPECT_FALSE(plain_step_in(fmt::format("{}{}{}", start, loss, end))) << loss;
   EXPECT_FALSE(plain_step_in(start + "1" + end + "x"));
   EXPECT_FALSE(plain_step_in(start + R"(1,"images_per_second":7,"simulated_link":"a"})"));
 }

@@ -60,7 +60,7 @@ tbody th{font-weight:400}
 .groups td:nth-child(2),.groups thead th:nth-child(2){text-align:left;white-space:normal}
 .groups td>span{display:inline-block;width:max-content;max-width:320px;margin-right:8px}
 .groups tr>:last-child{padding-right:0;text-align:center}
-.strip{display:block;margin-top:2px;background:#f3f5f7;stroke:#111;stroke-width:4;
+.strip{display:block;margin:2px auto 0;background:#f3f5f7;stroke:#111;stroke-width:4;
   stroke-linecap:round}
 .strip .interval{stroke:#5ec0ff;stroke-width:10;stroke-linecap:butt}
 .buckets{width:100%}

@@ -89,8 +89,7 @@ std::string band_of(const Series& series, const Axis& x, const Axis& y) {
                         plot_height * (1 - y.share(value)));
   };
   for (const Range& range : series.band) add_corner(range.x, range.high);
-  for (auto range = series.band.rbegin(); range != series.band.rend(); ++range)
-    add_corner(range->x, range->low);
+  for (size_t i = series.band.size(); i-- > 0;) add_corner(series.band[i].x, series.band[i].low);
   return fmt::format(R"(<svg viewBox="0 0 100 {0}" preserveAspectRatio="none"><path class="band" )"
                      R"(d="{1}Z" fill="{2}" stroke="{2}" stroke-width="{3}"/></svg>)",
                      plot_height, path, distinct_colours.at(series.style).fill,

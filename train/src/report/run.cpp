@@ -42,9 +42,8 @@ Settings settings_in(const Json& object) {
 TypedSettings typed_settings_in(const Json& object) {
   TypedSettings settings;
   for (const auto& [key, value] : object.items()) {
-    const Text text = value.is_number_float() ? Text(fmt::to_string(value.get<double>()))
-                      : value.is_primitive()  ? text_in(value)
-                                              : Text(value.dump());
+    Text text = value.is_primitive() ? text_in(value) : Text(value.dump());
+    if (value.is_number_float()) text = Text(fmt::to_string(value.get<double>()));
     settings[key] = {text, value.is_number()};
   }
   return settings;

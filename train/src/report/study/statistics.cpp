@@ -14,7 +14,6 @@ double incomplete_beta(double x, double a, double b) {
     sum += term;
     term *= x * (a + b + n) / (a + 1 + n);
   }
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing reads the sign that lgamma leaves in a global.
   const double log_beta = std::lgamma(a) + std::lgamma(b) - std::lgamma(a + b);
   return sum / a * std::exp(a * std::log(x) + b * std::log1p(-x) - log_beta);
 }

@@ -12,12 +12,10 @@ size_t letters_in(const std::string& text) {
 std::string settings_line(const Group& group) {
   std::string line;
   for (const auto& [key, value] : group.settings) {
-    const std::string text = value.text.shortened(200).printable();
+    const std::string text = value.text.empty() ? "–" : value.text.shortened(200).printable();
     const bool is_one_word = text.find_first_of(" '\"") == std::string::npos;
     line += fmt::format(" {}={}", Text(key).shortened().printable(),
-                        text.empty()  ? "–"
-                        : is_one_word ? text
-                                      : shell_word(text));
+                        is_one_word ? text : shell_word(text));
   }
   return line;
 }

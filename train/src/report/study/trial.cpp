@@ -67,7 +67,7 @@ Trials read_trials(const std::vector<fs::path>& folders) {
     if (trial.why_left_out.empty()) {
       trials.read.push_back(std::move(trial));
     } else {
-      trials.warnings.emplace_back("left out, because " + trial.why_left_out.bytes());
+      trials.warnings.emplace_back("a folder is left out: " + trial.why_left_out.bytes());
     }
   }
   if (trials.read.empty()) internal::reject("{}", all.at(0).why_left_out.bytes());
