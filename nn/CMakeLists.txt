@@ -3,4 +3,4 @@ lockstep_add_module(
   USES autograd
   SOURCES attention.cpp embedding.cpp layers.cpp loss.cpp loss_scaler.cpp model_ema.cpp module.cpp
           muon.cpp normalization.cpp optimizers.cpp schedule.cpp stochastic_depth.cpp
-          models/airbench.cpp models/alexnet.cpp models/lenet.cpp models/resnet.cpp models/vit.cpp)
+          models/alexnet.cpp models/lenet.cpp models/resnet.cpp models/vit.cpp)

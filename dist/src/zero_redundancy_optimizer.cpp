@@ -52,9 +52,18 @@ Tensor host_tensor_like(const Tensor& value) {
 ZeroRedundancyOptimizer::ZeroRedundancyOptimizer(std::vector<nn::ParameterGroup> groups,
                                                  ProcessGroup& group, const Factory& make)
     : Optimizer(std::move(groups), 0), group_(group), shards_(parameters().size()) {
+  const std::unique_ptr<nn::Optimizer> unsharded = make ? make(parameter_groups()) : nullptr;
   // Frozen parameters have no state, and would leave the ranks' shares of the others uneven.
-  add_partition(true);
-  add_partition(false);
+  for (const bool is_trainable : {true, false}) {
+    std::vector<size_t> whole;
+    std::vector<size_t> divisible;
+    for (size_t i = 0; i < parameters().size(); ++i) {
+      if (parameters()[i].requires_grad() != is_trainable) continue;
+      (unsharded && unsharded->needs_whole(i) ? whole : divisible).push_back(i);
+    }
+    cut_into_ranges(divisible);
+    deal_whole(whole);
+  }
 
   std::vector<nn::ParameterGroup> own = parameter_groups();
   std::vector<Variable> parts;
@@ -71,12 +80,10 @@ ZeroRedundancyOptimizer::ZeroRedundancyOptimizer(std::vector<nn::ParameterGroup>
   pass_lr_to(*local_);
 }
 
-void ZeroRedundancyOptimizer::add_partition(bool is_trainable) {
-  Partition& partition = partitions_.emplace_back();
+void ZeroRedundancyOptimizer::cut_into_ranges(const std::vector<size_t>& members) {
+  Partition& partition = partitions_.emplace_back(Partition{.parameters = members});
   int64_t total = 0;
-  for (size_t i = 0; i < parameters().size(); ++i) {
-    if (parameters()[i].requires_grad() != is_trainable) continue;
-    partition.parameters.push_back(i);
+  for (const size_t i : members) {
     partition.offsets.push_back(total);
     total += in_whole_packs(parameters()[i].shape().numel());
   }
@@ -90,7 +97,29 @@ void ZeroRedundancyOptimizer::add_partition(bool is_trainable) {
   }
 }
 
+/// From the largest down, each goes to the rank that has least so far.
+void ZeroRedundancyOptimizer::deal_whole(std::vector<size_t> members) {
+  const auto size_of = [&](size_t i) { return parameters()[i].shape().numel(); };
+  std::ranges::sort(members, {}, [&](size_t i) { return std::pair(-size_of(i), i); });
+  std::vector<int64_t> loads(group_.size());
+  std::map<std::pair<int64_t, int64_t>, size_t> by_rank_and_place;
+  for (const size_t i : members) {
+    const auto load = std::ranges::min_element(loads);
+    const int64_t rank = load - loads.begin();
+    by_rank_and_place[{rank, *load}] = i;
+    *load += in_whole_packs(std::max<int64_t>(size_of(i), 1));
+    if (rank == group_.rank()) shards_[i] = {.count = size_of(i), .keeps_shape = true};
+  }
+
+  Partition& partition = partitions_.emplace_back(Partition{.per_rank = std::ranges::max(loads)});
+  for (const auto& [place, i] : by_rank_and_place) {
+    partition.parameters.push_back(i);
+    partition.offsets.push_back(place.first * partition.per_rank + place.second);
+  }
+}
+
 Tensor ZeroRedundancyOptimizer::own_part(const Tensor& whole, size_t parameter) const {
+  if (shards_[parameter].keeps_shape) return whole;
   return elements_of(whole, shards_[parameter].first, shards_[parameter].count);
 }
 

@@ -1,30 +1,17 @@
 #include "lockstep/nn/optimizers.h"
 
-#include <cmath>
-#include <string_view>
 #include <utility>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/graph.h"
 #include "lockstep/internal/training_ops.h"
 
+#include "optimizer_options.h"
+
 namespace lockstep::nn {
 
 using internal::ParameterUpdate;
 using internal::require;
-
-namespace {
-
-void require_not_negative(std::string_view name, double value) {
-  require(value >= 0 && std::isfinite(value), "optimizer: {} must be 0 or more, but is {}", name,
-          value);
-}
-
-std::vector<ParameterGroup> one_group(std::vector<Variable> parameters) {
-  return {ParameterGroup{.parameters = std::move(parameters)}};
-}
-
-}  // namespace
 
 Optimizer::Optimizer(std::vector<Variable> parameters, double lr)
     : Optimizer(one_group(std::move(parameters)), lr) {}
@@ -32,11 +19,12 @@ Optimizer::Optimizer(std::vector<Variable> parameters, double lr)
 void Optimizer::collect_parameters() {
   std::vector<size_t> group_of;
   for (size_t group = 0; group < groups_.size(); ++group) {
-    const auto& [members, lr_scale, weight_decay] = groups_[group];
-    require_not_negative(fmt::format("the lr_scale of group {}", group), lr_scale);
+    const ParameterGroup& own = groups_[group];
+    require_not_negative(fmt::format("the lr_scale of group {}", group), own.lr_scale);
     require_not_negative(fmt::format("the weight decay of group {}", group),
-                         weight_decay.value_or(0));
-    for (const Variable& parameter : members) {
+                         own.weight_decay.value_or(0));
+    require_not_negative(fmt::format("the momentum of group {}", group), own.momentum.value_or(0));
+    for (const Variable& parameter : own.parameters) {
       const size_t position = parameters_.size();
       const Tensor value = parameter.value();
       require(value.defined() && value.dtype() == DType::float32 && value.is_dense(),
@@ -67,7 +55,7 @@ void Optimizer::set_lr(double lr) {
   require_not_negative("the learning rate", lr);
   for (Optimizer* next = this; next != nullptr; next = next->inner_) {
     next->lr_ = lr;
-    for (auto& [scale, tensor] : next->lrs_on_device_) tensor.fill(lr * scale);
+    for (auto& [key, rate] : next->lrs_on_device_) rate.value.fill(rate.from_lr(lr));
   }
 }
 
@@ -77,20 +65,23 @@ void Optimizer::pass_lr_to(Optimizer& inner) {
 }
 
 const Tensor& Optimizer::lr_on_device() {
-  return scaled_lr_on_device(1);
+  return rate_on_device({});
 }
 
 const Tensor& Optimizer::lr_on_device(size_t group) {
   require(group < groups_.size(), "optimizer: there is no group {} among {}", group,
           groups_.size());
-  return scaled_lr_on_device(groups_[group].lr_scale);
+  return rate_on_device(groups_[group]);
 }
 
-const Tensor& Optimizer::scaled_lr_on_device(double scale) {
+const Tensor& Optimizer::rate_on_device(const ParameterGroup& group) {
   const Device device = parameters_.front().value().device();
-  const auto found = lrs_on_device_.find(scale);
-  if (found != lrs_on_device_.end() && found->second.device() == device) return found->second;
-  return lrs_on_device_[scale] = Tensor::full({}, lr_ * scale, {.device = device});
+  DeviceRate& rate = lrs_on_device_[{group.lr_scale, group.adjust_lr ? &group : nullptr}];
+  if (rate.value.defined() && rate.value.device() == device) return rate.value;
+  rate.from_lr = [scale = group.lr_scale, adjust = group.adjust_lr](double lr) {
+    return (adjust ? adjust(lr) : lr) * scale;
+  };
+  return rate.value = Tensor::full({}, rate.from_lr(lr_), {.device = device});
 }
 
 size_t Optimizer::add_state(std::string name, StateKind kind) {
@@ -153,16 +144,16 @@ void Sgd::step_unless(const Tensor& skip) {
   size_t next = 0;
   for (size_t g = 0; g < parameter_groups().size(); ++g) {
     const ParameterGroup& group = parameter_groups()[g];
+    const double momentum = group.momentum.value_or(options_.momentum);
     std::vector<ParameterUpdate> updates;
     for (const Variable& parameter : group.parameters) {
       const size_t i = next++;
       if (!parameter.grad().defined()) continue;
-      updates.push_back({parameter.value(), parameter.grad(),
-                         options_.momentum > 0 ? state(velocity_, i) : Tensor()});
+      updates.push_back(
+          {parameter.value(), parameter.grad(), momentum > 0 ? state(velocity_, i) : Tensor()});
     }
     const double decay = group.weight_decay.value_or(options_.weight_decay);
-    internal::sgd_update(updates, {options_.momentum, decay, options_.nesterov},
-                         {lr_on_device(g), skip});
+    internal::sgd_update(updates, {momentum, decay, options_.nesterov}, {lr_on_device(g), skip});
   }
 }
 
@@ -173,6 +164,8 @@ void Adam::check_options() const {
   for (const double beta : {options_.beta1, options_.beta2}) {
     require(0 <= beta && beta < 1, "optimizer: a beta must be from 0 to below 1, but is {}", beta);
   }
+  for (const ParameterGroup& group : parameter_groups())
+    require(!group.momentum, "optimizer: a group has a momentum, which Adam does not take");
   require_not_negative("epsilon", options_.epsilon);
   require_not_negative("weight decay", options_.weight_decay);
 }
@@ -215,9 +208,9 @@ void lockstep::internal::set_lr_for_step(nn::Optimizer& optimizer,
   Capture* capture = Capture::current();
   if (capture == nullptr) return optimizer.set_lr(schedule(step));
   for (nn::Optimizer* next = &optimizer; next != nullptr; next = next->inner_) {
-    for (auto& [scale, tensor] : next->lrs_on_device_) {
-      tensor.copy_from(capture->float_argument([schedule, factor = scale](int64_t number) {
-        return static_cast<float>(schedule(number) * factor);
+    for (auto& [key, rate] : next->lrs_on_device_) {
+      rate.value.copy_from(capture->float_argument([schedule, own = rate.from_lr](int64_t number) {
+        return static_cast<float>(own(schedule(number)));
       }));
     }
   }

@@ -32,6 +32,18 @@ Schedule step_schedule(double lr, int64_t period, double factor) {
   };
 }
 
+Schedule multi_step_schedule(double lr, std::vector<int64_t> milestones, double factor) {
+  return [lr, milestones = std::move(milestones), factor](int64_t step) {
+    const int64_t drops = std::ranges::count_if(milestones, [&](int64_t at) { return at <= step; });
+    return lr * elementary::pow(factor, drops);
+  };
+}
+
+Schedule linear_schedule(double lr, int64_t total_steps) {
+  require(total_steps > 0, "linear_schedule: the steps must be positive, but are {}", total_steps);
+  return [=](int64_t step) { return lr * (1 - progress(step, total_steps)); };
+}
+
 Schedule cosine_schedule(double lr, int64_t total_steps) {
   require(total_steps > 0, "cosine_schedule: the steps must be positive, but are {}", total_steps);
   return [=](int64_t step) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "lockstep/nn/muon.h"
 #include "lockstep/tensor/ops.h"
 
 #include "dist/given_gradients.h"
@@ -20,6 +21,10 @@ using Factory = ZeroRedundancyOptimizer::Factory;
 
 std::unique_ptr<nn::Optimizer> make_adamw(const Groups& groups) {
   return std::make_unique<nn::AdamW>(groups, nn::AdamWOptions{.lr = 0.1});
+}
+
+std::unique_ptr<nn::Optimizer> make_muon(const Groups& groups) {
+  return std::make_unique<nn::Muon>(groups, nn::MuonOptions{.weight_decay = 0.1});
 }
 
 /// Reads lr() on the host, and leaves skipping to the base class.
@@ -81,7 +86,7 @@ struct Updating {
 
 TEST(ZeroRedundancyOptimizer, HasThePlainOnesBitsAndStateOnAnyWorldSize) {
   const std::vector<Factory> factories = {
-      make_adamw, [](const Groups& groups) { return std::make_unique<SignSgd>(groups); },
+      make_adamw, make_muon, [](const Groups& groups) { return std::make_unique<SignSgd>(groups); },
       [](const Groups& groups) {
         return std::make_unique<nn::Sgd>(groups, nn::SgdOptions{0.1, 0.9, 0.01, true});
       }};
@@ -124,6 +129,18 @@ TEST(ZeroRedundancyOptimizer, KeepsAQuarterOfAdamWsStateOnEachOfFourRanks) {
     const size_t whole = size_in_bytes(adamw.state_dict());
     EXPECT_GE(whole, 2 * sizeof(float) * 301 * 299);
     EXPECT_NEAR(size_in_bytes(adamw.local_optimizer().state_dict()), whole / 4.0, 1e-3 * whole);
+  });
+}
+
+TEST(ZeroRedundancyOptimizer, GivesEachRankWholeMatricesOfMuonAndEvensThemOut) {
+  on_ranks(2, [](ProcessGroup& group) {
+    const GivenGradients model({{"a", {8, 5}}, {"b", {8, 15}}, {"bias", {16}}, {"c", {8, 10}}});
+    ZeroRedundancyOptimizer muon({{model.parameters()}}, group, make_muon);
+    for (Variable& parameter : model.parameters()) parameter.set_grad(parameter.value() + 1);
+    muon.step();
+    const StateDict own = muon.local_optimizer().state_dict();
+    EXPECT_EQ(size_in_bytes(own), size_in_bytes(muon.state_dict()) / 2);
+    EXPECT_EQ(own.at("1.momentum_buffer").shape(), group.rank() == 0 ? Shape({8, 15}) : Shape{0});
   });
 }
 

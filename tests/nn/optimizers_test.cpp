@@ -167,6 +167,24 @@ TEST(ParameterGroups, KeepTheirLearningRatesAtFixedAddresses) {
   EXPECT_TRUE(sgd.lr_on_device(0).shares_storage_with(scaled));
 }
 
+TEST(ParameterGroups, MayAdjustTheRateAndReplaceTheMomentum) {
+  std::vector<Variable> all = {Variable::parameter(Tensor::zeros({1})),
+                               Variable::parameter(Tensor::zeros({1}))};
+  const std::vector<ParameterGroup> groups = {{.parameters = {all[0]},
+                                               .lr_scale = 2,
+                                               .momentum = 0.5,
+                                               .adjust_lr = [](double lr) { return lr - 1; }},
+                                              {.parameters = {all[1]}, .lr_scale = 2}};
+  Sgd sgd(groups, {.lr = 4});
+  for (Variable& parameter : all) parameter.set_grad(Tensor::ones({1}));
+  sgd.step();
+  sgd.set_lr(2);
+  sgd.step();
+  EXPECT_EQ(all[0].value().item(), -6 - 2 * 1.5);
+  EXPECT_EQ(all[1].value().item(), -8 - 4);
+  EXPECT_REFUSED(Adam{groups}, "a momentum, which Adam does not take");
+}
+
 TEST(ParameterGroups, LeaveBracedListsOfParametersUnambiguous) {
   const Variable a = Variable::parameter(Tensor::ones({1}));
   const Variable b = Variable::parameter(Tensor::ones({1}));
@@ -206,6 +224,11 @@ TEST(ClipGradNorm, ScalesAllGradientsTogetherAndOnlyDown) {
 }
 
 TEST(Schedules, FollowTheirFormulas) {
+  const Schedule drops = multi_step_schedule(8, {5, 2, 5}, 0.5);
+  EXPECT_THAT((std::vector{drops(1), drops(2), drops(4), drops(5)}), ElementsAre(8, 4, 4, 1));
+  const Schedule line = linear_schedule(8, 4);
+  EXPECT_THAT((std::vector{line(0), line(3), line(4), line(5)}), ElementsAre(8, 2, 0, 0));
+
   EXPECT_EQ(constant_schedule(0.3)(1000), 0.3);
 
   const Schedule step = step_schedule(1, 30);

@@ -17,15 +17,17 @@ namespace lockstep::dist {
 ///     });
 ///
 /// Each rank updates an equal range of all the parameters' elements, and then gathers the rest. So
-/// the optimiser must treat each element by itself, as the built-in ones do, and all ranks must
-/// have the same gradients, as DistributedDataParallel leaves them.
+/// the optimiser must treat each element by itself, unless its needs_whole() says otherwise: such a
+/// parameter goes to one rank. All ranks must have the same gradients, as DistributedDataParallel
+/// leaves them.
 class ZeroRedundancyOptimizer final : public nn::Optimizer {
  public:
   using Factory =
       std::function<std::unique_ptr<nn::Optimizer>(const std::vector<nn::ParameterGroup>&)>;
 
-  /// `make` gets the same groups, with each parameter replaced by a vector that views this rank's
-  /// part of it. Many are empty. The process group must outlive this object.
+  /// `make` is called twice. The first optimiser is only asked what it needs whole. The second gets
+  /// the groups with each parameter replaced by a view of this rank's part: a vector, often empty,
+  /// or the whole. The process group must outlive this object.
   ZeroRedundancyOptimizer(std::vector<nn::ParameterGroup> groups, ProcessGroup& group,
                           const Factory& make);
 
@@ -52,9 +54,11 @@ class ZeroRedundancyOptimizer final : public nn::Optimizer {
   struct Shard {
     int64_t first = 0;
     int64_t count = 0;
+    bool keeps_shape = false;
   };
 
-  void add_partition(bool is_trainable);
+  void cut_into_ranges(const std::vector<size_t>& members);
+  void deal_whole(std::vector<size_t> members);
   Tensor own_part(const Tensor& whole, size_t parameter) const;
   void pass_gradients();
   void gather_parameters() const;

@@ -22,6 +22,14 @@ void set_lr_for_step(nn::Optimizer& optimizer, const std::function<double(int64_
 
 namespace lockstep::nn {
 
+/// What Muon does with a group's matrices and filters.
+enum class MuonRule {
+  orthogonalize,
+  /// Before each update, also scales each to a norm of the root of its rows, as airbench does.
+  rescale_and_orthogonalize,
+  sgd,  ///< For embeddings and the last layer.
+};
+
 /// Parameters with settings of their own. A group may be empty.
 struct ParameterGroup {
   std::vector<Variable> parameters{};
@@ -29,6 +37,12 @@ struct ParameterGroup {
   double lr_scale = 1;
   /// Replaces the optimiser's.
   std::optional<double> weight_decay{};
+  /// Replaces that of Sgd or Muon.
+  std::optional<double> momentum{};
+  MuonRule muon = MuonRule::orthogonalize;
+  /// If set, the optimiser's rate goes through it before lr_scale applies: for a group whose rate
+  /// falls sooner than the others', say.
+  std::function<double(double lr)> adjust_lr{};
 };
 
 /// Updates float32 parameters from their gradients, by PyTorch's formulas.
@@ -61,6 +75,10 @@ class Optimizer {
   /// If any name or shape does not fit, it changes nothing and throws an InputError.
   virtual void load_state_dict(const StateDict& state);
 
+  /// Whether the update of one element of this parameter reads the others, so that sharding must
+  /// not cut it. It is numbered as in parameters().
+  virtual bool needs_whole(size_t /*parameter*/) const { return false; }
+
  protected:
   enum class StateKind {
     like_parameter,
@@ -81,7 +99,7 @@ class Optimizer {
 
   /// lr() as a float32 scalar beside the parameters. It keeps its address from step to step.
   const Tensor& lr_on_device();
-  /// The same, times the group's lr_scale.
+  /// The same for a group's own rate.
   const Tensor& lr_on_device(size_t group);
 
   /// For a wrapper: from now on, whatever sets this learning rate sets that of `inner` too.
@@ -98,16 +116,21 @@ class Optimizer {
     std::vector<Tensor> by_parameter;
   };
 
+  struct DeviceRate {
+    std::function<double(double)> from_lr;
+    Tensor value;
+  };
+
   void collect_parameters();
   Tensor zeros_for(StateKind kind, size_t parameter) const;
-  const Tensor& scaled_lr_on_device(double scale);
+  const Tensor& rate_on_device(const ParameterGroup& group);
 
   std::vector<ParameterGroup> groups_;
   std::vector<Variable> parameters_;
   std::vector<State> states_;
   double lr_ = 0;
-  /// By scale.
-  std::map<double, Tensor> lrs_on_device_;
+  /// By scale, and by the group if it adjusts the rate.
+  std::map<std::pair<double, const ParameterGroup*>, DeviceRate> lrs_on_device_;
   Optimizer* inner_ = nullptr;
 };
 
