@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "logging/run_folder.h"
+#include "loop/optimizers.h"
 #include "options/task_options.h"
 #include "text/format.h"
 
@@ -14,12 +15,15 @@ namespace {
 /// The values that a command need not state. Where a default follows from another flag, an
 /// impossible one makes the command state the value.
 Options unstated_options(const Task& task, const Options& options) {
-  Options usual = task.defaults;
+  Options usual = defaults_of(task, task.recipes.empty() ? "" : options.get<std::string>("recipe"));
   if (std::getenv("HOME") != nullptr) expand_home(usual.data);
   if (usual.global_batch_size) usual.batch_size = 0;
   if (options.device == "cpu" && usual.precision == "auto") usual.precision = "fp32";
-  const bool has_other_optimizer = (options.optimizer == "sgd") != (usual.optimizer == "sgd");
-  if (has_other_optimizer) usual.lr = -1;
+  const OptimizerTraits& traits = traits_of_optimizer(options.optimizer);
+  if (traits.family != traits_of_optimizer(usual.optimizer).family) {
+    usual.lr = -1;
+    usual.nesterov = traits.nesterov;
+  }
   return usual;
 }
 

@@ -1,10 +1,15 @@
 #include "loop/optimizers.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <sstream>
 
 #include "lockstep/dist/zero_redundancy_optimizer.h"
 #include "lockstep/internal/table.h"
+#include "lockstep/nn/muon.h"
+
+#include "options/flag.h"
 
 namespace lockstep::train {
 namespace {
@@ -14,13 +19,15 @@ using Groups = std::vector<nn::ParameterGroup>;
 struct OptimizerRow {
   const char* name;
   std::unique_ptr<nn::Optimizer> (*make)(const Groups&, const Options&);
+  OptimizerTraits traits;
 };
 
+template <typename Sgd, typename SgdOptions>
 std::unique_ptr<nn::Optimizer> make_sgd(const Groups& groups, const Options& options) {
-  return std::make_unique<nn::Sgd>(groups, nn::SgdOptions{.lr = options.lr,
-                                                          .momentum = options.momentum.value_or(0),
-                                                          .weight_decay = options.weight_decay,
-                                                          .nesterov = options.nesterov});
+  return std::make_unique<Sgd>(groups, SgdOptions{.lr = options.lr,
+                                                  .momentum = options.momentum.value_or(0),
+                                                  .weight_decay = options.weight_decay,
+                                                  .nesterov = options.nesterov});
 }
 
 template <typename Adam, typename AdamOptions>
@@ -30,9 +37,12 @@ std::unique_ptr<nn::Optimizer> make_adam(const Groups& groups, const Options& op
 }
 
 constexpr auto optimizers = std::to_array<OptimizerRow>({
-    {"sgd", make_sgd},
-    {"adam", make_adam<nn::Adam, nn::AdamOptions>},
-    {"adamw", make_adam<nn::AdamW, nn::AdamWOptions>},
+    {"sgd", make_sgd<nn::Sgd, nn::SgdOptions>, {.family = "sgd", .has_momentum = true}},
+    {"adam", make_adam<nn::Adam, nn::AdamOptions>, {.family = "adam"}},
+    {"adamw", make_adam<nn::AdamW, nn::AdamWOptions>, {.family = "adam"}},
+    {"muon",
+     make_sgd<nn::Muon, nn::MuonOptions>,
+     {.family = "muon", .lr = nn::MuonOptions().lr, .has_momentum = true, .nesterov = true}},
 });
 
 struct ScheduleRow {
@@ -41,10 +51,20 @@ struct ScheduleRow {
   nn::Schedule (*make)(const Options&, int64_t steps_per_epoch);
 };
 
+nn::Schedule make_step_schedule(const Options& options, int64_t steps_per_epoch) {
+  const double factor = options.is_set("lr-gamma") ? options.get<double>("lr-gamma") : 0.1;
+  if (!options.is_set("milestones"))
+    return nn::step_schedule(options.lr, 30 * steps_per_epoch, factor);
+  std::vector<int64_t> steps = milestones_of(options);
+  for (int64_t& milestone : steps) milestone *= steps_per_epoch;
+  return nn::multi_step_schedule(options.lr, steps, factor);
+}
+
 constexpr auto schedules = std::to_array<ScheduleRow>({
     {"constant", false, [](const Options& o, int64_t) { return nn::constant_schedule(o.lr); }},
-    {"step", false,
-     [](const Options& o, int64_t epoch) { return nn::step_schedule(o.lr, 30 * epoch); }},
+    {"step", false, make_step_schedule},
+    {"linear", true,
+     [](const Options& o, int64_t epoch) { return nn::linear_schedule(o.lr, o.epochs * epoch); }},
     {"cosine", true,
      [](const Options& o, int64_t epoch) { return nn::cosine_schedule(o.lr, o.epochs * epoch); }},
 });
@@ -53,6 +73,10 @@ constexpr auto schedules = std::to_array<ScheduleRow>({
 
 std::vector<std::string> optimizer_names() {
   return internal::names_in(optimizers);
+}
+
+const OptimizerTraits& traits_of_optimizer(const std::string& name) {
+  return internal::row_named(optimizers, name).traits;
 }
 
 std::unique_ptr<nn::Optimizer> make_optimizer(const Options& options, const Groups& groups,
@@ -66,6 +90,20 @@ std::unique_ptr<nn::Optimizer> make_optimizer(const Options& options, const Grou
 
 std::vector<std::string> schedule_names() {
   return internal::names_in(schedules);
+}
+
+std::vector<int64_t> milestones_of(const Options& options) {
+  const Flag one{"milestones", int64_t{0}, "", {1, 1e9}};
+  std::vector<int64_t> epochs;
+  std::istringstream parts(options.get<std::string>("milestones") + ",");
+  try {
+    for (std::string part; std::getline(parts >> std::ws, part, ',');)
+      epochs.push_back(std::get<int64_t>(parse_value(one, part)));
+  } catch (const InputError& error) {
+    internal::reject("--milestones: {}", error.what());
+  }
+  std::ranges::sort(epochs);
+  return epochs;
 }
 
 nn::Schedule make_schedule(const Options& options, int64_t steps_per_epoch) {

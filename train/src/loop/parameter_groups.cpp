@@ -1,12 +1,19 @@
 #include "loop/parameter_groups.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "lockstep/internal/check.h"
+#include "lockstep/nn/layers.h"
 
 namespace lockstep::train {
+namespace {
 
-std::vector<nn::ParameterGroup> parameter_groups(const Task& task, nn::Module& model,
-                                                 const Options& options, const Plan& plan) {
-  std::vector<nn::ParameterGroup> groups;
+using ParameterGroups = std::vector<nn::ParameterGroup>;
+
+ParameterGroups groups_of_task(const Task& task, nn::Module& model, const Options& options,
+                               const Plan& plan) {
+  ParameterGroups groups;
   if (task.parameter_groups) groups = task.parameter_groups(model, options, plan);
   std::vector<Variable> rest = model.parameters();
   for (const nn::ParameterGroup& group : groups) {
@@ -17,6 +24,69 @@ std::vector<nn::ParameterGroup> parameter_groups(const Task& task, nn::Module& m
     }
   }
   if (!rest.empty()) groups.push_back({.parameters = rest});
+  return groups;
+}
+
+/// Moves the `chosen` parameters out of each group, into a copy of it that `change` alters.
+void split_off(ParameterGroups& groups, const std::vector<Variable>& chosen,
+               const std::function<void(nn::ParameterGroup&)>& change) {
+  const auto is_chosen = [&](const Variable& parameter) {
+    return std::ranges::any_of(chosen, [&](auto& one) { return one.is_same(parameter); });
+  };
+  for (size_t i = 0, count = groups.size(); i < count; ++i) {
+    nn::ParameterGroup copy = groups[i];
+    std::erase_if(copy.parameters, std::not_fn(is_chosen));
+    if (copy.parameters.empty()) continue;
+    std::erase_if(groups[i].parameters, is_chosen);
+    change(copy);
+    groups.push_back(std::move(copy));
+  }
+}
+
+template <typename... Layers>
+std::vector<Variable> parameters_of_layers(nn::Module& model) {
+  std::vector<Variable> found;
+  model.for_each_module([&](const std::string& /*path*/, nn::Module& part) {
+    if ((... || (dynamic_cast<Layers*>(&part) != nullptr)))
+      std::ranges::copy(part.parameters(), std::back_inserter(found));
+  });
+  return found;
+}
+
+std::vector<Variable> biases_of(const nn::Module& model) {
+  std::vector<Variable> found;
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    if (name == "bias" || name.ends_with(".bias")) found.push_back(parameter);
+  }
+  return found;
+}
+
+/// The last layer is the last that the model registers with a matrix or filters.
+std::vector<Variable> embeddings_and_last_layer(nn::Module& model) {
+  std::vector<Variable> found = parameters_of_layers<nn::Dropout>(model);
+  const std::vector<Variable> all = model.parameters();
+  const auto last = std::find_if(all.rbegin(), all.rend(), [](const Variable& parameter) {
+    return parameter.value().ndim() >= 2;
+  });
+  if (last != all.rend()) found.push_back(*last);
+  return found;
+}
+
+}  // namespace
+
+ParameterGroups parameter_groups(const Task& task, nn::Module& model, const Options& options,
+                                 const Plan& plan) {
+  ParameterGroups groups = groups_of_task(task, model, options, plan);
+  const auto set_decay = [&](const char* flag, const std::vector<Variable>& chosen) {
+    if (!options.is_set(flag)) return;
+    split_off(groups, chosen, [&](auto& group) { group.weight_decay = options.get<double>(flag); });
+  };
+  set_decay("norm-weight-decay", parameters_of_layers<nn::BatchNorm2d>(model));
+  set_decay("bias-weight-decay", biases_of(model));
+  if (options.optimizer == "muon") {
+    split_off(groups, embeddings_and_last_layer(model),
+              [](auto& group) { group.muon = nn::MuonRule::sgd; });
+  }
   return groups;
 }
 

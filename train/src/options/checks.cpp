@@ -9,6 +9,7 @@
 #include "checkpoint/restart.h"
 #include "logging/run_folder.h"
 #include "loop/device.h"
+#include "loop/optimizers.h"
 #include "options/task_options.h"
 
 namespace lockstep::train {
@@ -51,8 +52,8 @@ void check_values(const Task& task, Options& options) {
 void check_combinations(const Options& options) {
   if (options.evaluate && options.no_validate)
     reject("--evaluate only validates, so it cannot go with --no-validate");
-  if (options.nesterov && options.optimizer != "sgd")
-    reject("--nesterov belongs to sgd, not to {}", options.optimizer);
+  if (options.nesterov && !traits_of_optimizer(options.optimizer).has_momentum)
+    reject("--nesterov belongs to sgd and muon, not to {}", options.optimizer);
   if (options.nesterov && options.momentum == 0) reject("--nesterov needs a --momentum above 0");
   if (options.patience && options.no_validate)
     reject("--patience needs the scores that --no-validate leaves out");
@@ -80,6 +81,15 @@ void complete_compression(const Task& task, Options& options) {
     options.extra["powersgd-rank"] = dist::PowerSgdOptions().rank;
 }
 
+void complete_schedule(Options& options) {
+  for (const char* flag : {"milestones", "lr-gamma"}) {
+    if (options.is_set(flag) && options.lr_schedule != "step")
+      reject("--{} belongs to --lr-schedule step, not to {}", flag, options.lr_schedule);
+  }
+  if (options.is_set("milestones"))
+    options.extra["milestones"] = fmt::format("{}", fmt::join(milestones_of(options), ","));
+}
+
 void complete_model_ema(Options& options) {
   const bool averages = options.get<bool>("model-ema");
   if (!averages && options.is_set("model-ema-decay")) reject("--model-ema-decay needs --model-ema");
@@ -97,6 +107,9 @@ void check_task(const Task& task) {
   for (const Flag& flag : flags_of(task)) {
     for (const std::string& name : names_of(flag)) require_new_name(name, "flag", flags);
   }
+
+  std::set<std::string> recipes = {"none"};
+  for (const Recipe& recipe : task.recipes) require_new_name(recipe.name, "recipe", recipes);
 
   // The run's files have these keys beside those of the metrics.
   std::set<std::string> metrics = {"epoch", "index", "loss", "path", "samples", "sha256"};
@@ -136,8 +149,9 @@ void complete_options(const Task& task, Options& options) {
   check_combinations(options);
   if (task.configure) task.configure(options);
   complete_compression(task, options);
+  complete_schedule(options);
   complete_model_ema(options);
-  if (options.optimizer != "sgd") options.momentum.reset();
+  if (!traits_of_optimizer(options.optimizer).has_momentum) options.momentum.reset();
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);
   // A job that may be restarted needs a folder that its next attempt will find.

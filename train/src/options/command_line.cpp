@@ -8,6 +8,7 @@
 #include "lockstep/tensor/version.h"
 #include "lockstep/train/trainer.h"
 
+#include "loop/optimizers.h"
 #include "options/parser.h"
 #include "options/suggestions.h"
 #include "options/task_options.h"
@@ -27,6 +28,9 @@ struct Given {
 /// What the user wrote, by the main name of each flag.
 using GivenFlags = std::map<std::string, Given>;
 
+/// Its value is a list of whole numbers, which is kept as text with commas.
+constexpr std::string_view list_flag = "milestones";
+
 /// With the source of each.
 using UsedShorthands = std::vector<std::pair<Shorthand, std::string>>;
 
@@ -45,6 +49,12 @@ std::string text_of(const toml::node& node, const std::string& key, const std::s
   if (const auto* integer = node.as_integer()) return fmt::to_string(integer->get());
   if (const auto* real = node.as_floating_point()) return fmt::to_string(real->get());
   if (const auto* truth = node.as_boolean()) return fmt::to_string(truth->get());
+  if (const auto* list = node.as_array();
+      list != nullptr && key == list_flag && list->is_homogeneous<int64_t>()) {
+    std::string text;
+    for (const toml::node& number : *list) text += fmt::format(",{}", number.as_integer()->get());
+    return text.substr(1);
+  }
   if (node.is_table()) reject("{}: write the settings without sections such as [{}]", place, key);
   reject("{}: {} must be a string, a number, true or false", place, key);
 }
@@ -89,6 +99,18 @@ GivenFlags read_config_file(const std::string& path, const std::vector<Flag>& fl
   return given;
 }
 
+/// A flag that means something only while another has a certain value.
+struct Dependency {
+  const char* flag;
+  const char* on;
+  const char* value;
+};
+
+constexpr auto dependencies = std::to_array<Dependency>({{"powersgd-rank", "compress", "powersgd"},
+                                                         {"milestones", "lr-schedule", "step"},
+                                                         {"lr-gamma", "lr-schedule", "step"},
+                                                         {"model-ema-decay", "model-ema", "true"}});
+
 /// Adds what the file sets and the command line does not.
 void merge(GivenFlags& given, GivenFlags from_file) {
   // These two are one setting, so either flag overrides either line.
@@ -99,12 +121,13 @@ void merge(GivenFlags& given, GivenFlags from_file) {
   if (given.contains("gpu") && from_file.contains("device") &&
       is_numbered_gpu(from_file["device"].text))
     from_file["device"].text = "cuda";
-  if (given.contains("optimizer") && given["optimizer"].text != "sgd") {
+  if (given.contains("optimizer") && given["optimizer"].text.starts_with("adam")) {
     from_file.erase("momentum");
     from_file.erase("nesterov");
   }
-  if (given.contains("compress") && given["compress"].text != "powersgd")
-    from_file.erase("powersgd-rank");
+  for (const Dependency& one : dependencies) {
+    if (given.contains(one.on) && given[one.on].text != one.value) from_file.erase(one.flag);
+  }
   given.merge(from_file);
 }
 
@@ -129,6 +152,17 @@ void reconcile_gpu(Options& options, const GivenFlags& given) {
   }
 }
 
+void reconcile_optimizer(Options& options, const GivenFlags& given, const Options& defaults) {
+  const OptimizerTraits& traits = traits_of_optimizer(options.optimizer);
+  if (!traits.has_momentum && given.contains("momentum"))
+    reject("--momentum belongs to sgd and muon, not to {}", options.optimizer);
+  const bool is_other_family = traits.family != traits_of_optimizer(defaults.optimizer).family;
+  if (is_other_family && !given.contains("lr")) options.lr = traits.lr;
+  if (given.contains("nesterov")) return;
+  if (is_other_family) options.nesterov = traits.nesterov;
+  if (!traits.has_momentum || options.momentum == 0) options.nesterov = false;
+}
+
 /// What the user wrote must go together, but a task's default yields to it.
 void reconcile(Options& options, const GivenFlags& given, const Options& defaults) {
   if (given.contains("batch-size")) {
@@ -136,18 +170,34 @@ void reconcile(Options& options, const GivenFlags& given, const Options& default
       reject("give --batch-size or --global-batch-size, not both");
     options.global_batch_size.reset();
   }
-  const bool is_sgd = options.optimizer == "sgd";
-  if (!is_sgd && given.contains("momentum"))
-    reject("--momentum belongs to sgd, not to {}", options.optimizer);
+  reconcile_optimizer(options, given, defaults);
   reconcile_gpu(options, given);
   if (given.contains("trace-steps") && !options.trace) reject("--trace-steps needs --trace");
-  if (is_sgd != (defaults.optimizer == "sgd") && !given.contains("lr")) options.lr = Options().lr;
-  if ((!is_sgd || options.momentum == 0) && !given.contains("nesterov")) options.nesterov = false;
+  if (given.contains("milestones") && !given.contains("lr-schedule")) options.lr_schedule = "step";
   if (options.no_validate && !given.contains("patience")) options.patience.reset();
   if (options.no_deterministic && !given.contains("virtual-ranks")) options.virtual_ranks.reset();
-  if (given.contains("compress") && given.at("compress").text != "powersgd" &&
-      !given.contains("powersgd-rank"))
-    options.extra["powersgd-rank"] = Value();
+  for (const Dependency& one : dependencies) {
+    if (given.contains(one.on) && given.at(one.on).text != one.value && !given.contains(one.flag))
+      options.extra[one.flag] = Value();
+  }
+}
+
+/// Makes one argument of the numbers after the list's flag, so that DATA may follow them.
+std::vector<std::string> with_list_joined(const std::vector<std::string>& arguments) {
+  const std::string flag = fmt::format("--{}", list_flag);
+  std::vector<std::string> joined;
+  bool is_in_list = false;
+  for (const std::string& argument : arguments) {
+    const bool is_number = argument.find_first_of("0123456789") == 0 &&
+                           argument.find_first_not_of("0123456789.,") == std::string::npos;
+    if (is_in_list && is_number) {
+      joined.back() += (joined.back().ends_with(',') ? "" : ",") + argument;
+      continue;
+    }
+    is_in_list = argument.starts_with(flag + "=") || (!joined.empty() && joined.back() == flag);
+    joined.push_back(argument);
+  }
+  return joined;
 }
 
 std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<Flag>& flags,
@@ -165,8 +215,9 @@ std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<
   parser.add_option("DATA", data, "The data set, or a folder above it")->type_name("");
   parser.add_option("--config", config, "Settings in TOML; flags override them")->type_name("FILE");
   for (const Flag& flag : flags) {
-    declare(parser, flag, value_of(flag, task.defaults),
-            [&](const std::string& text) { given[name_of(flag)] = {text, "--" + name_of(flag)}; });
+    declare(parser, flag, value_of(flag, task.defaults), [&](const std::string& text) {
+      given[name_of(flag)] = {text, "--" + name_of(flag)};
+    });
   }
   for (const Shorthand& shorthand : shorthands) {
     const std::string spelling = fmt::format("--{}", shorthand.name);
@@ -177,7 +228,7 @@ std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<
         ->disable_flag_override()
         ->group("Device");
   }
-  if (!parse_arguments(parser, arguments)) return std::nullopt;
+  if (!parse_arguments(parser, with_list_joined(arguments))) return std::nullopt;
 
   if (parser.count("DATA") > 0 && !given.emplace("data", Given{data, "DATA"}).second)
     reject("the data is named twice: as \"{}\", and by --data", data);
@@ -201,7 +252,9 @@ std::optional<Options> parse_options(const Task& task, const std::vector<std::st
   const std::optional<GivenFlags> given = read_command_line(task, flags, arguments);
   if (!given) return std::nullopt;
 
-  Options options = task.defaults;
+  const Options& defaults =
+      defaults_of(task, given->contains("recipe") ? given->at("recipe").text : "");
+  Options options = defaults;
   for (const Flag& flag : flags) {
     const auto found = given->find(name_of(flag));
     if (found == given->end() || is_placeholder(found->first, found->second.text)) continue;
@@ -212,7 +265,7 @@ std::optional<Options> parse_options(const Task& task, const std::vector<std::st
       reject("{}: {}", found->second.source, error.what());
     }
   }
-  reconcile(options, *given, task.defaults);
+  reconcile(options, *given, defaults);
   complete_options(task, options);
   return options;
 }

@@ -7,6 +7,8 @@
 namespace lockstep::train {
 namespace {
 
+constexpr const char* no_recipe = "none";
+
 std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
   using O = Options;
   using Ranks = FlagRules::Ranks;
@@ -35,11 +37,15 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"model-ema-decay", std::optional<double>(), "Share of that average that each step keeps; 0.999 by default", {0, 1}}}},
     {"Optimiser", {
       {"optimizer", &O::optimizer, "The update rule", one_of(optimizer_names())},
-      {"lr,learning-rate", &O::lr, "Learning rate; 0.001 if --optimizer swaps sgd for adam, or back", from_zero},
-      {"momentum", &O::momentum, "Momentum of sgd", {0, 1}},
-      {"nesterov", &O::nesterov, "Use Nesterov's momentum in sgd"},
+      {"lr,learning-rate", &O::lr, "Learning rate; another kind of --optimizer makes it 0.001, or 0.02 for muon", from_zero},
+      {"momentum", &O::momentum, "Momentum of sgd and muon", {0, 1}},
+      {"nesterov", &O::nesterov, "Use Nesterov's momentum, as muon does by default"},
       {"weight-decay,wd", &O::weight_decay, "Weight decay", from_zero},
-      {"lr-schedule", &O::lr_schedule, "step is x 0.1 every 30 epochs; cosine ends at 0", one_of(schedule_names())},
+      {"norm-weight-decay", std::optional<double>(), "Weight decay of the normalisation layers; by default --weight-decay", from_zero},
+      {"bias-weight-decay", std::optional<double>(), "Weight decay of all biases, those of normalisation layers too", from_zero},
+      {"lr-schedule", &O::lr_schedule, "step drops at the --milestones; linear and cosine end at 0", one_of(schedule_names())},
+      {"milestones", "", "Epochs after which step drops the rate; by default every 30", text("EPOCH...")},
+      {"lr-gamma", std::optional<double>(), "Factor of each such drop; 0.1 by default", {0, 1}},
       {"warmup-epochs", &O::warmup_epochs, "Raise the learning rate linearly for this long", from_zero},
       {"clip-grad-norm", &O::clip_grad_norm, "Largest L2 norm of the averaged gradient", above_zero},
       {"shard-optimizer", false, "Give each rank a share of the optimiser's state; the bits are the same", {}, {Ranks::must_agree, Resume::may_change, false}},
@@ -106,12 +112,24 @@ const std::vector<Flag>& general_flags() {
 
 std::vector<Flag> flags_of(const Task& task) {
   std::vector<Flag> flags = general_flags();
+  if (!task.recipes.empty()) {
+    Accepts names{.choices = {no_recipe}};
+    for (const Recipe& recipe : task.recipes) names.choices.push_back(recipe.name);
+    flags.insert(
+        flags.begin(),
+        {"recipe", no_recipe, "A set of defaults, which flags override", names, {}, "Recipe"});
+  }
   for (const Flag& own : task.flags) {
     // After the last of its group. A new group comes first.
     const auto last = std::ranges::find(flags | std::views::reverse, own.group, &Flag::group);
     flags.insert(last.base(), own);
   }
   return flags;
+}
+
+const Options& defaults_of(const Task& task, const std::string& recipe) {
+  const auto found = std::ranges::find(task.recipes, recipe, &Recipe::name);
+  return found == task.recipes.end() ? task.defaults : found->defaults;
 }
 
 Settings settings_of(const Task& task, const Options& options) {

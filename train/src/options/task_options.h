@@ -30,6 +30,9 @@ inline constexpr auto shorthands = std::to_array<Shorthand>({{"fp16", "precision
 /// The general flags and the task's own, in the order of --help.
 std::vector<Flag> flags_of(const Task& task);
 
+/// Those of the recipe, or the task's own if it has none of that name.
+const Options& defaults_of(const Task& task, const std::string& recipe);
+
 /// Each flag's main name and its value.
 using Settings = std::vector<std::pair<std::string, Value>>;
 
