@@ -2,7 +2,8 @@
 add_library(
   lockstep_vision STATIC vision/architectures.cpp vision/classification.cpp vision/datasets.cpp
                          vision/flags.cpp vision/model_card.cpp vision/pictures.cpp
-                         vision/airbench.cpp vision/augmentation.cpp vision/tta.cpp)
+                         vision/airbench.cpp vision/airbench_network.cpp vision/eigen.cpp
+                         vision/augmentation.cpp vision/tta.cpp)
 target_include_directories(lockstep_vision PUBLIC .)
 target_link_libraries(lockstep_vision PUBLIC lockstep::lockstep
                       PRIVATE lockstep_internal nlohmann_json::nlohmann_json)

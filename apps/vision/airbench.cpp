@@ -1,0 +1,149 @@
+#include "vision/airbench.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "lockstep/tensor/indexing.h"
+
+#include "vision/airbench_network.h"
+#include "vision/augmentation.h"
+
+namespace lockstep::vision {
+namespace {
+
+constexpr const char* airbench_name = "airbench94";
+constexpr double muon_lr = 0.24;
+constexpr int64_t largest_shift = 2;
+
+bool is_airbench(const train::Options& options, const char* flag) {
+  return options.get<std::string>(flag) == airbench_name;
+}
+
+bool shifts_and_flips(const train::Options& options) {
+  return is_airbench(options, "recipe") && !options.get<bool>("no-augment");
+}
+
+/// Each picture is flipped or not by one coin toss, and gets reflected edges. What is left for
+/// each epoch is a crop and a flip, which a GPU does by itself.
+class PaddedPictures final : public data::TensorDataset {
+ public:
+  static PaddedPictures from(const data::Dataset& pictures, Rng rng) {
+    const Shape one = pictures.get(0).image.shape();
+    Tensor images = Tensor::empty(
+        {pictures.size(), one[0], one[1] + 2 * largest_shift, one[2] + 2 * largest_shift},
+        {.dtype = DType::uint8, .layout = Layout::channels_last});
+    const data::Transform flip = data::random_horizontal_flip();
+    std::vector<int64_t> labels(pictures.size());
+    for (int64_t i = 0; i < pictures.size(); ++i) {
+      const data::Sample sample = pictures.get(i);
+      images.select(0, i).copy_from(
+          pad(flip(sample.image, rng), {largest_shift, largest_shift, largest_shift, largest_shift},
+              {.mode = PadMode::reflect}));
+      labels[i] = sample.label;
+    }
+    return {images, Tensor::from(labels), pictures};
+  }
+
+  /// Runs with other seeds still have the same data.
+  std::string content_fingerprint() const override { return fingerprint_; }
+
+ private:
+  PaddedPictures(const Tensor& images, const Tensor& labels, const data::Dataset& original)
+      : TensorDataset(images, labels, original.class_names()),
+        fingerprint_(original.content_fingerprint()) {}
+
+  std::string fingerprint_;
+};
+
+/// Shifts the PaddedPictures, and mirrors all of them in every other epoch.
+class AlternatingFlip final : public train::Callback {
+ public:
+  void on_epoch_start(train::Context& run) override {
+    if (!shifts_and_flips(run.options())) return;
+    const Tensor picture = original->get(0).image;
+    run.data().train_transform = with_auto_augment(
+        data::compose({data::random_crop({picture.size(1), picture.size(2)}),
+                       data::random_horizontal_flip(run.epochs_done() % 2 == 1 ? 1 : 0)}),
+        run.options());
+  }
+
+  train::Holder<const data::Dataset> original;  ///< Set by the task's data function.
+};
+
+std::vector<nn::ParameterGroup> airbench_groups(nn::Module& network,
+                                                const train::Options& options) {
+  if (!is_airbench(options, "recipe") || !is_airbench(options, "arch") ||
+      options.optimizer != "muon")
+    return {};
+  // The recipe's rates are for a loss that is summed over the step's samples. Ours is their mean.
+  const auto samples = static_cast<double>(options.batch_size * options.accumulate *
+                                           options.virtual_ranks.value_or(1));
+  const auto sgd_at = [&](double lr) {
+    return nn::ParameterGroup{.lr_scale = lr * samples / muon_lr,
+                              .weight_decay = 0.004 / (lr * samples),
+                              .momentum = 0.85,
+                              .muon = nn::MuonRule::sgd};
+  };
+  nn::ParameterGroup biases = sgd_at(0.053);
+  nn::ParameterGroup head = sgd_at(0.67);
+  nn::ParameterGroup filters{.muon = nn::MuonRule::rescale_and_orthogonalize};
+  nn::ParameterGroup whitening_bias = biases;
+  // It reaches 0 when the others have lost 3/8 of their rate.
+  whitening_bias.adjust_lr = [start = options.lr](double lr) {
+    return std::max(0.0, start - (start - lr) * 8 / 3);
+  };
+
+  for (const auto& [name, parameter] : network.named_parameters()) {
+    if (name == "whiten.bias") {
+      whitening_bias.parameters.push_back(parameter);
+    } else if (parameter.requires_grad()) {
+      (name == "head.weight"     ? head
+       : name.ends_with(".bias") ? biases
+                                 : filters)
+          .parameters.push_back(parameter);
+    }
+  }
+  return {whitening_bias, biases, head, filters};
+}
+
+train::Options airbench_defaults(train::Options options) {
+  options.extra["arch"] = airbench_name;
+  options.extra["label-smoothing"] = 0.2;
+  options.extra["tta"] = true;
+  options.optimizer = "muon";
+  options.lr = muon_lr;
+  options.momentum = 0.6;
+  options.nesterov = true;
+  options.weight_decay = 0;
+  options.lr_schedule = "linear";
+  options.epochs = 8;
+  options.global_batch_size = 2000;
+  options.print_freq = 5;
+  return options;
+}
+
+}  // namespace
+
+train::Task with_airbench(train::Task task) {
+  const auto flips = std::make_shared<AlternatingFlip>();
+  task.data = [flips, plain = task.data](train::Setup& setup) {
+    train::Data data = plain(setup);
+    flips->original = data.train;
+    if (data.train && data.train->size() > 0 && shifts_and_flips(setup.options))
+      data.train = PaddedPictures::from(*data.train, Rng(setup.options.seed).fork(94));
+    return data;
+  };
+  task.model = [flips, plain = task.model](Rng& rng, train::Setup& setup) {
+    train::Holder<nn::Module> network = plain(rng, setup);
+    if (is_airbench(setup.options, "arch") && flips->original && !setup.weights)
+      fit_whitening(*network, *flips->original, setup.data.normalize);
+    return network;
+  };
+  task.parameter_groups = airbench_groups;
+  task.callbacks.emplace_back(flips);
+  task.recipes.push_back({airbench_name, airbench_defaults(task.defaults)});
+  return task;
+}
+
+}  // namespace lockstep::vision

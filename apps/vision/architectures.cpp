@@ -6,6 +6,8 @@
 
 #include "lockstep/internal/table.h"
 
+#include "vision/airbench_network.h"
+
 namespace lockstep::vision {
 namespace {
 
@@ -13,6 +15,7 @@ using Fit = const NetworkShape&;
 
 // clang-format off
 constexpr auto architectures = std::to_array<Architecture>({
+  {"airbench94", airbench_network, "whiten", "head", 256, "whiten.bias", true},
   {"alexnet", [](Fit s, Rng& rng) { return nn::alexnet({s.classes}, rng); },
    "features.0", "classifier.6", 4096, "features.10.weight", false, 63},
   {"lenet", [](Fit s, Rng& rng) { return nn::lenet({s.classes, s.channels == 1 ? nn::LenetInput::mnist : nn::LenetInput::cifar}, rng); },
