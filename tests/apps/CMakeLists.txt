@@ -15,7 +15,8 @@ target_compile_definitions(apps_tests
 add_dependencies(apps_tests train_mnist train_cifar train_imagenet lockstep_cli)
 
 lockstep_add_tests(recipes SOURCES airbench_test.cpp augmentation_test.cpp model_ema_test.cpp
-                                   transformer_test.cpp tta_test.cpp LIBRARIES test_workspace)
+                                   transformer_test.cpp tta_test.cpp
+                   LIBRARIES lockstep_vision test_ranks test_workspace)
 add_dependencies(recipes_tests train_mnist train_cifar train_imagenet lockstep_cli)
 
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)

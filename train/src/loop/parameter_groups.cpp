@@ -4,7 +4,9 @@
 #include <functional>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/nn/embedding.h"
 #include "lockstep/nn/layers.h"
+#include "lockstep/nn/normalization.h"
 
 namespace lockstep::train {
 namespace {
@@ -63,7 +65,7 @@ std::vector<Variable> biases_of(const nn::Module& model) {
 
 /// The last layer is the last that the model registers with a matrix or filters.
 std::vector<Variable> embeddings_and_last_layer(nn::Module& model) {
-  std::vector<Variable> found = parameters_of_layers<nn::Dropout>(model);
+  std::vector<Variable> found = parameters_of_layers<nn::Embedding>(model);
   const std::vector<Variable> all = model.parameters();
   const auto last = std::find_if(all.rbegin(), all.rend(), [](const Variable& parameter) {
     return parameter.value().ndim() >= 2;
@@ -81,7 +83,8 @@ ParameterGroups parameter_groups(const Task& task, nn::Module& model, const Opti
     if (!options.is_set(flag)) return;
     split_off(groups, chosen, [&](auto& group) { group.weight_decay = options.get<double>(flag); });
   };
-  set_decay("norm-weight-decay", parameters_of_layers<nn::BatchNorm2d>(model));
+  set_decay("norm-weight-decay",
+            parameters_of_layers<nn::BatchNorm2d, nn::GroupNorm, nn::LayerNorm>(model));
   set_decay("bias-weight-decay", biases_of(model));
   if (options.optimizer == "muon") {
     split_off(groups, embeddings_and_last_layer(model),
