@@ -93,7 +93,7 @@ std::vector<std::string> schedule_names() {
 }
 
 std::vector<int64_t> milestones_of(const Options& options) {
-  const Flag one{"milestones", int64_t{0}, "", {1, 1e9}};
+  static const Flag one{"milestones", int64_t{0}, "", {1, 1e9}};
   std::vector<int64_t> epochs;
   std::istringstream parts(options.get<std::string>("milestones") + ",");
   try {
