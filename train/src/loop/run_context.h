@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "lockstep/dist/slow_link.h"
+
 #include "explain/time_splitter.h"
 #include "logging/console.h"
 #include "logging/save_folders.h"
