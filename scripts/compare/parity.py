@@ -26,9 +26,15 @@ class Case:
     arch: str
     steps: int
     limit: float
+    optimizer: str = "sgd"
 
 
-CASES = [Case("mnist", 1, "lenet", 10, 5e-3), Case("cifar10", 3, "resnet18", 1, 2e-2)]
+CASES = [
+    Case("mnist", 1, "lenet", 10, 5e-3),
+    Case("cifar10", 3, "resnet18", 1, 2e-2),
+    Case("cifar10", 3, "vit_tiny", 3, 1e-3),
+    Case("cifar10", 3, "vit_tiny", 3, 1e-3, "adamw"),
+]
 
 
 def relative_errors(case: Case, data: Path, seed: int, folder: Path) -> dict[str, float]:
@@ -38,6 +44,7 @@ def relative_errors(case: Case, data: Path, seed: int, folder: Path) -> dict[str
     save_file(model.state_dict(), start)
     flags = [str(data), f"--arch={case.arch}", f"--max-steps={case.steps}", f"--seed={seed}"]
     flags += [f"--global-batch-size={RANKS * SAMPLES_PER_RANK}", f"--init-from={start}"]
+    flags += [f"--optimizer={case.optimizer}"]
     run_ranks([*lockstep_command(case.dataset), "--no-augment", *flags], RANKS, folder / "ours")
     run_ranks([*pytorch_command(case.dataset), *flags], RANKS, folder / "theirs")
 
@@ -58,18 +65,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder above MNIST and CIFAR-10's binary files")
     parser.add_argument("--seed", type=int, default=1)
+    archs = sorted({case.arch for case in CASES})
+    parser.add_argument("--archs", nargs="+", choices=archs, default=archs)
     args = parser.parse_args()
 
     print(f"PyTorch {torch.__version__}, {RANKS} ranks x {SAMPLES_PER_RANK} samples")
     passed = True
-    for case in CASES:
+    for case in (case for case in CASES if case.arch in args.archs):
         with tempfile.TemporaryDirectory() as folder:
             errors = relative_errors(case, args.data, args.seed, Path(folder))
         for kind, error in errors.items():
             verdict = "ok" if error <= case.limit else "FAILED"
             passed &= error <= case.limit
-            title = f"{case.arch} {kind} after step {case.steps}"
-            print(f"{title:<32} {error:.1e}  (limit {case.limit:.0e})  {verdict}", flush=True)
+            title = f"{case.arch} {kind} after {case.optimizer} step {case.steps}"
+            print(f"{title:<36} {error:.1e}  (limit {case.limit:.0e})  {verdict}", flush=True)
     sys.exit(0 if passed else 1)
 
 

@@ -166,7 +166,7 @@ def main() -> None:
     modes = [PYTORCH_MODES[name] for name in args.modes]
     comparison = Comparison(runner, modes, args.has_two_ranks, args.rounds, args.samples)
     # Missing data should show now, and not after minutes of other rows.
-    for name, users in (("cifar", {"cifar", "scaling"}), ("lenet", {"lenet", "start"})):
+    for name, users in (("cifar", {"cifar", "vit", "scaling"}), ("lenet", {"lenet", "start"})):
         if users & set(args.rows):
             runner.start(replace(WORK[name], arch="lenet"), ONE_RANK)
     for row in args.rows:

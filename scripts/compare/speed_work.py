@@ -34,6 +34,7 @@ class Work:
 WORK = {
     "cifar": Work("CIFAR ResNet18", "cifar10", "resnet18", 128, {"cpu": 1, "cuda": 40}),
     "lenet": Work("LeNet on MNIST", "mnist", "lenet", 128, {"cpu": 60, "cuda": 60}),
+    "vit": Work("CIFAR ViT-Tiny", "cifar10", "vit_tiny", 128, {"cpu": 1, "cuda": 20}),
     "resnet18-224": Work(
         "ResNet18 at 224 px, batch 32", "imagenet", "resnet18", 32, {"cpu": 1, "cuda": 40}
     ),
@@ -88,9 +89,10 @@ class Runner:
         command += [f"--arch={work.arch}", f"--precision={self.precision}"]
         command += [f"--global-batch-size={work.batch}"]
         command += [f"--print-freq={period}", f"--max-steps={steps}"]
-        if work.dataset == "imagenet":
-            command.append("--lr=0.001")  # At the usual rate, training on noise may diverge.
-            command += ["--dummy"] if mode.is_ours else []
+        if work.dataset == "imagenet" or work.arch == "vit_tiny":
+            command.append("--lr=0.001")  # At the usual rate, noise or a ViT may diverge.
+        if work.dataset == "imagenet" and mode.is_ours:
+            command.append("--dummy")
         return command
 
     def timed_command(self, work: Work, mode: Mode, samples: int) -> list[str]:

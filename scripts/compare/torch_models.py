@@ -5,6 +5,8 @@ from collections import OrderedDict
 import torch
 from torch import nn
 
+ARCHITECTURES = ["lenet", "resnet18", "resnet50", "vit_tiny"]
+
 
 def lenet(channels: int) -> nn.Module:
     layers = OrderedDict(
@@ -34,6 +36,16 @@ def resnet(arch: str, channels: int, for_imagenet: bool) -> nn.Module:
     return model
 
 
+def vit_tiny(channels: int, for_imagenet: bool) -> nn.Module:
+    import timm
+
+    small = {"img_size": 32, "patch_size": 4, "num_classes": 10}
+    sizes = {} if for_imagenet else small
+    return timm.create_model("vit_tiny_patch16_224", in_chans=channels, **sizes)
+
+
 def make_model(arch: str, channels: int, seed: int, for_imagenet: bool = False) -> nn.Module:
     torch.manual_seed(seed)
+    if arch == "vit_tiny":
+        return vit_tiny(channels, for_imagenet)
     return lenet(channels) if arch == "lenet" else resnet(arch, channels, for_imagenet)

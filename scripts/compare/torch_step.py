@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import torch
 from torch.nn.functional import cross_entropy
-from torch_models import make_model
+from torch_models import ARCHITECTURES, make_model
 from torch_train import AUTOCAST, add_device_flags, choose_device
 
 SIDE = {"cifar10": 32, "imagenet": 224}
@@ -24,7 +24,7 @@ LEAST_SAMPLES = 5
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", choices=list(SIDE), required=True)
-    parser.add_argument("--arch", choices=["lenet", "resnet18", "resnet50"], required=True)
+    parser.add_argument("--arch", choices=ARCHITECTURES, required=True)
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--compile", metavar="MODE")
     add_device_flags(parser)

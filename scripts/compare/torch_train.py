@@ -10,6 +10,7 @@ import math
 import os
 import sys
 import time
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from safetensors.torch import load_file, save_file
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DistributedSampler
-from torch_models import make_model
+from torch_models import ARCHITECTURES, make_model
 
 MEAN = {"mnist": [0.1307], "cifar10": [0.4914, 0.4822, 0.4465], "imagenet": [0.485, 0.456, 0.406]}
 STD = {"mnist": [0.3081], "cifar10": [0.2023, 0.1994, 0.2010], "imagenet": [0.229, 0.224, 0.225]}
@@ -64,7 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--dataset", choices=list(LR), required=True)
-    parser.add_argument("--arch", choices=["lenet", "resnet18", "resnet50"], required=True)
+    parser.add_argument("--arch", choices=ARCHITECTURES, required=True)
     parser.add_argument("--global-batch-size", type=int, required=True)
     parser.add_argument("--max-steps", type=int, required=True, help="the first epoch is repeated")
     parser.add_argument("--print-freq", type=int, default=1)
@@ -72,6 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--init-from", type=Path)
     parser.add_argument("--channels-last", action="store_true")
     add_device_flags(parser)
+    parser.add_argument("--optimizer", choices=["sgd", "adamw"], default="sgd")
     parser.add_argument("--lr", type=float)
     parser.add_argument("--compile", nargs="?", const="default", metavar="MODE")
     parser.add_argument("--compress", choices=["none", "powersgd"], default="none")
@@ -107,6 +109,18 @@ def wrap(model: torch.nn.Module, compress: str) -> torch.nn.Module:
     return ddp
 
 
+def make_optimizer(model: torch.nn.Module, args: argparse.Namespace) -> torch.optim.Optimizer:
+    is_sgd = args.optimizer == "sgd"
+    usual_lr = LR[args.dataset] if is_sgd else 1e-3
+    rule = partial(torch.optim.SGD, momentum=0.9) if is_sgd else torch.optim.AdamW
+    return rule(
+        model.parameters(),
+        usual_lr if args.lr is None else args.lr,
+        weight_decay=WEIGHT_DECAY[args.dataset],
+        fused=args.device == "cuda" or None,
+    )
+
+
 def main() -> None:
     args = parse_arguments()
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -128,17 +142,10 @@ def main() -> None:
 
     sampler = DistributedSampler(labels, ranks, rank, seed=args.seed * 1_000_003 % 2**32)
     batches = torch.tensor(list(sampler), device=device).split(args.global_batch_size // ranks)
-    lr = LR[args.dataset] if args.lr is None else args.lr
-    sgd = torch.optim.SGD(
-        model.parameters(),
-        lr,
-        momentum=0.9,
-        weight_decay=WEIGHT_DECAY[args.dataset],
-        fused=device.type == "cuda" or None,
-    )
+    optimizer = make_optimizer(model, args)
     all_steps = EPOCHS[args.dataset] * len(batches)
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        sgd, lambda step: (1 + math.cos(math.pi * step / all_steps)) / 2
+        optimizer, lambda step: (1 + math.cos(math.pi * step / all_steps)) / 2
     )
 
     narrow_type = AUTOCAST[args.precision]
@@ -148,11 +155,11 @@ def main() -> None:
     start = time.perf_counter()
     for step, indices in enumerate(islice(cycle(batches), args.max_steps), start=1):
         images = ((pictures[indices] / 255 - mean) / std).contiguous(memory_format=layout)
-        sgd.zero_grad()
+        optimizer.zero_grad()
         with torch.autocast(device.type, narrow_type, enabled=narrow_type is not None):
             loss = cross_entropy(forward(images), labels[indices])
         scaler.scale(loss).backward()
-        scaler.step(sgd)
+        scaler.step(optimizer)
         scaler.update()
         schedule.step()
         if step % args.print_freq == 0:

@@ -7,6 +7,7 @@
 
 #include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/ops.h"
+#include "lockstep/tensor/cpu.h"
 
 #include "ops/harness.h"
 
@@ -161,6 +162,29 @@ TEST(Attention, OfPackedProjectionsHasTheBitsOfTheirSlices) {
     EXPECT_EQ(fused.value().to_vector(), plain.value().transpose(1, 2).to_vector());
     EXPECT_EQ(whole.grad().to_vector(), sliced.grad().to_vector());
   });
+}
+
+/// The most bytes that forward and backward hold at once, besides the input.
+size_t peak_bytes_of_attention(int64_t tokens) {
+  const Variable x = Variable::parameter(Tensor::ones({tokens, 2}, {.device = device()}));
+  const Variable padding = Tensor::ones({1, tokens}, {DType::uint8, device()});
+  // The peak cannot be reset, so this fills the memory up to it.
+  const MemoryStats earlier = memory_stats(device());
+  const auto slack = static_cast<int64_t>(earlier.peak_used_bytes - earlier.used_bytes);
+  const Tensor ballast = Tensor::empty({slack}, {DType::uint8, device()});
+  const size_t before = memory_stats(device()).used_bytes;
+  sum(scaled_dot_product_attention(x, x, x, {.mask = padding, .is_causal = true})).backward();
+  return memory_stats(device()).peak_used_bytes - before;
+}
+
+TEST(Attention, TakesMemoryInProportionToTheSequence) {
+  const int threads = cpu::threads();
+  cpu::set_threads(1);  // Each has working memory of a fixed size.
+  const size_t shorter = peak_bytes_of_attention(256);
+  const size_t longer = peak_bytes_of_attention(768);
+  cpu::set_threads(threads);
+  EXPECT_LE(longer, 3 * shorter);
+  EXPECT_LT(longer, 768 * 768);  // A byte for each score.
 }
 
 TEST(Attention, FollowsAutocast) {
