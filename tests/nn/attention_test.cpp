@@ -5,6 +5,9 @@
 #include <gmock/gmock.h>
 
 #include "lockstep/autograd/autocast.h"
+#include "lockstep/nn/activations.h"
+#include "lockstep/nn/normalization.h"
+#include "lockstep/nn/stochastic_depth.h"
 
 namespace lockstep::nn {
 namespace {
@@ -20,7 +23,8 @@ class MultiheadAttentionTest : public ::testing::Test {
   static constexpr int64_t features = 12;
 
   MultiheadAttentionTest() {
-    for (auto& [name, tensor] : layer.state_dict()) tensor.copy_from(randn(tensor.shape(), rng) / 3);
+    for (auto& [name, tensor] : layer.state_dict())
+      tensor.copy_from(randn(tensor.shape(), rng) / 3);
   }
 
   Variable tokens(int64_t count) {
@@ -31,14 +35,18 @@ class MultiheadAttentionTest : public ::testing::Test {
   Variable by_definition(const Variable& query, const Variable& memory, const Variable& terms) {
     const std::vector<Variable> own = layer.parameters();
     const auto project = [&](const Variable& x, int64_t part) {
-      return linear(x, own[0], own[1]).reshape({batch, -1, 3, heads, 4}).select(2, part).transpose(1, 2);
+      return linear(x, own[0], own[1])
+          .reshape({batch, -1, 3, heads, 4})
+          .select(2, part)
+          .transpose(1, 2);
     };
     const Variable scores = matmul(project(query, 0), project(memory, 1).transpose(2, 3)) / 2;
     const Variable mixed = matmul(softmax(scores + terms, -1), project(memory, 2));
     return linear(mixed.transpose(1, 2).flatten(2), own[2], own[3]);
   }
 
-  void expect_alike(const Variable& actual, const Variable& expected, std::vector<Variable> leaves) {
+  void expect_alike(const Variable& actual, const Variable& expected,
+                    std::vector<Variable> leaves) {
     EXPECT_LT(largest_gap(actual.value(), expected.value()), 1e-5);
     for (const Variable& parameter : layer.parameters()) leaves.push_back(parameter);
     // What remains is the difference of the two gradients.
@@ -115,6 +123,42 @@ TEST(MultiheadAttention, HasPyTorchsTensorsAndInitialisation) {
   EXPECT_EQ(plain.state_dict().size(), 2U);
   const Variable memory = Tensor::ones({1, 3, 4});
   EXPECT_EQ(plain(Tensor::ones({1, 2, 4}), memory, memory).shape(), (Shape{1, 2, 4}));
+}
+
+// The example of docs/transformers.md.
+class EncoderBlock : public nn::Module {
+ public:
+  EncoderBlock(int64_t width, Rng& rng)
+      : norm_(add_module("norm", nn::LayerNorm({.features = width}))),
+        attention_(add_module("attention", nn::MultiheadAttention({width, 4}, rng))),
+        mlp_(add_module("mlp", nn::Sequential{nn::LayerNorm({.features = width}),
+                                              nn::Linear({width, 4 * width}, rng), nn::Gelu(),
+                                              nn::Linear({4 * width, width}, rng)})),
+        drop_(add_module("drop", nn::StochasticDepth(0.1, rng))) {}
+
+  Variable encode(const Variable& tokens, const Tensor& is_padding) {
+    const Variable x = norm_(tokens);
+    const Variable mixed = tokens + drop_(attention_(x, x, x, {.key_is_padding = is_padding}));
+    return mixed + drop_(mlp_(mixed));
+  }
+
+ private:
+  nn::LayerNorm& norm_;
+  nn::MultiheadAttention& attention_;
+  nn::Sequential& mlp_;
+  nn::StochasticDepth& drop_;
+};
+
+TEST(MultiheadAttention, PaddingChangesNoOtherToken) {
+  Rng rng;
+  EncoderBlock block(8, rng);
+  block.eval();
+  const Tensor padded = randn({1, 3, 8}, rng);
+  EXPECT_EQ(block.encode(padded, Tensor::from<uint8_t>({0, 0, 1}, {1, 3}))
+                .value()
+                .slice(1, 0, 2)
+                .to_vector(),
+            block.encode(padded.slice(1, 0, 2), {}).value().to_vector());
 }
 
 }  // namespace

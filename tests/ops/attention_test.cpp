@@ -25,8 +25,9 @@ Array swap_last_two(const Array& x) {
 /// The softmax of the scores, and zeros where a query sees no key. `terms` are added to the scores.
 Array attention_weights(const Array& query, const Array& key, const Array& terms, bool is_causal,
                         double scale) {
-  Array scores = reference::apply(reference::matmul(query, swap_last_two(key)), terms,
-                                  [&](double product, double term) { return product * scale + term; });
+  Array scores =
+      reference::apply(reference::matmul(query, swap_last_two(key)), terms,
+                       [&](double product, double term) { return product * scale + term; });
   const int64_t keys = scores.sizes.back();
   const int64_t queries = scores.sizes[scores.ndim() - 2];
   for (int64_t i = 0; i < scores.numel(); ++i) {

@@ -14,8 +14,8 @@ using internal::AttentionGrads;
 
 namespace {
 
-/// allocate(pass, parts) makes room for the gradients of the query, key and value, and returns those
-/// of `inputs`, which are the same memory.
+/// allocate(pass, parts) makes room for the gradients of the query, key and value, and returns
+/// those of `inputs`, which are the same memory.
 template <typename Allocate>
 Variable record_attention(const AttentionForward& pass, const Variable& mask,
                           std::vector<Variable> inputs, Allocate allocate) {

@@ -8,7 +8,9 @@
 
 #include "lockstep/autograd/attention.h"
 #include "lockstep/autograd/autocast.h"
+#include "lockstep/autograd/function.h"
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/strassen.h"
 #include "lockstep/nn/activations.h"
 #include "lockstep/nn/normalization.h"
 #include "lockstep/nn/stochastic_depth.h"
@@ -20,12 +22,35 @@ namespace {
 // timm cuts its normal distribution off at 2, which is a hundred of these.
 constexpr double vit_deviation = 0.02;
 
-Linear vit_linear(int64_t in, int64_t out, Rng& rng) {
-  Linear layer({in, out}, rng);
-  layer.weight().value().copy_from(randn({out, in}, rng) * vit_deviation);
-  layer.bias().value().fill(0);
-  return layer;
+autograd::Gradients strassen_backward(const autograd::Context& context) {
+  autograd::Gradients grads(3);
+  if (context.needs(0)) grads[0] = internal::strassen_matmul(context.grad(), context.saved(1), {});
+  if (context.needs(1) || context.needs(2)) {
+    const auto [weight, bias] = internal::strassen_linear_grads(context.grad(), context.saved(0));
+    grads[1] = weight;
+    grads[2] = bias;
+  }
+  return grads;
 }
+
+/// Nearly all of the work is in these layers, so they train by Strassen's algorithm where it suits.
+class VitLinear : public Linear {
+ public:
+  VitLinear(int64_t in, int64_t out, Rng& rng) : Linear({in, out}, rng) {
+    weight().value().copy_from(randn({out, in}, rng) * vit_deviation);
+    bias().value().fill(0);
+  }
+
+  Variable forward(const Variable& input) override {
+    const Tensor rows = input.value();
+    const Tensor matrix = weight().value();
+    if (!is_training() || autocast_dtype() || !internal::suits_strassen(rows, matrix))
+      return Linear::forward(input);
+    return autograd::record("linear",
+                            internal::strassen_matmul(rows, matrix.transpose(0, 1), bias().value()),
+                            {input, weight(), bias()}, {rows, matrix}, strassen_backward);
+  }
+};
 
 LayerNorm vit_norm(int64_t features) {
   return LayerNorm({.features = features, .epsilon = 1e-6});
@@ -97,8 +122,8 @@ class VitAttention : public Module {
  public:
   VitAttention(const VitSize& size, Rng& rng)
       : heads_(size.heads),
-        qkv_(&add_module("qkv", vit_linear(size.features, 3 * size.features, rng))),
-        proj_(&add_module("proj", vit_linear(size.features, size.features, rng))) {}
+        qkv_(&add_module("qkv", VitLinear(size.features, 3 * size.features, rng))),
+        proj_(&add_module("proj", VitLinear(size.features, size.features, rng))) {}
 
   /// For the first `kept` tokens.
   Variable attend(const Variable& tokens, int64_t kept) {
@@ -115,9 +140,9 @@ class VitAttention : public Module {
 
 Sequential vit_mlp(int64_t features, Rng& rng) {
   Sequential mlp;
-  mlp.append("fc1", vit_linear(features, 4 * features, rng));
+  mlp.append("fc1", VitLinear(features, 4 * features, rng));
   mlp.append("act", Gelu());
-  mlp.append("fc2", vit_linear(4 * features, features, rng));
+  mlp.append("fc2", VitLinear(4 * features, features, rng));
   return mlp;
 }
 
@@ -182,11 +207,12 @@ Sequential vit(const VitSize& size, const VitOptions& options, Rng& rng) {
   model.append("tokens", VitTokens(class_token, positions, grid));
   Sequential& blocks = model.append("blocks", Sequential());
   for (int64_t i = 0; i < depth; ++i) {
-    const double progress = static_cast<double>(i) / static_cast<double>(std::max<int64_t>(depth - 1, 1));
+    const double progress =
+        static_cast<double>(i) / static_cast<double>(std::max<int64_t>(depth - 1, 1));
     blocks.append(VitBlock(size, options.drop_path_rate * progress, i == depth - 1, rng));
   }
   model.append("norm", vit_norm(features));
-  model.append("head", vit_linear(features, options.classes, rng));
+  model.append("head", VitLinear(features, options.classes, rng));
   return static_cast<Sequential&&>(model);
 }
 

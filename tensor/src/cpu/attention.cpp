@@ -123,13 +123,13 @@ class AttentionTiles {
 
   ScoreBlock scores(Strips<float> to, Strips<float> transposed_queries, const AttentionTile& tile) {
     dot(to, key, transposed_queries, tile);
-    return {.products = to,
-            .mask = pass_.mask.defined() ? gather_mask(tile) : Strips<const float>(),
-            .keys = tile.keys.size(),
-            .queries = tile.queries.size(),
-            .last_visible =
-                pass_.is_causal ? tile.queries.begin - tile.keys.begin : tile.keys.size(),
-            .scale = pass_.scale};
+    return {
+        .products = to,
+        .mask = pass_.mask.defined() ? gather_mask(tile) : Strips<const float>(),
+        .keys = tile.keys.size(),
+        .queries = tile.queries.size(),
+        .last_visible = pass_.is_causal ? tile.queries.begin - tile.keys.begin : tile.keys.size(),
+        .scale = pass_.scale};
   }
 
   /// Gives each query the weighted sum of the keys' `rows`, on top of the earlier tiles'.

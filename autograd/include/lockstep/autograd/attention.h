@@ -16,8 +16,8 @@ struct AttentionOptions {
   std::optional<double> scale{};  ///< 1 / sqrt(head size) by default.
 };
 
-/// softmax(query x key^T x scale + mask) x value, for a query [..., heads, queries, head size] and a
-/// key and value [..., heads, keys, head size]. The value's head size may differ, and the leading
+/// softmax(query x key^T x scale + mask) x value, for a query [..., heads, queries, head size] and
+/// a key and value [..., heads, keys, head size]. The value's head size may differ, and the leading
 /// dimensions broadcast. A query that sees no key gives zeros, and passes on no gradient.
 ///
 /// Memory grows with queries + keys, not with their product. It follows Autocast.
@@ -25,8 +25,8 @@ Variable scaled_dot_product_attention(const Variable& query, const Variable& key
                                       const Variable& value, const AttentionOptions& options = {});
 
 namespace autograd::internal {
-/// Self-attention from [batch, tokens, 3 x features], which holds each token's query, key and value,
-/// to [batch, tokens, features]. Three slices would each fill a gradient of the whole.
+/// Self-attention from [batch, tokens, 3 x features], which holds each token's query, key and
+/// value, to [batch, tokens, features]. Three slices would each fill a gradient of the whole.
 Variable packed_attention(const Variable& projections, int64_t heads,
                           const AttentionOptions& options = {});
 }  // namespace autograd::internal

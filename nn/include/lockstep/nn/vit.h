@@ -8,8 +8,8 @@ namespace lockstep::nn {
 
 struct VitOptions {
   int64_t classes = 1000;
-  /// The side of the pictures that pos_embed is made for. For others it is resampled, as with timm's
-  /// dynamic_img_size. Pixels beyond the last whole patch are left out.
+  /// The side of the pictures that pos_embed is made for. For others it is resampled, as with
+  /// timm's dynamic_img_size. Pixels beyond the last whole patch are left out.
   int64_t image_size = 224;
   int64_t patch_size = 16;
   int64_t in_channels = 3;

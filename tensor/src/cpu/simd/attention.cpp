@@ -5,6 +5,7 @@
 #include "cpu/simd/declarations.h"
 #include "cpu/simd/elementary.h"
 #include "cpu/simd/fma.h"
+#include "cpu/simd/strassen_kernels.h"
 
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
@@ -105,6 +106,12 @@ void column_dots(float* dots, Strips<const float> a, Strips<const float> b, int6
 
 }  // namespace
 
-constinit const AttentionKernels attention = {exponentiate, differentiate, scale_rows, column_dots};
+constinit const AttentionKernels attention = {
+    exponentiate,
+    differentiate,
+    scale_rows,
+    column_dots,
+    {by_strassen::pack_left_by_rows, by_strassen::pack_left_by_terms, by_strassen::pack_right,
+     by_strassen::multiply}};
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA
