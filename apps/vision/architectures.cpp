@@ -2,14 +2,22 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <string_view>
 
 #include "lockstep/internal/table.h"
+#include "lockstep/nn/vit.h"
 
 namespace lockstep::vision {
 namespace {
 
 using Fit = const NetworkShape&;
+
+constexpr int64_t vit_features = 192;
+
+constexpr int64_t patch_side(nn::Stem stem) {
+  return stem == nn::Stem::imagenet ? 16 : 4;
+}
 
 // clang-format off
 constexpr auto architectures = std::to_array<Architecture>({
@@ -25,10 +33,22 @@ constexpr auto architectures = std::to_array<Architecture>({
    "conv1", "fc", 512, "layer4.0.conv1.weight", true, 8, 32, "timm/resnet18.a1_in1k"},
   {"resnet20", [](Fit s, Rng& rng) { return nn::resnet20({s.classes, s.channels}, rng); },
    "conv1", "fc", 64, "layer3.2.conv1.weight", true},
+  // DeiT's weights, unlike those of timm's vit_tiny_patch16_224, take ImageNet's normalisation.
+  {"vit_tiny", [](Fit s, Rng& rng) { return nn::vit_tiny({s.classes, std::max(s.side, patch_side(s.stem)), patch_side(s.stem), s.channels}, rng); },
+   "patch_embed.proj", "head", vit_features, "pos_embed", true, patch_side(nn::Stem::imagenet), 0, "timm/deit_tiny_patch16_224.fb_in1k"},
 });
 // clang-format on
 
 }  // namespace
+
+void NetworkShape::take_side_from(const StateDict& weights) {
+  const auto found = weights.find("pos_embed");
+  if (found == weights.end()) return;
+  const Tensor& positions = found->second;
+  // The first position is the class token's. Loading names a tensor of any other shape.
+  const int64_t patches = positions.numel() / vit_features - 1;
+  if (patches > 0) side = std::llround(std::sqrt(patches)) * patch_side(stem);
+}
 
 Tensor Architecture::head_in(const StateDict& weights) const {
   const auto found = weights.find(std::string(head) + ".weight");
@@ -58,9 +78,10 @@ std::pair<const Architecture&, NetworkShape> recognize(const StateDict& weights)
     const Tensor head = row.head_in(weights);
     if (!head.defined() || filters.ndim() != 4 || filters.numel() == 0) break;
     if (filters.size(1) != 1 && filters.size(1) != 3) break;
-    return {row,
-            {head.size(0), filters.size(1),
-             filters.size(2) >= 7 ? nn::Stem::imagenet : nn::Stem::cifar}};
+    NetworkShape shape{head.size(0), filters.size(1),
+                       filters.size(2) >= 7 ? nn::Stem::imagenet : nn::Stem::cifar};
+    shape.take_side_from(weights);
+    return {row, shape};
   }
   std::vector<std::string> names = architecture_names();
   const std::string last = names.back();

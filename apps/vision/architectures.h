@@ -13,9 +13,13 @@ namespace lockstep::vision {
 
 /// What a network is fitted to.
 struct NetworkShape {
+  /// If these are a ViT's weights, takes the side that their positions were made for.
+  void take_side_from(const StateDict& weights);
+
   int64_t classes;
   int64_t channels;
-  nn::Stem stem;  ///< imagenet for photos, and cifar for small pictures.
+  nn::Stem stem;     ///< imagenet for photos, and cifar for small pictures.
+  int64_t side = 0;  ///< Of the pictures. Only a ViT needs it.
 };
 
 /// A network that --arch can name.

@@ -52,8 +52,10 @@ int64_t choose_outputs(train::Setup& setup, const Pictures& pictures) {
 nn::Sequential make_network(Rng& rng, train::Setup& setup, const Pictures& pictures) {
   const Architecture& arch = architecture_of(setup);
   setup.model_name = arch.name;
-  nn::Sequential model = arch.build(
-      {choose_outputs(setup, pictures), pictures.channels(), pictures.info().stem()}, rng);
+  NetworkShape shape{choose_outputs(setup, pictures), pictures.channels(), pictures.info().stem(),
+                     pictures.card().crop};
+  if (setup.weights) shape.take_side_from(setup.weights->tensors);
+  nn::Sequential model = arch.build(shape, rng);
   if (!setup.weights) return model;
 
   unwrap_features(*setup.weights);

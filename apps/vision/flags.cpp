@@ -30,7 +30,7 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
     {true, {"mixup-alpha", 0.0, "Blend pairs of pictures, by a share from Beta(alpha, alpha)", {.least = 0}, {}, "Data"}},
     {true, {"cutmix-alpha", 0.0, "Paste in a box of another picture, by such a share", {.least = 0}, {}, "Data"}},
     {true, {"arch,a", arch, "The network", {.choices = architecture_names(dataset.stem())}, {}, "Model"}},
-    {folders, {"pretrained", false, "Start a ResNet from timm's ImageNet weights", {}, {Rules::Ranks::rank_zero, Rules::Resume::inherit}, "Model"}},
+    {folders, {"pretrained", false, "Start a ResNet or vit_tiny from timm's ImageNet weights", {}, {Rules::Ranks::rank_zero, Rules::Resume::inherit}, "Model"}},
     {true, {"label-smoothing", 0.0, "Share of the target spread over all classes", {0, 1}, {}, "Optimiser"}},
   };
   // clang-format on
@@ -52,7 +52,7 @@ void check_flags(const DatasetInfo& dataset, train::Options& options) {
   if (options.get<bool>("pretrained")) {
     if (!options.init_from.empty()) reject("give --pretrained or --init-from, not both");
     if (architecture(arch).pretrained == nullptr)
-      reject("--pretrained has weights for the ResNets only; for {}, use --init-from", arch);
+      reject("--pretrained has weights for vit_tiny and the ResNets only; for {}, use --init-from", arch);
   }
   if (options.is_set("image-size")) {
     image_size_in_epoch(options.get<std::string>("image-size"), arch, 0);

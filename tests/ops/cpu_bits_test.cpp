@@ -3,6 +3,7 @@
 #include <limits>
 #include <string>
 
+#include "lockstep/autograd/attention.h"
 #include "lockstep/autograd/image_ops.h"
 #include "lockstep/autograd/ops.h"
 #include "lockstep/internal/gradient_ops.h"
@@ -86,9 +87,18 @@ TEST(SameBits, OfMatrixProducts) {
   expect_the_same_bits({{131, 257}, {257, 193}}, product);
   expect_the_same_bits({{5, 20'011}, {20'011, 7}}, product);
   expect_the_same_bits({{701}, {701, 301}}, product);
+  expect_the_same_bits({{801, 19}, {19, 70}}, product);
   expect_the_same_bits({{5, 67, 70}, {70, 33}}, product);
   expect_the_same_bits({{128, 400}, {120, 400}, {120}},
                        [](const Variables& x) { return linear(x[0], x[1], x[2]); });
+}
+
+TEST(SameBits, OfAttention) {
+  for (const bool is_causal : {false, true}) {
+    expect_the_same_bits({{3, 99, 5}, {3, 259, 5}, {3, 259, 3}}, [&](const Variables& x) {
+      return scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = is_causal});
+    });
+  }
 }
 
 TEST(SameBits, OfWinogradConvolutions) {

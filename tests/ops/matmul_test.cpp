@@ -53,6 +53,20 @@ TEST(Matmul, AtSizesAroundTheBlocksOfItsKernels) {
   });
 }
 
+TEST(Matmul, OfManyRows) {
+  for_each_trial(6, [](Trial& trial) {
+    const int64_t depth = trial.one_of({3, 259});
+    const Array a = trial.uniform({771, depth});
+    const Array b = trial.uniform({depth, depth == 3 ? 197 : 2});
+    const Array upstream = trial.uniform({771, b.sizes[1]});
+    trial.check(product(), {a, b},
+                Outcome{reference::matmul(a, b),
+                        upstream,
+                        {reference::matmul(upstream, transposed(b)),
+                         reference::matmul(transposed(a), upstream)}});
+  });
+}
+
 TEST(Matmul, OfEmptyOperands) {
   Trial trial(0);
   trial.check(product(), {{{3, 0}}, {{0, 4}}}, expected_product);

@@ -40,6 +40,7 @@ Layer layer_of(const internal::LayerCall& call) {
           .padding = side_of(call.options.padding),
           .dilation = side_of(call.options.dilation),
           .groups = call.options.groups,
+          .rows = input[0],
           .reads_pictures = !call.input_requires_grad};
 }
 
@@ -52,7 +53,7 @@ int64_t Layer::out_side() const {
 
 int64_t Layer::flop() const {
   if (type != Type::conv && type != Type::linear) return 0;
-  return 2 * (in / groups) * out * kernel * kernel * out_side() * out_side();
+  return 2 * rows * (in / groups) * out * kernel * kernel * out_side() * out_side();
 }
 
 std::vector<Layer> layers_of(const Request& request) {
@@ -60,11 +61,10 @@ std::vector<Layer> layers_of(const Request& request) {
   const int64_t side = request.image_size;
   Rng rng;
   nn::Sequential model =
-      vision::architecture(request.arch).build({set.classes, set.channels, set.stem()}, rng);
+      vision::architecture(request.arch).build({set.classes, set.channels, set.stem(), side}, rng);
   LayerLog log;
   model.eval();
-  // An empty batch has all the shapes and none of the work.
-  model(Tensor::empty({0, set.channels, side, side}, {.layout = Layout::channels_last}));
+  model(Tensor::zeros({1, set.channels, side, side}, {.layout = Layout::channels_last}));
   std::vector<Layer> layers(log.calls.size());
   std::ranges::transform(log.calls, layers.begin(), layer_of);
   return layers;

@@ -43,6 +43,7 @@ struct Layer {
   int64_t padding = 0;
   int64_t dilation = 1;
   int64_t groups = 1;
+  int64_t rows = 1;             ///< Of a linear layer's input: one, or one for each token.
   bool reads_pictures = false;  ///< Then training needs no gradient of its input.
 };
 

@@ -29,7 +29,10 @@ struct Op {
 };
 
 std::string name_of(const Layer& layer) {
-  if (layer.type == Type::linear) return fmt::format("matmul {}-{}", layer.in, layer.out);
+  if (layer.type == Type::linear) {
+    const std::string rows = layer.rows > 1 ? fmt::format(" x{}", layer.rows) : "";
+    return fmt::format("matmul {}-{}{}", layer.in, layer.out, rows);
+  }
   const std::string maps = fmt::format("{} {}px", layer.out, layer.side);
   if (layer.type == Type::batch_norm) return "batch-norm " + maps;
   if (layer.type == Type::adaptive_avg_pool) return "avg-pool " + maps;
@@ -90,7 +93,7 @@ Variable operand(const Tensor& value, bool wants_gradient) {
 std::function<Variable()> prepare_forward(const Layer& layer, Pass pass, int64_t batch_size,
                                           DType dtype, Device device) {
   const Shape shape = layer.type == Type::linear
-                          ? Shape{batch_size, layer.in}
+                          ? Shape{batch_size * layer.rows, layer.in}
                           : Shape{batch_size, layer.in, layer.side, layer.side};
   const Variable input = operand(noise(shape, dtype, device), pass != Pass::backward_weight);
   const auto weight_of = [&](const Shape& weight_shape, DType weight_type) {

@@ -65,7 +65,9 @@ Span span_of(const Matrix& matrix, Range rows, Range columns) {
 
 /// Packs the panel of b that each task needs. With many rows it packs all of b once instead.
 void multiply(Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  const bool is_tall = out.size(0) == 1 && out.size(1) >= 4 * block_rows;
+  constexpr int64_t most_packed_floats = 1 << 20;
+  const bool is_tall = out.size(0) == 1 && out.size(1) >= 4 * block_rows &&
+                       b.size(1) * round_up(b.size(2), panel_width) <= most_packed_floats;
   const Pieces row_blocks = even_pieces(out.size(1), is_tall ? block_rows / 2 : block_rows);
   const Pieces panels(out.size(2), panel_width);
   const Pieces depths = even_pieces(a.size(2), terms_per_partial_sum);
