@@ -73,21 +73,18 @@ TEST(Vit, MatchesTimmAtItsOwnSizeAndAtAnother) {
 /// Wide enough, and with enough tokens, for Strassen's algorithm. Their number, 455, is odd.
 class WideVit : public ::testing::Test {
  protected:
-  Sequential with_blocks(int64_t depth) {
-    Sequential made = vit({96, depth, 2}, {3, 8, 1, 1}, rng);
-    for (auto& [name, tensor] : made.state_dict()) tensor += randn(tensor.shape(), rng) * 0.05;
-    return made;
+  WideVit() {
+    for (auto& [name, tensor] : model.state_dict()) tensor += randn(tensor.shape(), rng) * 0.05;
   }
 
   StateDict gradients() { return gradients_of(sum(pow(model(images), 2)), model); }
 
   Rng rng;
-  Sequential model = with_blocks(1);
+  Sequential model = vit({96, 2, 2}, {3, 8, 1, 1}, rng);
   Tensor images = randn({7, 1, 8, 8}, rng);
 };
 
 TEST_F(WideVit, TrainsWithTheGradientsOfPlainProducts) {
-  model = with_blocks(2);
   const StateDict fast = gradients();
   model.eval();
   for (const auto& [name, plain] : gradients())

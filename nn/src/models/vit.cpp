@@ -125,11 +125,28 @@ class VitAttention : public Module {
         qkv_(&add_module("qkv", VitLinear(size.features, 3 * size.features, rng))),
         proj_(&add_module("proj", VitLinear(size.features, size.features, rng))) {}
 
-  /// For the first `kept` tokens.
-  Variable attend(const Variable& tokens, int64_t kept) {
-    Variable mixed = autograd::internal::packed_attention(apply_to_rows(*qkv_, tokens), heads_);
-    if (kept < tokens.size(1)) mixed = mixed.slice(1, 0, kept);
-    return apply_to_rows(*proj_, mixed);
+  Variable forward(const Variable& tokens) override {
+    return apply_to_rows(
+        *proj_, autograd::internal::packed_attention(apply_to_rows(*qkv_, tokens), heads_));
+  }
+
+  /// The result for the first token alone, which needs no key or value of any token x. A score
+  /// q . (K x) is (K^T q) . x, and the mean of the values V x is V times the mean of the tokens.
+  /// The keys' bias shifts all scores alike, and so changes no weight.
+  Variable of_first_token(const Variable& tokens) {
+    const int64_t batch = tokens.size(0);
+    const int64_t features = tokens.size(2);
+    const int64_t head_size = features / heads_;
+    const Variable weights = qkv_->weight().reshape({3, heads_, head_size, features});
+    const Variable biases = qkv_->bias().reshape({3, heads_, 1, head_size});
+    const auto project = [&](const Variable& x, int64_t part) {
+      return matmul(x, weights.select(0, part).transpose(1, 2)) + biases.select(0, part);
+    };
+    const Variable queries = matmul(project(tokens.select(1, 0), 0), weights.select(0, 1));
+    const Variable means = scaled_dot_product_attention(queries.transpose(0, 1), tokens, tokens,
+                                                        {.scale = 1 / std::sqrt(head_size)});
+    const Variable mixed = project(means.transpose(0, 1), 2).transpose(0, 1);
+    return (*proj_)(mixed.reshape({batch, features})).unsqueeze(1);
   }
 
  private:
@@ -158,8 +175,9 @@ class VitBlock : public Module {
         drop_path_(&add_module("drop_path", StochasticDepth(drop_path, rng))) {}
 
   Variable forward(const Variable& input) override {
+    const Variable normed = (*norm1_)(input);
     Variable x = is_last_ ? input.slice(1, 0, 1) : input;
-    x = x + (*drop_path_)(attn_->attend((*norm1_)(input), x.size(1)));
+    x = x + (*drop_path_)(is_last_ ? attn_->of_first_token(normed) : (*attn_)(normed));
     x = x + (*drop_path_)(apply_to_rows(*mlp_, (*norm2_)(x)));
     return is_last_ ? x.squeeze(1) : x;
   }

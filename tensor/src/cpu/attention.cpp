@@ -43,6 +43,11 @@ struct HeadRows {
     return {first + offset_of_head(tensor, head) + row * step, step};
   }
 
+  /// The last head is followed by the first.
+  Span in_next_head(int64_t head, Range rows) const {
+    return {from(head + 1, rows.begin).first, width, rows.size(), step};
+  }
+
   Tensor tensor;
   T* first;
   int64_t step;
@@ -72,6 +77,18 @@ struct AttentionTile {
   Range queries;
   Range keys;
 };
+
+// What a tile prefetches: the same rows of the next head, once.
+
+template <typename T>
+Span next_queries(const HeadRows<T>& by_query, const AttentionTile& tile) {
+  return tile.keys.begin == 0 ? by_query.in_next_head(tile.head, tile.queries) : Span();
+}
+
+template <typename T>
+Span next_keys(const HeadRows<T>& by_key, const AttentionTile& tile) {
+  return tile.queries.begin == 0 ? by_key.in_next_head(tile.head, tile.keys) : Span();
+}
 
 /// What both passes do with a tile. Its working matrices all have one layout.
 class AttentionTiles {
@@ -111,18 +128,19 @@ class AttentionTiles {
 
   /// Each key's row of `by_key` times each query's column of `transposed`.
   void dot(Strips<float> to, const HeadRows<const float>& by_key, Strips<float> transposed,
-           const AttentionTile& tile) const {
+           const AttentionTile& tile, Span needed_soon) const {
     kernels().gemm({.c = {to.first, row_offsets_.data()},
                     .a = {by_key.from(tile.head, tile.keys.begin).first, by_key.offsets.data(),
                           column_offsets_.data()},
                     .b = transposed.readable(),
                     .rows = tile.keys.size(),
                     .columns = tile.queries.size(),
-                    .depth = by_key.width});
+                    .depth = by_key.width,
+                    .needed_soon = {needed_soon, next_keys(by_key, tile)}});
   }
 
   ScoreBlock scores(Strips<float> to, Strips<float> transposed_queries, const AttentionTile& tile) {
-    dot(to, key, transposed_queries, tile);
+    dot(to, key, transposed_queries, tile, next_queries(query, tile));
     return {
         .products = to,
         .mask = pass_.mask.defined() ? gather_mask(tile) : Strips<const float>(),
@@ -134,14 +152,15 @@ class AttentionTiles {
 
   /// Gives each query the weighted sum of the keys' `rows`, on top of the earlier tiles'.
   void sum_over_keys(const HeadRows<float>& to, Strips<float> weights, Strips<float> rows,
-                     const AttentionTile& tile) const {
+                     const AttentionTile& tile, Span needed_soon) const {
     kernels().gemm({.c = {to.from(tile.head, tile.queries.begin).first, to.offsets.data()},
                     .a = {weights.first, column_offsets_.data(), row_offsets_.data()},
                     .b = rows.readable(),
                     .rows = tile.queries.size(),
                     .columns = to.width,
                     .depth = tile.keys.size(),
-                    .accumulate = tile.keys.begin > 0});
+                    .accumulate = tile.keys.begin > 0,
+                    .needed_soon = {needed_soon, next_queries(to, tile)}});
   }
 
   /// The same for each key, of the queries' `rows`.
@@ -153,7 +172,8 @@ class AttentionTiles {
                     .rows = tile.keys.size(),
                     .columns = to.width,
                     .depth = tile.queries.size(),
-                    .accumulate = tile.queries.begin > 0});
+                    .accumulate = tile.queries.begin > 0,
+                    .needed_soon = {next_keys(to, tile)}});
   }
 
   const HeadRows<const float> query;
@@ -266,14 +286,14 @@ class AttentionGradients {
     for (int64_t block = 0; block < key_blocks.count(); ++block) {
       const AttentionTile tile{head, queries, key_blocks[block]};
       AttentionTiles::pack(key_rows, tiles_.key, head, tile.keys);
-      tiles_.dot(score_grads, tiles_.value, grad_columns, tile);
+      tiles_.dot(score_grads, tiles_.value, grad_columns, tile, next_queries(grad_, tile));
       kernels().attention->differentiate(tiles_.scores(weights, query_columns, tile), score_grads,
                                          {largest.data(), normalizer.data(), mean_grad.data()},
                                          mask_ != nullptr ? 1 : scale_);
       if (mask_ != nullptr) copy_to_mask_and_scale(score_grads, tile);
       tiles_.sum_over_queries(value, weights, grad_rows, tile);
       tiles_.sum_over_queries(key, score_grads, query_rows, tile);
-      tiles_.sum_over_keys(query, score_grads, key_rows, tile);
+      tiles_.sum_over_keys(query, score_grads, key_rows, tile, next_queries(output_, tile));
     }
   }
 
@@ -327,7 +347,7 @@ void CpuBackend::attention(internal::Attended& out, const AttentionForward& pass
       steps.exponentiate(tiles.scores(weights, query_columns, tile),
                          {largest.data(), total.data(), factors.data()});
       if (block > 0) steps.scale_rows(rows, factors.data(), queries.size(), output.width);
-      tiles.sum_over_keys(output, weights, value_rows, tile);
+      tiles.sum_over_keys(output, weights, value_rows, tile, next_keys(tiles.value, tile));
     }
 
     for (int64_t i = 0; i < queries.size(); ++i) factors[i] = total[i] == 0 ? 0 : 1 / total[i];
