@@ -7,6 +7,7 @@
 
 #include "lockstep/autograd/autocast.h"
 #include "lockstep/autograd/ops.h"
+#include "lockstep/tensor/cpu.h"
 
 #include "ops/harness.h"
 
@@ -24,8 +25,9 @@ Array swap_last_two(const Array& x) {
 /// The softmax of the scores, and zeros where a query sees no key. `terms` are added to the scores.
 Array attention_weights(const Array& query, const Array& key, const Array& terms, bool is_causal,
                         double scale) {
-  Array scores = reference::apply(reference::matmul(query, swap_last_two(key)), terms,
-                                  [&](double product, double term) { return product * scale + term; });
+  Array scores =
+      reference::apply(reference::matmul(query, swap_last_two(key)), terms,
+                       [&](double product, double term) { return product * scale + term; });
   const int64_t keys = scores.sizes.back();
   const int64_t queries = scores.sizes[scores.ndim() - 2];
   for (int64_t i = 0; i < scores.numel(); ++i) {
@@ -161,6 +163,29 @@ TEST(Attention, OfPackedProjectionsHasTheBitsOfTheirSlices) {
     EXPECT_EQ(fused.value().to_vector(), plain.value().transpose(1, 2).to_vector());
     EXPECT_EQ(whole.grad().to_vector(), sliced.grad().to_vector());
   });
+}
+
+/// The most bytes that forward and backward hold at once, besides the input.
+size_t peak_bytes_of_attention(int64_t tokens) {
+  const Variable x = Variable::parameter(Tensor::ones({tokens, 2}, {.device = device()}));
+  const Variable padding = Tensor::ones({1, tokens}, {DType::uint8, device()});
+  // The peak cannot be reset, so this fills the memory up to it.
+  const MemoryStats earlier = memory_stats(device());
+  const auto slack = static_cast<int64_t>(earlier.peak_used_bytes - earlier.used_bytes);
+  const Tensor ballast = Tensor::empty({slack}, {DType::uint8, device()});
+  const size_t before = memory_stats(device()).used_bytes;
+  sum(scaled_dot_product_attention(x, x, x, {.mask = padding, .is_causal = true})).backward();
+  return memory_stats(device()).peak_used_bytes - before;
+}
+
+TEST(Attention, TakesMemoryInProportionToTheSequence) {
+  const int threads = cpu::threads();
+  cpu::set_threads(1);  // Each has working memory of a fixed size.
+  const size_t shorter = peak_bytes_of_attention(256);
+  const size_t longer = peak_bytes_of_attention(768);
+  cpu::set_threads(threads);
+  EXPECT_LE(longer, 3 * shorter);
+  EXPECT_LT(longer, 768 * 768);  // A byte for each score.
 }
 
 TEST(Attention, FollowsAutocast) {
