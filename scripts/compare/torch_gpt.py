@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.data import DistributedSampler
 
-CONTEXT, WIDTH, DEPTH, HEADS = 64, 128, 2, 4
+CONTEXT, WIDTH, DEPTH, HEADS = 64, 64, 4, 4
 
 
 class Block(nn.Module):  # type: ignore[misc]
