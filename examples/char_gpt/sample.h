@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <string>
@@ -44,9 +45,9 @@ inline size_t printable_size(std::string_view text) {
     code = code << 6 | (next & 0x3f);
   }
   // Below these lie more control characters, and longer spellings of shorter ones.
-  const uint32_t least = size == 2 ? 0xa0 : size == 3 ? 0x800 : 0x10000;
+  constexpr std::array<uint32_t, 5> least_by_size = {0, 0, 0xa0, 0x800, 0x10000};
   const bool is_surrogate = 0xd800 <= code && code <= 0xdfff;
-  return least <= code && code <= 0x10ffff && !is_surrogate ? size : 0;
+  return least_by_size[size] <= code && code <= 0x10ffff && !is_surrogate ? size : 0;
 }
 
 /// With a question mark for each byte that cannot be printed.

@@ -88,9 +88,7 @@ TEST(CrossEntropy, SurvivesHugeAndMaskedLogits) {
 
 TEST(CrossEntropy, NamesWhatIsWrong) {
   const Tensor logits = Tensor::zeros({2, 3});
-  EXPECT_THAT(error_from([&] {
-                cross_entropy(logits, Tensor::from<int64_t>({0, 3}));
-              }),
+  EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::from<int64_t>({0, 3})); }),
               HasSubstr("sample 1 has the label 3, but there are 3 classes"));
   EXPECT_THAT(error_from([&] { cross_entropy(logits, Tensor::arange(3)); }),
               HasSubstr("got [2, 3] and [3]"));
@@ -206,8 +204,7 @@ void expect_to_match(ElementLoss loss, double (*reference)(double, double), doub
 }
 
 TEST(MseLoss, MatchesFloat64WithItsGradients) {
-  expect_to_match(
-      mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
+  expect_to_match(mse_loss, [](double x, double t) { return (x - t) * (x - t); }, -2, 2);
 }
 
 TEST(BinaryCrossEntropy, MatchesFloat64WithItsGradients) {

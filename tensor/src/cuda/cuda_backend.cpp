@@ -30,7 +30,7 @@ CudaBackend::CudaBackend(Device gpu)
     : stream_(gpu),
       allocator_(device_memory(stream_)),
       pinned_allocator_(pinned_memory(stream_)),
-      bad_label_(new (pinned_allocator_.allocate(sizeof(BadLabel))) BadLabel{}),
+      bad_label_(new(pinned_allocator_.allocate(sizeof(BadLabel))) BadLabel{}),
       has_bfloat16_(device_info(gpu.index).has_bfloat16_and_tf32()) {}
 
 void CudaBackend::synchronize() {
