@@ -66,7 +66,8 @@ SquareMatrix second_moments_of_patches(const data::Dataset& pictures,
   const Tensor means = by_channel(normalization.mean);
   const Tensor deviations = by_channel(normalization.std);
   const int64_t count = std::min<int64_t>(pictures.size(), 5000);
-  Tensor total = Tensor::zeros({});
+  const int64_t size = pictures.get(0).image.size(0) * patch_side * patch_side;
+  SquareMatrix moments(size, std::vector<double>(size));
   for (int64_t i = 0; i < count; ++i) {
     const Tensor x = (pictures.get(i * pictures.size() / count).image / 255 - means) / deviations;
     const Strides& strides = x.strides();
@@ -74,13 +75,10 @@ SquareMatrix second_moments_of_patches(const data::Dataset& pictures,
         x.as_strided({x.size(0), patch_side, patch_side, x.size(1) - patch_side + 1,
                       x.size(2) - patch_side + 1},
                      {strides[0], strides[1], strides[2], strides[1], strides[2]})
-            .reshape({x.size(0) * patch_side * patch_side, -1});
-    total = total + matmul(patches, patches.transpose(0, 1)) / patches.size(1);
-  }
-  SquareMatrix moments(total.size(0));
-  for (int64_t row = 0; row < total.size(0); ++row) {
-    const std::vector<float> values = (total.select(0, row) / count).to_vector();
-    moments[row].assign(values.begin(), values.end());
+            .reshape({size, -1});
+    const std::vector<float> sums = matmul(patches, patches.transpose(0, 1)).to_vector();
+    for (int64_t at = 0; at < size * size; ++at)
+      moments[at / size][at % size] += sums[at] / static_cast<double>(count * patches.size(1));
   }
   return moments;
 }
