@@ -29,6 +29,10 @@ std::vector<Cells> rows_of_results(const Runs& runs) {
     if (std::ranges::none_of(runs, has_it)) continue;
     add_row(title_of(metric),
             [&](const Run& run) { return value_of(metric, run.outcome.validation); });
+    const auto has_tta = [&](const Run& run) { return run.validation_tta.of(metric).has_value(); };
+    if (std::ranges::none_of(runs, has_tta)) continue;
+    add_row(title_of(metric) + with_tta,
+            [&](const Run& run) { return value_of(metric, run.validation_tta); });
   }
   add_row("Validation loss", [](const Run& run) { return rounded(run.outcome.validation.loss); });
   add_row("Training loss", [](const Run& run) { return rounded(run.outcome.loss); });
@@ -69,7 +73,7 @@ std::string verdict_on_hashes(const Runs& runs) {
 }
 
 /// A run that has none of these settings on record differs from no other.
-std::string differences_in(const Runs& runs, Settings Run::* kind, const std::string& title) {
+std::string differences_in(const Runs& runs, Settings Run::*kind, const std::string& title) {
   std::set<std::string> keys;
   for (const Run& run : runs) {
     for (const auto& [key, value] : run.*kind) keys.insert(key);
