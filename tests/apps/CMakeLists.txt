@@ -18,6 +18,7 @@ lockstep_add_tests(recipes SOURCES airbench_test.cpp augmentation_test.cpp model
                                    transformer_test.cpp tta_test.cpp
                    LIBRARIES lockstep_vision test_ranks test_workspace)
 add_dependencies(recipes_tests train_mnist train_cifar train_imagenet lockstep_cli)
+target_link_libraries(recipes_tests PRIVATE lockstep::data lockstep::nn)
 
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
 add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)
