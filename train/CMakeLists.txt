@@ -7,7 +7,7 @@ set(loop agreement device interrupt_poll loss_meter optimizers precision run_con
 set(options checks command_line flag general_flags parser suggestions)
 set(process affinity background_output watchdog)
 set(report axis buckets comparison confusion curves html lanes line_chart link metrics overview
-           plain_step report run sharding text time_split timeline study/bands study/columns study/csv
+           report run sharding text time_split timeline study/bands study/columns study/csv
            study/groups study/statistics study/study study/tables study/terminal study/trial)
 set(text format text_file)
 list(APPEND checkpoint newest run_id)
@@ -26,7 +26,6 @@ lockstep_add_module(
 
 # These seldom run. Optimised for speed they compile slowly, and unoptimised they are four times larger.
 set(seldom_run ${checkpoint} ${explain} ${logging} ${options} ${report})
-list(REMOVE_ITEM seldom_run report/plain_step.cpp)
 list(TRANSFORM seldom_run PREPEND src/)
 set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -Os)
 

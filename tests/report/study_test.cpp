@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "report/plain_step.h"
 #include "report/report.h"
 #include "support/errors.h"
 #include "support/temp_folder.h"
@@ -256,18 +255,6 @@ TEST_F(Studies, GiveEachChartNoMoreGroupsThanThereAreColours) {
   ASSERT_NE(second, std::string::npos);
   EXPECT_LT(html.find(group_badge(7)), second);
   EXPECT_GT(html.find(group_badge(8)), second);
-}
-
-TEST(PlainStep, TakesTheUsualLineAndLeavesOthersToTheParser) {
-  const std::string start = R"({"kind":"step","epoch":2,"step":30,"lr":1e-05,"loss":)";
-  const std::string end = R"(,"images_per_second":7.5})";
-  const Record step = plain_step_in(start + "0.25" + end).value_or(Record());
-  EXPECT_EQ(std::tuple(step.epoch, step.step, step.lr, step.loss, step.images_per_second),
-            std::tuple(2, 30, 1e-5, 0.25, 7.5));
-  for (const char* loss : {"null", "nan", "inf", "1e999", "\"1\"", ""})
-    EXPECT_FALSE(plain_step_in(fmt::format("{}{}{}", start, loss, end))) << loss;
-  EXPECT_FALSE(plain_step_in(start + "1" + end + "x"));
-  EXPECT_FALSE(plain_step_in(start + R"(1,"images_per_second":7,"simulated_link":"a"})"));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string>
 
 #include <nlohmann/json.hpp>
@@ -33,10 +32,7 @@ inline Json as_json(const Value& value) {
 
 inline Json as_json(const Settings& settings) {
   Json config;
-  for (auto [key, value] : settings) {
-    std::ranges::replace(key, '-', '_');
-    config[key] = as_json(value);
-  }
+  for (const auto& [name, value] : settings) config[key_of(name)] = as_json(value);
   return config;
 }
 

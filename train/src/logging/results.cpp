@@ -50,6 +50,14 @@ Json reported_metrics(const Task& task) {
   return metrics;
 }
 
+Json local_settings(const Task& task) {
+  Json keys = Json::array();
+  for (const Flag& flag : task.flags) {
+    if (!flag.rules.decides_result) keys.push_back(key_of(flag));
+  }
+  return keys;
+}
+
 Json environment_of(const Provenance& provenance, const dist::Membership& self) {
   utsname system{};
   uname(&system);
@@ -125,6 +133,7 @@ class ResultFiles final : public Callback {
     const std::string link = describe_link(options, run.group().size());
     Json details = identity_of(run);
     details.update({{"config", as_json(settings_of(run.task(), options))},
+                    {"local_settings", local_settings(run.task())},
                     {"command", command_to_repeat(run, prepared_.resume)},
                     {"caveats", caveats_of_command(run, progress_)},
                     {"sample_noun", run.task().sample_noun},

@@ -13,10 +13,9 @@ namespace {
 
 using ParameterGroups = std::vector<nn::ParameterGroup>;
 
-ParameterGroups groups_of_task(const Task& task, nn::Module& model, const Options& options,
-                               const Plan& plan) {
+ParameterGroups groups_of_task(const Task& task, nn::Module& model, const Options& options) {
   ParameterGroups groups;
-  if (task.parameter_groups) groups = task.parameter_groups(model, options, plan);
+  if (task.parameter_groups) groups = task.parameter_groups(model, options);
   std::vector<Variable> rest = model.parameters();
   for (const nn::ParameterGroup& group : groups) {
     for (const Variable& taken : group.parameters) {
@@ -76,9 +75,8 @@ std::vector<Variable> embeddings_and_last_layer(nn::Module& model) {
 
 }  // namespace
 
-ParameterGroups parameter_groups(const Task& task, nn::Module& model, const Options& options,
-                                 const Plan& plan) {
-  ParameterGroups groups = groups_of_task(task, model, options, plan);
+ParameterGroups parameter_groups(const Task& task, nn::Module& model, const Options& options) {
+  ParameterGroups groups = groups_of_task(task, model, options);
   const auto set_decay = [&](const char* flag, const std::vector<Variable>& chosen) {
     if (!options.is_set(flag)) return;
     split_off(groups, chosen, [&](auto& group) { group.weight_decay = options.get<double>(flag); });

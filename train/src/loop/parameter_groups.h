@@ -8,6 +8,6 @@ namespace lockstep::train {
 
 /// All the model's parameters: the task's groups and the rest, split further as the flags ask.
 std::vector<nn::ParameterGroup> parameter_groups(const Task& task, nn::Module& model,
-                                                 const Options& options, const Plan& plan);
+                                                 const Options& options);
 
 }  // namespace lockstep::train

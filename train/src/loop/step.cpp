@@ -99,8 +99,7 @@ TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
       tracer_(tracer),
       average_(average),
       virtual_ranks_(model.own_virtual_ranks()),
-      optimizer_(
-          make_optimizer(options, parameter_groups(task, model.module(), options, plan), tracer)),
+      optimizer_(make_optimizer(options, parameter_groups(task, model.module(), options), tracer)),
       schedule_(make_schedule(options, plan.steps_per_epoch)) {
   if (options.sync_bn) dist::convert_sync_batch_norm(model.module(), tracer);
   if (options.precision == "fp16") scaler_.emplace(model.module(), *optimizer_);

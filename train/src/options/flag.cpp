@@ -134,6 +134,11 @@ std::string with_dashes(std::string name) {
   return name;
 }
 
+std::string key_of(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
 std::vector<std::string> names_of(const Flag& flag) {
   std::vector<std::string> names;
   std::istringstream parts(with_dashes(flag.names) + ",");

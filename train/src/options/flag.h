@@ -20,6 +20,12 @@ inline std::string name_of(const Flag& flag) {
   return names_of(flag).front();
 }
 
+/// Its name in a run's files, with _ for each -.
+std::string key_of(std::string name);
+inline std::string key_of(const Flag& flag) {
+  return key_of(name_of(flag));
+}
+
 /// False, zero or an empty string, of the type that the flag takes.
 Value type_of(const Flag& flag);
 

@@ -11,7 +11,6 @@
 
 #include "logging/run_folder.h"
 #include "report/json_values.h"
-#include "report/plain_step.h"
 
 namespace lockstep::train::report {
 
@@ -219,10 +218,6 @@ void read_metrics(Run& run, const fs::path& path) {
   std::string line;
   for (int64_t number = 1; std::getline(lines, line); ++number) {
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
-    if (std::optional<Record> step = plain_step_in(line)) {
-      run.steps.push_back(std::move(*step));
-      continue;
-    }
     try {
       add_metrics_line(run, parsed(line));
     } catch (const Damage& damage) {

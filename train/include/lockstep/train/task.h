@@ -88,8 +88,7 @@ struct Task {
   std::string monitor = "loss";  ///< The metric that decides the best weights and --patience.
 
   /// The parameters that are in none of them form one more group.
-  TaskFunction<std::vector<nn::ParameterGroup>(nn::Module&, const Options&, const Plan&)>
-      parameter_groups{};
+  TaskFunction<std::vector<nn::ParameterGroup>(nn::Module&, const Options&)> parameter_groups{};
   /// Takes over the averaging of gradients. Its state is kept in the checkpoint.
   std::shared_ptr<dist::CommHook> comm_hook{};
 

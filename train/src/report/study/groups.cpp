@@ -13,12 +13,6 @@ constexpr const char* app_key = " app";
 constexpr const char* data_key = "data";
 constexpr const char* validation_key = "validation_data";
 
-std::string key_of(const Flag& flag) {
-  std::string key = name_of(flag);
-  std::ranges::replace(key, '-', '_');
-  return key;
-}
-
 TypedSetting number_setting(int64_t number) {
   return {Text(std::to_string(number)), true};
 }
