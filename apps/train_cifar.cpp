@@ -1,6 +1,5 @@
 #include "lockstep/train/run.h"
 
-#include "vision/airbench.h"
 #include "vision/classification.h"
 
 int main(int argc, char** argv) {
@@ -13,5 +12,5 @@ int main(int argc, char** argv) {
                    .batch_size = 128,
                    .val_batch_size = 100,
                    .print_freq = 20};
-  return lockstep::train::run(lockstep::vision::with_airbench(task), argc, argv);
+  return lockstep::train::run(task, argc, argv);
 }

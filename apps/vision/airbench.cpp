@@ -107,20 +107,16 @@ std::vector<nn::ParameterGroup> airbench_groups(nn::Module& network,
   return {whitening_bias, biases, head, filters};
 }
 
-train::Options airbench_defaults(train::Options options) {
-  options.extra["arch"] = airbench_name;
-  options.extra["label-smoothing"] = 0.2;
-  options.extra["tta"] = true;
-  options.optimizer = "muon";
-  options.lr = muon_lr;
-  options.momentum = 0.6;
-  options.nesterov = true;
-  options.weight_decay = 0;
-  options.lr_schedule = "linear";
-  options.epochs = 8;
-  options.global_batch_size = 2000;
-  options.print_freq = 5;
-  return options;
+train::Options airbench_defaults() {
+  return {.optimizer = "muon",
+          .lr = muon_lr,
+          .momentum = 0.6,
+          .nesterov = true,
+          .lr_schedule = "linear",
+          .epochs = 8,
+          .global_batch_size = 2000,
+          .print_freq = 5,
+          .extra = {{"arch", airbench_name}, {"label-smoothing", 0.2}, {"tta", true}}};
 }
 
 }  // namespace
@@ -142,7 +138,7 @@ train::Task with_airbench(train::Task task) {
   };
   task.parameter_groups = airbench_groups;
   task.callbacks.emplace_back(flips);
-  task.recipes.push_back({airbench_name, airbench_defaults(task.defaults)});
+  task.recipes.push_back({airbench_name, airbench_defaults()});
   return task;
 }
 

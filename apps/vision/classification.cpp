@@ -6,6 +6,7 @@
 #include "lockstep/dist/validation.h"
 #include "lockstep/internal/check.h"
 
+#include "vision/airbench.h"
 #include "vision/architectures.h"
 #include "vision/augmentation.h"
 #include "vision/flags.h"
@@ -67,8 +68,9 @@ nn::Sequential make_network(Rng& rng, train::Setup& setup, const Pictures& pictu
     setup.notes.push_back(
         fmt::format("the weights are for {} classes and the data has {}, so {} is a fresh head",
                     stored.size(0), own.size(0), name));
-    for (const char* part : {".weight", ".bias"})
-      setup.weights->tensors[name + part] = fresh.at(name + part);
+    for (const auto& [key, tensor] : fresh) {
+      if (key.starts_with(name + ".")) setup.weights->tensors[key] = tensor;
+    }
   }
   return model;
 }
@@ -161,32 +163,33 @@ train::Task classification(const std::string& dataset, const std::string& arch) 
   using Kind = train::Metric::Kind;
   const DatasetInfo& usual = dataset_info(dataset);
   const auto callback = std::make_shared<ClassifierCallback>();
-  return with_tta({.data =
-                       [callback, &usual](train::Setup& setup) {
-                         callback->pictures = std::make_unique<Pictures>(usual, setup);
-                         return setup.data;
-                       },
-                   .model =
-                       [callback](Rng& rng, train::Setup& setup) {
-                         return make_network(rng, setup, *callback->pictures);
-                       },
-                   .loss = augmented_loss,
-                   .capturable = true,
-                   .metrics = {{"label", Kind::detail},
-                               {"prediction", Kind::detail},
-                               {"top1", Kind::accuracy, "top-1"},
-                               {"top5", Kind::accuracy, "top-5"}},
-                   .evaluate = evaluate,
-                   .monitor = "top1",
-                   .flags = classifier_flags(usual, arch),
-                   .configure = [&usual](Options& options) { check_flags(usual, options); },
-                   .initial_weights = [&usual](const Options& options) -> std::filesystem::path {
-                     if (!usual.is_folders() || !options.get<bool>("pretrained")) return {};
-                     return data::download_weights(architecture_of(options).pretrained,
-                                                   {.on_progress = print_progress});
-                   },
-                   .callbacks = {callback},
-                   .sample_noun = "images"});
+  const train::Task task = {
+      .data =
+          [callback, &usual](train::Setup& setup) {
+            callback->pictures = std::make_unique<Pictures>(usual, setup);
+            return setup.data;
+          },
+      .model = [callback](
+                   Rng& rng,
+                   train::Setup& setup) { return make_network(rng, setup, *callback->pictures); },
+      .loss = augmented_loss,
+      .capturable = true,
+      .metrics = {{"label", Kind::detail},
+                  {"prediction", Kind::detail},
+                  {"top1", Kind::accuracy, "top-1"},
+                  {"top5", Kind::accuracy, "top-5"}},
+      .evaluate = evaluate,
+      .monitor = "top1",
+      .flags = classifier_flags(usual, arch),
+      .configure = [&usual](Options& options) { check_flags(usual, options); },
+      .initial_weights = [&usual](const Options& options) -> std::filesystem::path {
+        if (!usual.is_folders() || !options.get<bool>("pretrained")) return {};
+        return data::download_weights(architecture_of(options).pretrained,
+                                      {.on_progress = print_progress});
+      },
+      .callbacks = {callback},
+      .sample_noun = "images"};
+  return usual.family == "cifar" ? with_airbench(with_tta(task)) : with_tta(task);
 }
 
 }  // namespace lockstep::vision

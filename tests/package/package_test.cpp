@@ -177,7 +177,8 @@ TEST(Installed, TheGptLearnsATextResumesOnTwoRanksAndPrintsASafeSample) {
   EXPECT_EQ(resumed.outcome(), whole.outcome());
   EXPECT_LT(whole.summary()["validation"]["loss"], 0.3);
   for (const Results* results : {&resumed, &whole}) {
-    EXPECT_THAT(sample_in(results->out), HasSubstr("Gr\xc3\xbc\xc3\x9f dich, ???? world\n"));
+    EXPECT_THAT(sample_in(results->out),
+                HasSubstr("Gr\u00fc\u00df dich, \\x1b\\x9b\ufffd world\n"));
   }
 
   // After one step, the model writes any byte.

@@ -13,7 +13,6 @@
 #include "logging/run_folder.h"
 #include "options/task_options.h"
 #include "text/format.h"
-#include "vision/airbench.h"
 #include "vision/classification.h"
 
 namespace lockstep::cli {
@@ -27,13 +26,10 @@ namespace {
 struct TrainerProgram {
   const char* name;
   const char* dataset;  ///< Decides which flags it has.
-  train::Task (*with_recipes)(train::Task) = nullptr;
 };
 
-constexpr auto trainer_programs =
-    std::to_array<TrainerProgram>({{"train_mnist", "mnist"},
-                                   {"train_cifar", "cifar10", vision::with_airbench},
-                                   {"train_imagenet", "imagenet"}});
+constexpr auto trainer_programs = std::to_array<TrainerProgram>(
+    {{"train_mnist", "mnist"}, {"train_cifar", "cifar10"}, {"train_imagenet", "imagenet"}});
 
 const TrainerProgram& trainer_of(const RecordedRun& run) {
   for (const TrainerProgram& trainer : trainer_programs) {
@@ -174,9 +170,7 @@ TrainingCommand command_for(const RecordedRun& run, const ReproduceOptions& opti
                 fmt::format("--virtual-ranks={}", run.virtual_ranks)},
       .ranks = choose_ranks(run, options.ranks)};
 
-  train::Task task = vision::classification(trainer.dataset, {});
-  if (trainer.with_recipes != nullptr) task = trainer.with_recipes(task);
-  const std::vector<Flag> flags = train::flags_of(task);
+  const std::vector<Flag> flags = train::flags_of(vision::classification(trainer.dataset, {}));
   for (const auto& [name, text] : run.settings) {
     const auto flag = std::ranges::find(flags, name, train::name_of);
     if (flag == flags.end()) {

@@ -6,12 +6,14 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
+#include "lockstep/internal/escape.h"
 #include "lockstep/tensor/ops.h"
 
 #include "logging/json.h"
 #include "loop/agreement.h"
 #include "loop/device.h"
 #include "loop/own_callbacks.h"
+#include "report/text.h"
 
 namespace lockstep::train {
 namespace {
@@ -111,6 +113,10 @@ void RunContext::restore(Resume& resume) {
     callbacks_[i]->on_load(i < task_.callbacks.size() ? of_task : checkpoint.callbacks);
   checkpoint.raw_model = checkpoint.optimizer = checkpoint.comm_hook =
       checkpoint.callbacks.tensors = {};
+}
+
+void RunContext::print(const std::string& line) {
+  console_.print(internal::escape_controls(report::as_valid_utf8(line), "\n\t"));
 }
 
 void RunContext::add_detail(const std::string& key, const std::string& json) {

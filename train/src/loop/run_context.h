@@ -35,7 +35,7 @@ class RunContext : public Context {
     return progress_.skipped_samples;
   }
 
-  void print(const std::string& line) override { console_.print(line); }
+  void print(const std::string& line) override;
   void add_detail(const std::string& key, const std::string& json) override;
   void on_rank_zero(const std::function<void()>& action) override;
   std::string save_weights(const std::string& file_name) override;
