@@ -18,7 +18,7 @@ lockstep_add_module(
           cpu/winograd_weight_grad.cpp cpu/fma_loop.cpp cuda/settings.cpp
           low_rank.cpp cpu/low_rank.cpp
           attention.cpp cpu/attention.cpp indexing.cpp cpu/indexing.cpp padding.cpp
-          activations.cpp cpu/activations.cpp layer_norm.cpp cpu/layer_norm.cpp
+          activations.cpp cpu/activations.cpp layer_norm.cpp cpu/layer_norm.cpp cpu/strassen.cpp
   LIBRARIES Threads::Threads OpenSSL::Crypto
             $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_property(SOURCE src/version.cpp PROPERTY COMPILE_DEFINITIONS
@@ -31,7 +31,8 @@ target_compile_options(lockstep_tensor PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-tr
 # linker could pick its AVX-512 copy for a machine without AVX-512.
 function(add_instruction_set name)
   set(kernels attention.cpp band.cpp batch_norm.cpp fma_loop.cpp gemm.cpp layer_norm.cpp pack.cpp
-              pointwise.cpp pool.cpp sparse_product.cpp sums.cpp table.cpp winograd.cpp)
+              pointwise.cpp pool.cpp sparse_product.cpp strassen.cpp sums.cpp table.cpp
+              winograd.cpp)
   list(TRANSFORM kernels PREPEND src/cpu/simd/)
   set_property(SOURCE ${kernels} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # It would inline less.
   add_library(lockstep_simd_${name} OBJECT ${kernels})

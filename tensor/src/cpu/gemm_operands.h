@@ -46,6 +46,11 @@ inline std::vector<float> padded_bias(const Tensor& bias) {
   return padded;
 }
 
+inline Span span_of(Rows<const float> corner, int64_t rows, int64_t columns) {
+  if (columns == corner.step) return {corner.first, rows * columns};
+  return {corner.first, columns, rows, corner.step};
+}
+
 /// One of `parts` equal parts.
 inline Span part_of(Span whole, int64_t part, int64_t parts) {
   if (whole.rows != 1) {

@@ -5,7 +5,6 @@
 #include "cpu/simd/declarations.h"
 #include "cpu/simd/elementary.h"
 #include "cpu/simd/fma.h"
-#include "cpu/simd/strassen_kernels.h"
 
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
@@ -106,12 +105,6 @@ void column_dots(float* dots, Strips<const float> a, Strips<const float> b, int6
 
 }  // namespace
 
-constinit const AttentionKernels attention = {
-    exponentiate,
-    differentiate,
-    scale_rows,
-    column_dots,
-    {by_strassen::pack_left_by_rows, by_strassen::pack_left_by_terms, by_strassen::pack_right,
-     by_strassen::multiply}};
+constinit const AttentionKernels attention = {exponentiate, differentiate, scale_rows, column_dots};
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "cpu/simd/kernels.h"
-#include "cpu/simd/strassen.h"
 
 /// Attention's steps between its matrix products. A block of scores has a row for each key and a
 /// column for each query, so that a query has a lane to itself and sums its keys in turn. Arrays
@@ -42,7 +41,6 @@ struct AttentionKernels {
   /// The dot product of each column of `a` with that of `b`.
   void (*column_dots)(float* dots, Strips<const float> a, Strips<const float> b, int64_t rows,
                       int64_t columns);
-  strassen::Kernels strassen;  ///< For a transformer's linear layers.
 };
 
 }  // namespace lockstep::cpu

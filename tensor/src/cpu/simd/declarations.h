@@ -21,5 +21,6 @@ LayerNormKernel layer_norm;
 LayerNormBackwardKernel layer_norm_backward;
 extern const PointwiseKernels pointwise;
 extern const AttentionKernels attention;
+extern const strassen::Kernels strassen_steps;
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

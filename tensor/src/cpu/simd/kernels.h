@@ -309,6 +309,9 @@ struct PointwiseKernels {
 using FmaLoopKernel = int64_t(int64_t rounds);
 
 struct AttentionKernels;
+namespace strassen {
+struct Kernels;
+}
 
 struct Kernels {
   FmaLoopKernel* fma_loop;
@@ -328,6 +331,7 @@ struct Kernels {
   LayerNormBackwardKernel* layer_norm_backward;
   const PointwiseKernels* pointwise;
   const AttentionKernels* attention;
+  const strassen::Kernels* strassen_steps;
 };
 
 /// The kernels of the chosen instruction set.

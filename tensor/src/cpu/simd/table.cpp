@@ -20,6 +20,7 @@ constinit const Kernels table = {
     .layer_norm_backward = layer_norm_backward,
     .pointwise = &pointwise,
     .attention = &attention,
+    .strassen_steps = &strassen_steps,
 };
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

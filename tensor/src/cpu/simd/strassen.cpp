@@ -1,12 +1,13 @@
-#pragma once
+#include "cpu/simd/strassen.h"
 
 #include <array>
 
+#include "cpu/simd/declarations.h"
 #include "cpu/simd/fma.h"
 #include "cpu/simd/prefetches.h"
-#include "cpu/simd/strassen.h"
 
-namespace lockstep::cpu::LOCKSTEP_ISA::by_strassen {
+namespace lockstep::cpu::LOCKSTEP_ISA {
+namespace {
 
 constexpr int64_t half_side = strassen::block_side / 2;
 constexpr int64_t half_depth = strassen::block_depth / 2;
@@ -34,7 +35,7 @@ inline Factors right_factors(Vec b11, Vec b12, Vec b21, Vec b22) {
   return {b11, b21, t2, b22 - b12, b21 - t2, t1, b22};
 }
 
-inline void store_factors(float* to, int64_t step, const Factors& factors) {
+void store_factors(float* to, int64_t step, const Factors& factors) {
 #pragma GCC unroll 7
   for (int64_t i = 0; i < factor_count; ++i) store(to + i * step, factors[i]);
 }
@@ -204,7 +205,7 @@ class Strip {
   Prefetches& prefetches_;
 };
 
-inline void multiply(const strassen::Product& product) {
+void multiply(const strassen::Product& product) {
   const int64_t tiles =
       factor_count * half_side / strip_width * divide_up(product.rows, int64_t{2} * tile_rows);
   Prefetches prefetches(product.needed_soon, tiles,
@@ -218,4 +219,9 @@ inline void multiply(const strassen::Product& product) {
   }
 }
 
-}  // namespace lockstep::cpu::LOCKSTEP_ISA::by_strassen
+}  // namespace
+
+constinit const strassen::Kernels strassen_steps = {pack_left_by_rows, pack_left_by_terms,
+                                                    pack_right, multiply};
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA
