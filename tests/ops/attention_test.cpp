@@ -175,7 +175,9 @@ size_t peak_bytes_of_attention(int64_t tokens) {
   const Tensor ballast = Tensor::empty({slack}, {DType::uint8, device()});
   const size_t before = memory_stats(device()).used_bytes;
   sum(scaled_dot_product_attention(x, x, x, {.mask = padding, .is_causal = true})).backward();
-  return memory_stats(device()).peak_used_bytes - before;
+  const size_t peak = memory_stats(device()).peak_used_bytes;
+  EXPECT_NEAR(mean(x.grad()).item(), 1, 1e-4);
+  return peak - before;
 }
 
 TEST(Attention, TakesMemoryInProportionToTheSequence) {

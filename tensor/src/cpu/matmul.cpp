@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lockstep/internal/strassen.h"
+#include "lockstep/tensor/cpu.h"
 
 #include "cpu/cpu_backend.h"
 #include "cpu/gemm_operands.h"
@@ -136,22 +137,23 @@ void multiply_deep(Tensor& out, const Tensor& a, const Tensor& b) {
   ThreadScratch scratch(2 * layout.floats);
 
   parallel_for(row_blocks.count() * panels.count(), [&](int64_t task) {
-    const Range rows = row_blocks[task / panels.count()];
+    const Range outputs = row_blocks[task / panels.count()];
     const Range columns = panels[task % panels.count()];
     const Strips<float> left_panel = layout.at(scratch.get());
     const Strips<float> right_panel = layout.at(scratch.get() + layout.floats);
     for (int64_t block = 0; block < depths.count(); ++block) {
-      const Range next = following(depths[block], depths.whole);
-      pack(left_panel, left, depths[block], rows);
+      const Range next_terms = following(depths[block], depths.whole);
+      pack(left_panel, left, depths[block], outputs);
       pack(right_panel, right, depths[block], columns);
-      kernels().gemm({.c = {results + rows.begin * out.size(2) + columns.begin, out_rows.data()},
+      kernels().gemm({.c = {results + outputs.begin * out.size(2) + columns.begin, out_rows.data()},
                       .a = {left_panel.first, a_rows.data(), a_columns.data()},
                       .b = right_panel.readable(),
-                      .rows = rows.size(),
+                      .rows = outputs.size(),
                       .columns = columns.size(),
                       .depth = depths[block].size(),
                       .accumulate = block > 0,
-                      .needed_soon = {span_of(left, next, rows), span_of(right, next, columns)}});
+                      .needed_soon = {span_of(left, next_terms, outputs),
+                                      span_of(right, next_terms, columns)}});
     }
   });
 }

@@ -114,8 +114,7 @@ constexpr auto tile_kernel() {
 template <bool Lanewise>
 constexpr auto tile_kernels = []<int... Index>(std::integer_sequence<int, Index...>) {
   return std::array{tile_kernel<Index, Lanewise>()...};
-}
-(std::make_integer_sequence<int, most_rows * most_vectors>());
+}(std::make_integer_sequence<int, most_rows * most_vectors>());
 
 void multiply_block(const Block& block, int64_t rows, bool lanewise, Prefetches& prefetches) {
   const int64_t vectors = divide_up(block.columns, lanes);
