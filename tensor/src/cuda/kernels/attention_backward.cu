@@ -44,7 +44,8 @@ __global__ void average_weight_grads(float* means, Heads output, Heads grad, int
   means[at] = sum;
 }
 
-__global__ void __launch_bounds__(block_threads)
+// Unless it is told that one block at a time is enough, ptxas spills these two kernels' tiles.
+__global__ void __launch_bounds__(block_threads, 1)
     differentiate_queries(Heads query_grad, Heads mask_grad, Backward pass) {
   const Place place = place_among(pass.queries);
   const Head head(pass.operands, place.head);
@@ -66,7 +67,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 /// Its tiles have a row for each key.
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 1)
     differentiate_keys(Heads key_grad, Heads value_grad, Backward pass) {
   const Place place = place_among(pass.keys);
   const Head head(pass.operands, place.head);
