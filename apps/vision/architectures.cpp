@@ -17,7 +17,7 @@ using Fit = const NetworkShape&;
 
 constexpr int64_t vit_features = 192;
 
-constexpr int64_t patch_side(nn::Stem stem) {
+constexpr int64_t vit_patch(nn::Stem stem) {
   return stem == nn::Stem::imagenet ? 16 : 4;
 }
 
@@ -37,8 +37,8 @@ constexpr auto architectures = std::to_array<Architecture>({
   {"resnet20", [](Fit s, Rng& rng) { return nn::resnet20({s.classes, s.channels}, rng); },
    "conv1", "fc", 64, "layer3.2.conv1.weight", true},
   // DeiT's weights, unlike those of timm's vit_tiny_patch16_224, take ImageNet's normalisation.
-  {"vit_tiny", [](Fit s, Rng& rng) { return nn::vit_tiny({s.classes, std::max(s.side, patch_side(s.stem)), patch_side(s.stem), s.channels}, rng); },
-   "patch_embed.proj", "head", vit_features, "pos_embed", true, patch_side(nn::Stem::imagenet), 0, "timm/deit_tiny_patch16_224.fb_in1k"},
+  {"vit_tiny", [](Fit s, Rng& rng) { return nn::vit_tiny({s.classes, std::max(s.side, vit_patch(s.stem)), vit_patch(s.stem), s.channels}, rng); },
+   "patch_embed.proj", "head", vit_features, "pos_embed", true, vit_patch(nn::Stem::imagenet), 0, "timm/deit_tiny_patch16_224.fb_in1k"},
 });
 // clang-format on
 
@@ -50,7 +50,7 @@ void NetworkShape::take_side_from(const StateDict& weights) {
   const Tensor& positions = found->second;
   // The first position is the class token's. Loading names a tensor of any other shape.
   const int64_t patches = positions.numel() / vit_features - 1;
-  if (patches > 0) side = std::llround(std::sqrt(patches)) * patch_side(stem);
+  if (patches > 0) side = std::llround(std::sqrt(patches)) * vit_patch(stem);
 }
 
 Tensor Architecture::head_in(const StateDict& weights) const {
