@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "lockstep/autograd/indexing.h"
+#include "lockstep/nn/layers.h"
 #include "lockstep/nn/loss.h"
 
 #include "cuda/portable/graph_task.h"
