@@ -11,7 +11,7 @@
 namespace lockstep::vision {
 namespace {
 
-constexpr int64_t patch_side = 2;
+constexpr int64_t whitening_side = 2;
 constexpr int64_t last_width = 256;
 
 class DivideByWidth : public nn::Module {
@@ -66,14 +66,14 @@ SquareMatrix second_moments_of_patches(const data::Dataset& pictures,
   const Tensor means = by_channel(normalization.mean);
   const Tensor deviations = by_channel(normalization.std);
   const int64_t count = std::min<int64_t>(pictures.size(), 5000);
-  const int64_t size = pictures.get(0).image.size(0) * patch_side * patch_side;
+  const int64_t size = pictures.get(0).image.size(0) * whitening_side * whitening_side;
   SquareMatrix moments(size, std::vector<double>(size));
   for (int64_t i = 0; i < count; ++i) {
     const Tensor x = (pictures.get(i * pictures.size() / count).image / 255 - means) / deviations;
     const Strides& strides = x.strides();
     const Tensor patches =
-        x.as_strided({x.size(0), patch_side, patch_side, x.size(1) - patch_side + 1,
-                      x.size(2) - patch_side + 1},
+        x.as_strided({x.size(0), whitening_side, whitening_side, x.size(1) - whitening_side + 1,
+                      x.size(2) - whitening_side + 1},
                      {strides[0], strides[1], strides[2], strides[1], strides[2]})
             .reshape({size, -1});
     const std::vector<float> sums = matmul(patches, patches.transpose(0, 1)).to_vector();
@@ -87,11 +87,12 @@ SquareMatrix second_moments_of_patches(const data::Dataset& pictures,
 
 nn::Sequential airbench_network(const NetworkShape& shape, Rng& rng) {
   // A filter for each value of a patch, and its negative.
-  const int64_t whitened = 2 * shape.channels * patch_side * patch_side;
+  const int64_t whitened = 2 * shape.channels * whitening_side * whitening_side;
   nn::Sequential network;
   freeze(network
-             .append("whiten",
-                     nn::Conv2d({.in = shape.channels, .out = whitened, .kernel = patch_side}, rng))
+             .append(
+                 "whiten",
+                 nn::Conv2d({.in = shape.channels, .out = whitened, .kernel = whitening_side}, rng))
              .weight());
   network.append("gelu", nn::Gelu());
   network.append("group1", conv_group(whitened, 64, rng));
@@ -113,7 +114,8 @@ void fit_whitening(nn::Module& network, const data::Dataset& pictures,
     for (const double element : eigenvector) values.push_back(static_cast<float>(element / length));
   }
   Tensor weight = network.state_dict().at("whiten.weight");
-  const Tensor filters = Tensor::from(values).reshape({-1, weight.size(1), patch_side, patch_side});
+  const Tensor filters =
+      Tensor::from(values).reshape({-1, weight.size(1), whitening_side, whitening_side});
   weight.copy_from(cat({filters, -filters}));
 }
 

@@ -52,7 +52,8 @@ void check_flags(const DatasetInfo& dataset, train::Options& options) {
   if (options.get<bool>("pretrained")) {
     if (!options.init_from.empty()) reject("give --pretrained or --init-from, not both");
     if (architecture(arch).pretrained == nullptr)
-      reject("--pretrained has weights for vit_tiny and the ResNets only; for {}, use --init-from", arch);
+      reject("--pretrained has weights for vit_tiny and the ResNets only; for {}, use --init-from",
+             arch);
   }
   if (options.is_set("image-size")) {
     image_size_in_epoch(options.get<std::string>("image-size"), arch, 0);

@@ -103,12 +103,8 @@ TEST(Muon, IsSgdForAllThatItDoesNotOrthogonalize) {
     }
     return cat({all[0].value(), all[1].value().flatten(), all[2].value().flatten()}).to_vector();
   };
-  EXPECT_EQ(after_steps([](const auto& groups) {
-              return Muon(groups, {0.1, 0.9, 0.01, true});
-            }),
-            after_steps([](const auto& groups) {
-              return Sgd(groups, {0.1, 0.9, 0.01, true});
-            }));
+  EXPECT_EQ(after_steps([](const auto& groups) { return Muon(groups, {0.1, 0.9, 0.01, true}); }),
+            after_steps([](const auto& groups) { return Sgd(groups, {0.1, 0.9, 0.01, true}); }));
 }
 
 TEST(Muon, ASkippedStepChangesNothingAndZerosStayFinite) {

@@ -145,8 +145,7 @@ TEST(ModelEmaInTrainer, NotesARunThatIsTooShortForItsDecay) {
 }
 
 /// A final validation whose loss is each sample's target. `on_batch` sees each batch.
-void add_final_validation(
-    train::Task& task, const std::function<void()>& on_batch = [] {}) {
+void add_final_validation(train::Task& task, const std::function<void()>& on_batch = [] {}) {
   task.flags.push_back({"targets", false, "Score the targets"});
   task.final_validations.push_back(
       {"targets", [on_batch](nn::Module& model, const data::Batch& batch) {

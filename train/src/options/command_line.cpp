@@ -215,9 +215,8 @@ std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<
   parser.add_option("DATA", data, "The data set, or a folder above it")->type_name("");
   parser.add_option("--config", config, "Settings in TOML; flags override them")->type_name("FILE");
   for (const Flag& flag : flags) {
-    declare(parser, flag, value_of(flag, task.defaults), [&](const std::string& text) {
-      given[name_of(flag)] = {text, "--" + name_of(flag)};
-    });
+    declare(parser, flag, value_of(flag, task.defaults),
+            [&](const std::string& text) { given[name_of(flag)] = {text, "--" + name_of(flag)}; });
   }
   for (const Shorthand& shorthand : shorthands) {
     const std::string spelling = fmt::format("--{}", shorthand.name);

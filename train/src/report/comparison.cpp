@@ -73,7 +73,7 @@ std::string verdict_on_hashes(const Runs& runs) {
 }
 
 /// A run that has none of these settings on record differs from no other.
-std::string differences_in(const Runs& runs, Settings Run::*kind, const std::string& title) {
+std::string differences_in(const Runs& runs, Settings Run::* kind, const std::string& title) {
   std::set<std::string> keys;
   for (const Run& run : runs) {
     for (const auto& [key, value] : run.*kind) keys.insert(key);

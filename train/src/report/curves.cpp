@@ -8,7 +8,7 @@ namespace {
 
 using Points = std::vector<Point>;
 
-Points points_of(const std::vector<Record>& records, int64_t Record::*x, const auto& y) {
+Points points_of(const std::vector<Record>& records, int64_t Record::* x, const auto& y) {
   Points points;
   for (const Record& record : records) {
     points.push_back({static_cast<double>(record.*x), std::invoke(y, record)});
@@ -68,11 +68,11 @@ std::string curves_section(const std::string& charts, bool has_logged_steps) {
 
 }  // namespace
 
-Points by_step(const Run& run, double Record::*figure) {
+Points by_step(const Run& run, double Record::* figure) {
   return points_of(run.steps.empty() ? run.epochs : run.steps, &Record::step, figure);
 }
 
-Points validation_loss(const Run& run, int64_t Record::*x) {
+Points validation_loss(const Run& run, int64_t Record::* x) {
   return points_of(run.epochs, x, [](const Record& record) { return record.validation.loss; });
 }
 

@@ -39,8 +39,8 @@ std::string run_title(const Runs& runs, size_t index);
 std::string command_and_hash(const Run& run);
 
 /// A short run has no logged step, and its epochs stand in.
-std::vector<Point> by_step(const Run& run, double Record::*figure);
-std::vector<Point> validation_loss(const Run& run, int64_t Record::*x);
+std::vector<Point> by_step(const Run& run, double Record::* figure);
+std::vector<Point> validation_loss(const Run& run, int64_t Record::* x);
 /// An accuracy is in per cent.
 std::vector<Point> by_epoch(const Run& run, const Metric& metric);
 

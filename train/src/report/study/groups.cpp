@@ -134,7 +134,7 @@ std::vector<Candidate> candidates_of(std::vector<Trial> trials) {
 
 /// A setting that is not in a plan is unset, while a missing fact is merely unknown.
 std::vector<std::string> differing_keys(const std::vector<Candidate>& candidates,
-                                        TypedSettings Candidate::*kind) {
+                                        TypedSettings Candidate::* kind) {
   std::map<std::string, std::vector<TypedSetting>> values;
   for (const Candidate& candidate : candidates) {
     for (const auto& [key, value] : candidate.*kind) values[key].push_back(value);
