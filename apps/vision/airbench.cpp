@@ -1,12 +1,10 @@
 #include "vision/airbench.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "lockstep/tensor/indexing.h"
 
-#include "vision/airbench_network.h"
 #include "vision/augmentation.h"
 
 namespace lockstep::vision {
@@ -61,14 +59,13 @@ class AlternatingFlip final : public train::Callback {
  public:
   void on_epoch_start(train::Context& run) override {
     if (!shifts_and_flips(run.options())) return;
-    const Tensor picture = original->get(0).image;
+    const Tensor padded = run.data().train->get(0).image;
     run.data().train_transform = with_auto_augment(
-        data::compose({data::random_crop({picture.size(1), picture.size(2)}),
+        data::compose({data::random_crop({padded.size(1) - 2 * largest_shift,
+                                          padded.size(2) - 2 * largest_shift}),
                        data::random_horizontal_flip(run.epochs_done() % 2 == 1 ? 1 : 0)}),
         run.options());
   }
-
-  train::Holder<const data::Dataset> original;  ///< Set by the task's data function.
 };
 
 std::vector<nn::ParameterGroup> airbench_groups(nn::Module& network,
@@ -89,10 +86,18 @@ std::vector<nn::ParameterGroup> airbench_groups(nn::Module& network,
   nn::ParameterGroup head = sgd_at(0.67);
   nn::ParameterGroup filters{.muon = nn::MuonRule::rescale_and_orthogonalize};
   nn::ParameterGroup whitening_bias = biases;
-  // It reaches 0 when the others have lost 3/8 of their rate.
-  whitening_bias.adjust_lr = [start = options.lr](double lr) {
-    return std::max(0.0, start - (start - lr) * 8 / 3);
+  const auto take_decay = [&](nn::ParameterGroup& group, const char* flag) {
+    if (options.is_set(flag)) group.weight_decay = options.get<double>(flag) / samples;
   };
+  take_decay(biases, "norm-weight-decay");
+  take_decay(biases, "bias-weight-decay");
+  take_decay(whitening_bias, "bias-weight-decay");
+  // It reaches 0 when the others have lost 3/8 of their rate. A warm-up would pass for such a loss.
+  if (options.warmup_epochs == 0) {
+    whitening_bias.adjust_lr = [start = options.lr](double lr) {
+      return std::max(0.0, start - (start - lr) * 8 / 3);
+    };
+  }
 
   for (const auto& [name, parameter] : network.named_parameters()) {
     if (name == "whiten.bias") {
@@ -122,22 +127,14 @@ train::Options airbench_defaults() {
 }  // namespace
 
 train::Task with_airbench(train::Task task) {
-  const auto flips = std::make_shared<AlternatingFlip>();
-  task.data = [flips, plain = task.data](train::Setup& setup) {
+  task.data = [plain = task.data](train::Setup& setup) {
     train::Data data = plain(setup);
-    flips->original = data.train;
     if (data.train && data.train->size() > 0 && shifts_and_flips(setup.options))
       data.train = PaddedPictures::from(*data.train, Rng(setup.options.seed).fork(94));
     return data;
   };
-  task.model = [flips, plain = task.model](Rng& rng, train::Setup& setup) {
-    train::Holder<nn::Module> network = plain(rng, setup);
-    if (is_airbench(setup.options, "arch") && flips->original && !setup.weights)
-      fit_whitening(*network, *flips->original, setup.data.normalize);
-    return network;
-  };
   task.parameter_groups = airbench_groups;
-  task.callbacks.emplace_back(flips);
+  task.callbacks.emplace_back(AlternatingFlip());
   task.recipes.push_back({airbench_name, airbench_defaults()});
   return task;
 }

@@ -23,7 +23,7 @@ constexpr int64_t vit_patch(nn::Stem stem) {
 
 // clang-format off
 constexpr auto architectures = std::to_array<Architecture>({
-  {"airbench94", airbench_network, "whiten", "head", 256, "whiten.bias", true},
+  {"airbench94", airbench_network, "whiten", "head", 256, "whiten.bias", true, 0, 0, nullptr, fit_whitening},
   {"alexnet", [](Fit s, Rng& rng) { return nn::alexnet({s.classes}, rng); },
    "features.0", "classifier.6", 4096, "features.10.weight", false, 63},
   {"lenet", [](Fit s, Rng& rng) { return nn::lenet({s.classes, s.channels == 1 ? nn::LenetInput::mnist : nn::LenetInput::cifar}, rng); },

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "lockstep/data/loader.h"
 #include "lockstep/nn/models.h"
 #include "lockstep/train/checkpoint.h"
 
@@ -42,6 +43,8 @@ struct Architecture {
   int64_t smallest_photo = 0;        ///< Zero if it takes none.
   int64_t stride_of_batch_norm = 0;  ///< Of the last one, in photos. Zero if there is none.
   const char* pretrained = nullptr;  ///< The repository of its ImageNet weights.
+  /// Completes a fresh network whose first weights depend on the training pictures.
+  void (*fit_to_data)(nn::Module&, const data::Dataset&, const data::Normalization&) = nullptr;
 };
 
 /// Throws an InputError if there is none.

@@ -57,7 +57,11 @@ nn::Sequential make_network(Rng& rng, train::Setup& setup, const Pictures& pictu
                      pictures.card().crop};
   if (setup.weights) shape.take_side_from(setup.weights->tensors);
   nn::Sequential model = arch.build(shape, rng);
-  if (!setup.weights) return model;
+  if (!setup.weights) {
+    if (arch.fit_to_data != nullptr && pictures.training_set() != nullptr)
+      arch.fit_to_data(model, *pictures.training_set(), setup.data.normalize);
+    return model;
+  }
 
   unwrap_features(*setup.weights);
   const StateDict fresh = model.state_dict();

@@ -40,7 +40,7 @@ Pictures::Pictures(const DatasetInfo& usual, train::Setup& setup)
   }
 
   train::Data& data = setup.data;
-  if (!options.evaluate) data.train = open(options, Split::train);
+  if (!options.evaluate) data.train = training_set_ = open(options, Split::train);
   if (!options.no_validate) data.validation = open(options, Split::test);
   data.normalize = card_.normalization;
   data.skip_bad_samples = info_->is_folders();

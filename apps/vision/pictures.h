@@ -15,6 +15,8 @@ class Pictures {
 
   const DatasetInfo& info() const { return *info_; }
   const ModelCard& card() const { return card_; }
+  /// As it was read, before a recipe could replace it. Null for --evaluate.
+  const data::Dataset* training_set() const { return training_set_.get(); }
   int64_t channels() const { return channels_; }
   /// Only the validation folder names the classes.
   bool may_lack_classes() const { return may_lack_classes_; }
@@ -28,6 +30,7 @@ class Pictures {
 
   const DatasetInfo* info_;
   ModelCard card_;
+  train::Holder<const data::Dataset> training_set_;
   int64_t channels_;
   bool may_lack_classes_ = false;
 };

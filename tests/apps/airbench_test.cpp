@@ -5,6 +5,7 @@
 
 #include "lockstep/autograd/ops.h"
 #include "lockstep/data/cifar.h"
+#include "lockstep/tensor/image_ops.h"
 #include "lockstep/tensor/indexing.h"
 #include "lockstep/train/trainer.h"
 
@@ -53,6 +54,7 @@ TEST(Airbench, StartsWithWhiteningIdentitiesAndAHeadOfUnitDeviation) {
   EXPECT_GT(largest_in(widened.slice(1, 64, 256)), 0.1);
   EXPECT_NEAR(mean(pow(weights.at("head.weight"), 2)).item(), 1, 5e-3);
 
+  EXPECT_THAT(run.details()["local_settings"], ::testing::Contains("tta"));
   const nlohmann::json config = run.summary()["config"];
   for (const auto& [name, value] : std::map<std::string, nlohmann::json>{{"epochs", 8},
                                                                          {"batch_size", 2000},
@@ -83,6 +85,27 @@ TEST(Airbench, ResumesOnFewerRanksWithItsFrozenPartsUntouched) {
   const Finished again =
       run({workspace.command("", "lockstep").front(), "reproduce", resumed.folder});
   EXPECT_EQ(again.status, 0) << again.out << again.err;
+}
+
+TEST(Airbench, TakesDecaysInItsOwnTermsAndWarmsAllRatesUp) {
+  Workspace workspace;
+  const auto whitening_bias = [&](const std::string& flags) {
+    const std::string all = "--recipe airbench94 -b 2 --no-validate " + flags;
+    return airbench_weights(workspace.train(1, all, "train_cifar")).at("whiten.bias");
+  };
+  const Tensor start = whitening_bias("--max-steps 0");
+  const Tensor update = whitening_bias("--max-steps 1") - start;
+  const Tensor halved =
+      whitening_bias("--max-steps 1 --warmup-epochs 0.2 --bias-weight-decay 0.0754717") - start;
+  EXPECT_LT(largest_in(2 * halved - update), 1e-3 * largest_in(update));
+}
+
+TEST(Airbench, WhitensGreyPicturesToo) {
+  Workspace workspace;
+  const Tensor filters =
+      airbench_weights(workspace.train(1, "-a airbench94 --max-steps 0 --no-validate"))
+          .at("whiten.weight");
+  EXPECT_EQ(filters.slice(0, 0, 4).to_vector(), (-filters.slice(0, 4, 8)).to_vector());
 }
 
 /// Whether `view` is the picture, or its mirror image, shifted by up to 2 with reflected edges.

@@ -81,8 +81,7 @@ TEST(Muon, MatchesFloat64) {
           expected.step(doubles_of(parameter.grad()), options, rule != MuonRule::orthogonalize);
         }
         EXPECT_THAT(doubles_of(parameter.value()),
-                    ::testing::Pointwise(::testing::DoubleNear(1e-5), expected.value))
-            << start.shape();
+                    ::testing::Pointwise(::testing::DoubleNear(1e-5), expected.value));
       }
     }
   }

@@ -16,14 +16,14 @@ using ::testing::HasSubstr;
 
 /// The rate of each epoch's last step, of 13.
 std::vector<float> rates_by_epoch(const std::string& flags) {
-  struct Recorder : train::Callback {
+  struct RateRecorder : train::Callback {
     void on_epoch_end(train::Context& /*run*/, const train::Log& log,
                       const std::optional<train::Scores>& /*scores*/) override {
       rates.push_back(static_cast<float>(log.lr));
     }
     std::vector<float> rates;
   };
-  const auto recorder = std::make_shared<Recorder>();
+  const auto recorder = std::make_shared<RateRecorder>();
   const TempFolder folder;
   const auto add = [&](train::Task& task, int, std::atomic<int>&) {
     task.callbacks.emplace_back(recorder);
@@ -56,6 +56,15 @@ TEST(ScheduleFlags, MilestonesAreAListOnTheCommandLineAndInTheFile) {
     EXPECT_EQ(options.data, "d");
   }
   EXPECT_FALSE(options_from(toy_task(), config + " --lr-schedule linear").is_set("milestones"));
+  write_file(folder / "c.toml", "lr_schedule = \"cosine\"\n");
+  EXPECT_EQ(options_from(toy_task(), config + " --milestones 2").lr_schedule, "step");
+}
+
+TEST(ScheduleFlags, WhatTheRunGivesNothingToActOnIsNoted) {
+  const TempFolder folder;
+  EXPECT_THAT(run_toy(folder / "a", 1, "--milestones 3 --norm-weight-decay 0 --max-steps 0").out,
+              ::testing::AllOf(HasSubstr("ends before the last of its --milestones"),
+                               HasSubstr("toy has no norm for --norm-weight-decay")));
 }
 
 TEST(ScheduleFlags, ThoseThatWouldDoNothingAreRefused) {

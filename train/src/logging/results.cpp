@@ -53,7 +53,8 @@ Json reported_metrics(const Task& task) {
 Json local_settings(const Task& task) {
   Json keys = Json::array();
   for (const Flag& flag : task.flags) {
-    if (!flag.rules.decides_result) keys.push_back(key_of(flag));
+    if (!flag.rules.decides_result || flag.rules.resume == FlagRules::Resume::may_change)
+      keys.push_back(key_of(flag));
   }
   return keys;
 }

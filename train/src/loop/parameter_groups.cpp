@@ -75,15 +75,21 @@ std::vector<Variable> embeddings_and_last_layer(nn::Module& model) {
 
 }  // namespace
 
+std::vector<Variable> parameters_of_norms(nn::Module& model) {
+  return parameters_of_layers<nn::BatchNorm2d, nn::GroupNorm, nn::LayerNorm>(model);
+}
+
 ParameterGroups parameter_groups(const Task& task, nn::Module& model, const Options& options) {
   ParameterGroups groups = groups_of_task(task, model, options);
+  // The first to give a parameter its decay wins: the task, then these flags in turn.
   const auto set_decay = [&](const char* flag, const std::vector<Variable>& chosen) {
     if (!options.is_set(flag)) return;
-    split_off(groups, chosen, [&](auto& group) { group.weight_decay = options.get<double>(flag); });
+    split_off(groups, chosen, [&](nn::ParameterGroup& group) {
+      if (!group.weight_decay) group.weight_decay = options.get<double>(flag);
+    });
   };
-  set_decay("norm-weight-decay",
-            parameters_of_layers<nn::BatchNorm2d, nn::GroupNorm, nn::LayerNorm>(model));
   set_decay("bias-weight-decay", biases_of(model));
+  set_decay("norm-weight-decay", parameters_of_norms(model));
   if (options.optimizer == "muon") {
     split_off(groups, embeddings_and_last_layer(model),
               [](auto& group) { group.muon = nn::MuonRule::sgd; });

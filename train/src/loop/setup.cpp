@@ -17,6 +17,8 @@
 #include "loop/agreement.h"
 #include "loop/device.h"
 #include "loop/model_ema.h"
+#include "loop/optimizers.h"
+#include "loop/parameter_groups.h"
 #include "loop/precision.h"
 #include "loop/seeds.h"
 #include "loop/step_graph.h"
@@ -176,6 +178,11 @@ void add_notes(const Task& task, Setup& setup, nn::Module& model) {
   });
   if (options.sync_bn && !has_batch_norm)
     setup.notes.push_back(setup.model_name + " has no batch norm for --sync-bn to act on");
+  if (options.is_set("norm-weight-decay") && parameters_of_norms(model).empty())
+    setup.notes.push_back(setup.model_name + " has no norm for --norm-weight-decay to act on");
+  if (options.is_set("milestones") && milestones_of(options).back() >= options.epochs)
+    setup.notes.emplace_back(
+        "the run ends before the last of its --milestones, which count epochs");
   if (options.sync == "naive" && !std::isnan(options.bucket_mb) &&
       options.bucket_mb != task.defaults.bucket_mb)
     setup.notes.emplace_back("--sync naive has no buckets for --bucket-mb to act on");

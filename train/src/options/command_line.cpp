@@ -49,8 +49,9 @@ std::string text_of(const toml::node& node, const std::string& key, const std::s
   if (const auto* integer = node.as_integer()) return fmt::to_string(integer->get());
   if (const auto* real = node.as_floating_point()) return fmt::to_string(real->get());
   if (const auto* truth = node.as_boolean()) return fmt::to_string(truth->get());
-  if (const auto* list = node.as_array();
-      list != nullptr && key == list_flag && list->is_homogeneous<int64_t>()) {
+  if (const auto* list = node.as_array(); list != nullptr && key == list_flag) {
+    if (!list->is_homogeneous<int64_t>())
+      reject("{}: {} must list one or more whole numbers", place, key);
     std::string text;
     for (const toml::node& number : *list) text += fmt::format(",{}", number.as_integer()->get());
     return text.substr(1);
@@ -125,6 +126,7 @@ void merge(GivenFlags& given, GivenFlags from_file) {
     from_file.erase("momentum");
     from_file.erase("nesterov");
   }
+  if (given.contains("milestones")) from_file.erase("lr-schedule");
   for (const Dependency& one : dependencies) {
     if (given.contains(one.on) && given[one.on].text != one.value) from_file.erase(one.flag);
   }
