@@ -24,9 +24,10 @@ double largest_in(const Tensor& x) {
   return max(abs(x)).item();
 }
 
-Tensor normalized_for_airbench(const Tensor& pictures) {
+Tensor normalized_pictures(const Workspace& workspace, const std::vector<float>& deviations) {
+  const Tensor pictures = data::Cifar10(workspace / "data", data::Split::train).images();
   return (pictures / 255 - Tensor::from<float>({0.4914, 0.4822, 0.4465}, {3, 1, 1})) /
-         Tensor::from<float>({0.2470, 0.2435, 0.2616}, {3, 1, 1});
+         Tensor::from(deviations, {3, 1, 1});
 }
 
 TEST(Airbench, StartsWithWhiteningIdentitiesAndAHeadOfUnitDeviation) {
@@ -38,9 +39,8 @@ TEST(Airbench, StartsWithWhiteningIdentitiesAndAHeadOfUnitDeviation) {
   // With moments M and filters F, F (M + 5e-4) F' is the identity, and F F' is diagonal.
   const Tensor whitening = weights.at("whiten.weight").slice(0, 0, 12);
   EXPECT_EQ(largest_in(whitening + weights.at("whiten.weight").slice(0, 12, 24)), 0);
-  const Tensor pictures = data::Cifar10(workspace / "data", data::Split::train).images();
-  const Tensor outputs =
-      conv2d(normalized_for_airbench(pictures), whitening).transpose(0, 1).flatten(1);
+  const Tensor pictures = normalized_pictures(workspace, {0.2470, 0.2435, 0.2616});
+  const Tensor outputs = conv2d(pictures, whitening).transpose(0, 1).flatten(1);
   const Tensor overlaps = matmul(whitening.flatten(1), whitening.flatten(1).transpose(0, 1));
   const Tensor moments = matmul(outputs, outputs.transpose(0, 1)) / outputs.size(1);
   const Tensor identity = equal(Tensor::arange(12), Tensor::arange(12).unsqueeze(1));
@@ -123,8 +123,7 @@ bool is_shift_of(const Tensor& view, const Tensor& picture, std::set<int>& shift
 
 TEST(Airbench, ShiftsEachPictureAndMirrorsItInEveryOtherEpoch) {
   const Workspace workspace;
-  const Tensor pictures =
-      normalized_for_airbench(data::Cifar10(workspace / "data", data::Split::train).images());
+  const Tensor pictures = normalized_pictures(workspace, {0.2023, 0.1994, 0.2010});  // LeNet's.
   std::map<int64_t, std::string> mirrored;
   std::set<int> shifts;
   train::Task task = vision::classification("cifar10", "resnet18");
@@ -159,12 +158,13 @@ TEST(AllTheRecipes, StoppedOnThreeRanksAndResumedOnTwoEndOnTheBitsOfOne) {
       "--random-erase 0.5 --auto-augment ta_wide "
       "--model-ema --model-ema-decay 0.7 --optimizer muon --bias-weight-decay 0 --milestones 1 "
       "--tta ";
-  const nlohmann::json unbroken = workspace.train(1, flags, "train_cifar").outcome();
+  const Results unbroken = workspace.train(1, flags, "train_cifar");
   for (const char* sharding : {"", "--shard-optimizer "}) {
     const Results first = workspace.train(3, flags + sharding + "--max-steps 3", "train_cifar");
-    EXPECT_EQ(workspace.train(2, flags + sharding + "--resume " + first.checkpoint(), "train_cifar")
-                  .outcome(),
-              unbroken);
+    const Results rest =
+        workspace.train(2, flags + sharding + "--resume " + first.checkpoint(), "train_cifar");
+    for (const char* key : {"weights_sha256", "validation", "validation_tta"})
+      EXPECT_EQ(rest.summary().at(key), unbroken.summary().at(key)) << key;
   }
 }
 

@@ -155,6 +155,8 @@ void reconcile_gpu(Options& options, const GivenFlags& given) {
 }
 
 void reconcile_optimizer(Options& options, const GivenFlags& given, const Options& defaults) {
+  // complete_options() names the flag of a bad default.
+  if (std::ranges::count(optimizer_names(), defaults.optimizer) == 0) return;
   const OptimizerTraits& traits = traits_of_optimizer(options.optimizer);
   if (!traits.has_momentum && given.contains("momentum"))
     reject("--momentum belongs to sgd and muon, not to {}", options.optimizer);

@@ -262,8 +262,8 @@ bool has_gone_past_summary(const Run& run) {
   }
   if (error) reject("cannot read the folder {}: {}", shown(folder), error.message());
   if (!example.empty()) {
-    reject("{} is not a run, but holds runs; name a run, such as {}", shown(folder),
-           shown(example));
+    reject("{} is not a run, but holds runs; name a run, such as {}, or all, as {}", shown(folder),
+           shown(example), shown(folder / "*"));
   }
   reject("{} is not a run: it has no summary.json, details.json or metrics.jsonl", shown(folder));
 }
