@@ -102,11 +102,10 @@ std::vector<nn::ParameterGroup> airbench_groups(nn::Module& network,
   for (const auto& [name, parameter] : network.named_parameters()) {
     if (name == "whiten.bias") {
       whitening_bias.parameters.push_back(parameter);
+    } else if (name == "head.weight") {
+      head.parameters.push_back(parameter);
     } else if (parameter.requires_grad()) {
-      (name == "head.weight"     ? head
-       : name.ends_with(".bias") ? biases
-                                 : filters)
-          .parameters.push_back(parameter);
+      (name.ends_with(".bias") ? biases : filters).parameters.push_back(parameter);
     }
   }
   return {whitening_bias, biases, head, filters};

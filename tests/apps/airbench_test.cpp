@@ -132,9 +132,8 @@ TEST(Airbench, ShiftsEachPictureAndMirrorsItInEveryOtherEpoch) {
     for (int64_t i = 0; i < batch.size(); ++i) {
       const Tensor view = batch.images.select(0, i);
       const Tensor picture = pictures.select(0, batch.indices[i]);
-      mirrored[batch.indices[i]] += is_shift_of(view, picture, shifts)              ? 'n'
-                                    : is_shift_of(view, flip(picture, {2}), shifts) ? 'y'
-                                                                                    : '?';
+      if (is_shift_of(view, picture, shifts)) mirrored[batch.indices[i]] += 'n';
+      if (is_shift_of(view, flip(picture, {2}), shifts)) mirrored[batch.indices[i]] += 'y';
     }
     return mean(model(batch.images), {1});
   };

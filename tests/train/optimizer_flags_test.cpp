@@ -118,7 +118,8 @@ TEST(WeightDecayFlags, ThatOfBiasesWinsOverThatOfNormsOverTheGeneralOne) {
   for (const auto& [name, start] : before) {
     const bool is_norm =
         name.starts_with("batch") || name.starts_with("group") || name.starts_with("layer");
-    const double decay = name.ends_with("bias") ? 0.3 : is_norm ? 0.2 : 0.1;
+    const double of_layer = is_norm ? 0.2 : 0.1;
+    const double decay = name.ends_with("bias") ? 0.3 : of_layer;
     EXPECT_LT(max(abs(both.at(name) - start * (1 - decay))).item(), 1e-6) << name;
     EXPECT_LT(max(abs(norms.at(name) - start * (is_norm ? 1 : 0.9))).item(), 1e-6) << name;
   }

@@ -65,11 +65,9 @@ std::vector<Variable> biases_of(const nn::Module& model) {
 /// The last layer is the last that the model registers with a matrix or filters.
 std::vector<Variable> embeddings_and_last_layer(nn::Module& model) {
   std::vector<Variable> found = parameters_of_layers<nn::Embedding>(model);
-  const std::vector<Variable> all = model.parameters();
-  const auto last = std::find_if(all.rbegin(), all.rend(), [](const Variable& parameter) {
-    return parameter.value().ndim() >= 2;
-  });
-  if (last != all.rend()) found.push_back(*last);
+  std::vector<Variable> matrices = model.parameters();
+  std::erase_if(matrices, [](const Variable& parameter) { return parameter.value().ndim() < 2; });
+  if (!matrices.empty()) found.push_back(matrices.back());
   return found;
 }
 
