@@ -21,6 +21,12 @@ SCRIPTS = (
     "compare/torch_train.py",
 )
 MOST_BYTES = 40_000_000
+# The first makes machine code more regular. The second searches as little as the fast presets, but
+# chooses among its matches as the slow ones do.
+FILTERS = (
+    {"id": lzma.FILTER_X86},
+    {"id": lzma.FILTER_LZMA2, "preset": 1, "mode": lzma.MODE_NORMAL, "nice_len": 32},
+)
 # The C library must match the machine's loader, and the driver's library its kernel.
 LEFT_TO_THE_MACHINE = re.compile(r"(ld-.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|cuda))\.so")
 
@@ -62,8 +68,8 @@ def pack(programs: Programs, architecture: int | None, folder: Path) -> int:
         (folder / ARCHITECTURE.name).write_text(f"{architecture}\n")
     with zipfile.ZipFile(folder / ARCHIVE.name, "w") as archive:
         for name, path in members.items():
-            # zipfile's own LZMA has only a slow preset.
-            archive.writestr(name, lzma.compress(without_symbols(path), preset=1))
+            # zipfile's own LZMA has only one, slow setting.
+            archive.writestr(name, lzma.compress(without_symbols(path), filters=FILTERS))
         largest = max(archive.infolist(), key=lambda member: member.compress_size)
 
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -45,7 +45,7 @@ TEST(Flags, BadOnesAreRefusedByName) {
       {"--lr nan", "--lr: expected a number"},
       {"--epochs 1.5", "--epochs: expected a whole number"},
       {"-b 0", "--batch-size: expected a whole number from 1"},
-      {"--arch vgg", "expected one of lenet, resnet18, resnet20"},
+      {"--arch vgg", "expected one of airbench94, lenet, resnet18"},
       {"--dataset cifar10", "expected one of mnist, fashion-mnist"},
       {"-b 4 --global-batch-size 8", "not both"},
       {"-b 500 --drop-last", "nothing to train on"},
