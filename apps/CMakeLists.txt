@@ -1,9 +1,19 @@
 # It sees only the trainer's public headers, as a user's task does.
 add_library(
-  lockstep_vision STATIC vision/architectures.cpp vision/classification.cpp vision/datasets.cpp
-                         vision/flags.cpp vision/model_card.cpp vision/pictures.cpp
-                         vision/airbench.cpp vision/airbench_network.cpp vision/eigen.cpp
-                         vision/augmentation.cpp vision/tta.cpp)
+  lockstep_vision STATIC
+  vision/airbench.cpp
+  vision/airbench_network.cpp
+  vision/architectures.cpp
+  vision/augmentation.cpp
+  vision/classification.cpp
+  vision/datasets.cpp
+  vision/eigen.cpp
+  vision/flags.cpp
+  vision/model_card.cpp
+  vision/network.cpp
+  vision/pictures.cpp
+  vision/scores.cpp
+  vision/tta.cpp)
 target_include_directories(lockstep_vision PUBLIC .)
 target_link_libraries(lockstep_vision PUBLIC lockstep::lockstep
                       PRIVATE lockstep_internal nlohmann_json::nlohmann_json)

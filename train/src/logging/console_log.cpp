@@ -85,6 +85,7 @@ class ConsoleLog final : public Callback {
                                     self.local_rank, describe_device(self.device)));
     run.print(describe_work(run, prepared_.setup.model_name));
     for (const std::string& note : prepared_.setup.notes) run.print("note: " + note);
+    for (const std::string& warning : prepared_.setup.warnings) run.warn(warning);
     if (simulated_link(options)) {
       run.print(self.size == 1
                     ? "note: one rank sends nothing, so the simulated link has nothing to slow"

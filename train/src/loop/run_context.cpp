@@ -44,6 +44,10 @@ StateDict without_buffers(StateDict state, const nn::Module& model) {
   return state;
 }
 
+std::string as_printable(const std::string& line) {
+  return internal::escape_controls(report::as_valid_utf8(line), "\n\t");
+}
+
 std::unique_ptr<dist::SlowLink> make_slow_link(const Options& options, dist::ProcessGroup& group) {
   const std::optional<dist::LinkOptions> link = simulated_link(options);
   return link ? std::make_unique<dist::SlowLink>(group, *link) : nullptr;
@@ -116,7 +120,11 @@ void RunContext::restore(Resume& resume) {
 }
 
 void RunContext::print(const std::string& line) {
-  console_.print(internal::escape_controls(report::as_valid_utf8(line), "\n\t"));
+  console_.print(as_printable(line));
+}
+
+void RunContext::warn(const std::string& line) {
+  console_.warn(as_printable(line));
 }
 
 void RunContext::add_detail(const std::string& key, const std::string& json) {

@@ -36,6 +36,7 @@ class RunContext : public Context {
   }
 
   void print(const std::string& line) override;
+  void warn(const std::string& line) override;
   void add_detail(const std::string& key, const std::string& json) override;
   void on_rank_zero(const std::function<void()>& action) override;
   std::string save_weights(const std::string& file_name) override;

@@ -87,6 +87,8 @@ class Context {
   /// Rank 0 prints the line, clear of the progress bar. Broken UTF-8 is replaced, and control
   /// characters other than a line break or a tab are escaped.
   virtual void print(const std::string& line) = 0;
+  /// The same on standard error, after "warning: ".
+  virtual void warn(const std::string& line) = 0;
   /// Adds a key to details.json. The report draws "classes" and "confusion": see docs/run-files.md.
   virtual void add_detail(const std::string& key, const std::string& json) = 0;
 

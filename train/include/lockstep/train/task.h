@@ -38,9 +38,10 @@ struct Setup {
   /// What the run starts or resumes from. It is loaded once the model is made, so the model's
   /// function may change it.
   std::optional<Weights> weights{};
-  Data data{};                       ///< Filled in before the model is made.
-  std::string model_name{};          ///< For the log. By default the task's name.
-  std::vector<std::string> notes{};  ///< Printed before the first step.
+  Data data{};                          ///< Filled in before the model is made.
+  std::string model_name{};             ///< For the log. By default the task's name.
+  std::vector<std::string> notes{};     ///< Printed before the first step.
+  std::vector<std::string> warnings{};  ///< Likewise, on standard error.
 };
 
 /// A figure that validation has for each sample, besides the loss.

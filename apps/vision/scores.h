@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include "lockstep/train/task.h"
+
+#include "vision/model_card.h"
+
+namespace lockstep::vision {
+
+/// Gives the task a classifier's metrics. `card` is called once the data is made.
+train::Task with_scores(train::Task task, std::function<const ModelCard&()> card);
+
+}  // namespace lockstep::vision
