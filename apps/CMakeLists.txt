@@ -5,6 +5,7 @@ add_library(
   vision/airbench_network.cpp
   vision/architectures.cpp
   vision/augmentation.cpp
+  vision/class_list.cpp
   vision/classification.cpp
   vision/datasets.cpp
   vision/eigen.cpp

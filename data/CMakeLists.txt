@@ -41,6 +41,7 @@ lockstep_add_module(
           sets/folder_walk.cpp
           sets/image_folder.cpp
           sets/mnist.cpp
+          sets/picture_folders.cpp
           sets/search.cpp
           transforms/batch_augmentation.cpp
           transforms/blend.cpp

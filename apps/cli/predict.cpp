@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
-#include <sstream>
 
 #include "lockstep/data/picture_file.h"
 #include "lockstep/internal/check.h"
@@ -10,8 +9,8 @@
 
 #include "commands.h"
 #include "logging/json.h"
-#include "text/text_file.h"
 #include "vision/architectures.h"
+#include "vision/class_list.h"
 #include "vision/model_card.h"
 
 namespace lockstep::cli {
@@ -77,14 +76,7 @@ Tensor logits_of(Classifier& classifier, const Tensor& picture) {
 }
 
 std::vector<std::string> read_class_names(const std::string& path, size_t expected) {
-  std::string text = train::read_text_file(path);
-  std::ranges::replace(text, '\r', '\n');
-  std::istringstream lines(text);
-  std::vector<std::string> names;
-  for (std::string line; std::getline(lines, line);) {
-    line.erase(line.find_last_not_of(" \t") + 1);
-    if (!line.empty()) names.push_back(line);
-  }
+  std::vector<std::string> names = vision::read_class_list(path);
   if (names.size() != expected) {
     internal::reject("{} has {} names, one to a line, but the model has {} classes", path,
                      names.size(), expected);

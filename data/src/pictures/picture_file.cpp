@@ -10,6 +10,7 @@
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/files.h"
+#include "lockstep/internal/picture_folders.h"
 #include "lockstep/internal/stall.h"
 
 #include "pictures/decoders.h"
@@ -106,6 +107,12 @@ Pixels read_pixels(const fs::path& path, const DecodeOptions& options) {
     throw BadPicture(internal::escape_controls(
         fmt::format("cannot read the picture {}: {}", path.native(), cause.what())));
   }
+}
+
+bool has_exif_rotation(const fs::path& picture) {
+  const auto one_pixel = [](Size2d /*size*/) { return Box{0, 0, {1, 1}}; };
+  return read_pixels(picture, {.exif_orientation = true, .needed_part = one_pixel}).orientation !=
+         1;
 }
 
 Tensor read_picture(const fs::path& path, const PictureOptions& options) {

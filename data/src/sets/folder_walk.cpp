@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 using internal::escape_controls;
 
-enum class EntryKind { folder, file, broken_link };
+enum class EntryKind { folder, file };
 
 [[noreturn]] void reject_folder(const fs::path& folder) {
   const std::string cause = internal::last_system_error();
@@ -47,8 +47,8 @@ EntryKind kind_of(DIR* folder, const dirent& entry) {
   if (entry.d_type == DT_DIR) return EntryKind::folder;
   if (entry.d_type != DT_LNK && entry.d_type != DT_UNKNOWN) return EntryKind::file;
   struct stat status{};
-  if (fstatat(dirfd(folder), entry.d_name, &status, 0) != 0) return EntryKind::broken_link;
-  return S_ISDIR(status.st_mode) ? EntryKind::folder : EntryKind::file;
+  const bool exists = fstatat(dirfd(folder), entry.d_name, &status, 0) == 0;
+  return exists && S_ISDIR(status.st_mode) ? EntryKind::folder : EntryKind::file;
 }
 
 void list(const fs::path& path, const std::function<void(std::string_view, EntryKind)>& on_entry) {
@@ -87,14 +87,24 @@ FolderWalk::Identity FolderWalk::identity_of(const fs::path& folder) {
 }
 
 std::vector<std::string> FolderWalk::classes() const {
-  std::vector<std::string> names;
-  list(root_, [&](std::string_view name, EntryKind kind) {
-    if (kind == EntryKind::broken_link && !has_picture_extension(name)) {
+  const auto refuse_broken_link = [&](std::string_view name) {
+    std::error_code error;
+    if (!fs::exists(root_ / name, error)) {
       internal::reject("the link {} leads nowhere; if it is a class, the labels would shift",
                        escape_controls((root_ / name).native()));
     }
-    if (kind != EntryKind::folder) return;
-    if (std::ranges::count(root_and_above_, identity_of(root_ / name)) == 0) {
+  };
+  return list_root([](std::string_view /*picture*/) {}, refuse_broken_link);
+}
+
+std::vector<std::string> FolderWalk::list_root(
+    const std::function<void(std::string_view)>& on_picture,
+    const std::function<void(std::string_view)>& on_other_file) const {
+  std::vector<std::string> names;
+  list(root_, [&](std::string_view name, EntryKind kind) {
+    if (kind != EntryKind::folder) {
+      (has_picture_extension(name) ? on_picture : on_other_file)(name);
+    } else if (std::ranges::count(root_and_above_, identity_of(root_ / name)) == 0) {
       names.emplace_back(name);
     }
   });

@@ -19,6 +19,11 @@ class FolderWalk {
   /// Sorted.
   std::vector<std::string> classes() const;
 
+  /// The sorted names of the root's folders. Its files go to the two functions, in no order.
+  std::vector<std::string> list_root(
+      const std::function<void(std::string_view)>& on_picture,
+      const std::function<void(std::string_view)>& on_other_file) const;
+
   /// Calls `on_folder` with the path from the root of each folder of the class, in sorted order,
   /// and then `on_picture` with the names of the picture files in it, and `on_other_file` with the
   /// rest, in no order.

@@ -6,9 +6,12 @@
 #include <map>
 #include <string_view>
 
+#include <strings.h>
+
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/internal/picture_folders.h"
 #include "lockstep/internal/stall.h"
 
 #include "sets/folder_walk.h"
@@ -37,15 +40,6 @@ class NameStore {
 };
 
 namespace {
-
-std::string list_some(const std::vector<std::string>& names) {
-  constexpr size_t most = 5;
-  std::string text;
-  for (size_t i = 0; i < std::min(names.size(), most); ++i) {
-    text += fmt::format("{}'{}'", i == 0 ? "" : ", ", escape_controls(names[i]));
-  }
-  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
-}
 
 /// The label of each folder.
 std::vector<int64_t> match_classes(const fs::path& root, const std::vector<std::string>& folders,
@@ -76,8 +70,8 @@ std::vector<int64_t> match_classes(const fs::path& root, const std::vector<std::
 }  // namespace
 
 fs::path find_split(const fs::path& root, Split split) {
-  const auto names = split == Split::train ? std::vector{"train"}
-                                           : std::vector{"val", "valid", "validation", "test"};
+  auto names = split == Split::train ? std::vector{"train"}
+                                     : std::vector{"val", "valid", "validation", "test"};
   std::string tried;
   for (const char* name : names) {
     std::error_code error;
@@ -87,6 +81,15 @@ fs::path find_split(const fs::path& root, Split split) {
       reject("the link {} leads to no folder", escape_controls((root / name).native()));
     }
     tried += (tried.empty() ? "" : ", ") + escape_controls((root / name).native());
+  }
+  names.push_back(split == Split::train ? "training" : "testing");
+  if (std::error_code error; fs::is_directory(root, error)) {
+    const std::vector<std::string> folders = list_folder(root).folders;
+    for (const char* name : names) {
+      for (const std::string& folder : folders) {
+        if (strcasecmp(folder.c_str(), name) == 0) return root / folder;
+      }
+    }
   }
   reject("found no {} pictures: tried {}; expected DATA/train/CLASS/*.jpg and DATA/val/CLASS/*.jpg",
          split == Split::train ? "training" : "validation", tried);
@@ -125,10 +128,8 @@ struct ImageFolder::Index {
     if (subfolders.size() > first_folder) sort_last_folder();
   }
 
-  const Subfolder& subfolder_of(int64_t index) const {
-    internal::require(index >= 0 && index < std::ssize(files),
-                      "there is no sample {} in a data set of {}", index, files.size());
-    return *std::prev(std::ranges::upper_bound(subfolders, index, {}, &Subfolder::first_file));
+  const Subfolder& subfolder_of(int64_t file) const {
+    return *std::prev(std::ranges::upper_bound(subfolders, file, {}, &Subfolder::first_file));
   }
 
   fs::path folder;
@@ -155,15 +156,23 @@ ImageFolder::ImageFolder(const fs::path& folder, const ImageFolderOptions& optio
     if (index->files.size() == files_before) empty.push_back(folders[i]);
   }
   if (index->files.empty() || (options.classes.empty() && !empty.empty())) {
-    reject("{} has no pictures of the class{} {}; a picture's name ends in one of {}",
+    const std::string others = list_extensions(index->other_files);
+    reject("{} has no pictures of the class{} {}; a picture's name ends in one of {}{}",
            escape_controls(folder.native()), empty.size() == 1 ? "" : "es", list_some(empty),
-           picture_extensions);
+           picture_extensions, others.empty() ? "" : ", which leaves out " + others);
   }
   index_ = index;
 }
 
+ImageFolder ImageFolder::subset(std::vector<int64_t> indices) const {
+  for (int64_t& index : indices) index = file_of(index);
+  ImageFolder part = *this;
+  part.chosen_files_ = std::make_shared<const std::vector<int64_t>>(std::move(indices));
+  return part;
+}
+
 int64_t ImageFolder::size() const {
-  return std::ssize(index_->files);
+  return chosen_files_ ? std::ssize(*chosen_files_) : std::ssize(index_->files);
 }
 
 Sample ImageFolder::get(int64_t index) const {
@@ -180,7 +189,7 @@ std::string ImageFolder::content_fingerprint() const {
   std::string start(size_t{16} << 10, '\0');
   internal::Digest digest;
   for (const std::string& name : class_names()) digest.add(name + '\0');
-  const int64_t count = std::ssize(index_->files);
+  const int64_t count = ImageFolder::size();
   const int64_t stride = (count + most_files_read - 1) / most_files_read;
   for (int64_t index = 0; index < count; ++index) {
     const std::string path = relative_path(index);
@@ -214,12 +223,18 @@ const std::map<std::string, int64_t>& ImageFolder::ignored_files() const {
 }
 
 std::string ImageFolder::relative_path(int64_t index) const {
-  const char* subfolder = index_->subfolder_of(index).path;
-  return fmt::format("{}/{}", subfolder, index_->files[index]);
+  const int64_t file = file_of(index);
+  return fmt::format("{}/{}", index_->subfolder_of(file).path, index_->files[file]);
 }
 
 int64_t ImageFolder::label(int64_t index) const {
-  return index_->subfolder_of(index).label;
+  return index_->subfolder_of(file_of(index)).label;
+}
+
+int64_t ImageFolder::file_of(int64_t index) const {
+  internal::require(index >= 0 && index < ImageFolder::size(),
+                    "there is no sample {} in a data set of {}", index, ImageFolder::size());
+  return chosen_files_ ? (*chosen_files_)[index] : index;
 }
 
 }  // namespace lockstep::data

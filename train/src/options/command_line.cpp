@@ -5,6 +5,7 @@
 #include <toml++/toml.h>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/text_file.h"
 #include "lockstep/tensor/version.h"
 #include "lockstep/train/trainer.h"
 
@@ -12,7 +13,6 @@
 #include "options/parser.h"
 #include "options/suggestions.h"
 #include "options/task_options.h"
-#include "text/text_file.h"
 
 namespace lockstep::train {
 
@@ -70,7 +70,7 @@ std::string advice_on_setting(const std::string& unknown, const std::vector<Flag
 GivenFlags read_config_file(const std::string& path, const std::vector<Flag>& flags) {
   toml::table table;
   try {
-    table = toml::parse(read_text_file(path));
+    table = toml::parse(internal::read_text_file(path));
   } catch (const toml::parse_error& error) {
     reject("{}, line {}: not valid TOML: {}", path, error.source().begin.line, error.description());
   }

@@ -1,4 +1,4 @@
-#include "text/text_file.h"
+#include "lockstep/internal/text_file.h"
 
 #include <fstream>
 
@@ -8,9 +8,7 @@
 #include "lockstep/internal/files.h"
 #include "lockstep/internal/stall.h"
 
-namespace lockstep::train {
-
-using internal::reject;
+namespace lockstep::internal {
 
 namespace {
 
@@ -34,12 +32,12 @@ std::string from_utf16(std::string bytes, const std::filesystem::path& path) {
 }  // namespace
 
 std::string read_text_file(const std::filesystem::path& path) {
-  const internal::FileWait wait("reading", path);
+  const FileWait wait("reading", path);
   std::ifstream file(path, std::ios::binary);
   std::string bytes(most_bytes + 1, '\0');
   file.read(bytes.data(), std::ssize(bytes));
   if (!file.is_open() || file.bad()) {
-    reject("cannot read {}: {}", path.string(), internal::last_system_error());
+    reject("cannot read {}: {}", path.string(), last_system_error());
   }
   bytes.resize(static_cast<size_t>(file.gcount()));
   if (bytes.size() > most_bytes) {
@@ -50,4 +48,4 @@ std::string read_text_file(const std::filesystem::path& path) {
   return bytes.starts_with("\xef\xbb\xbf") ? bytes.substr(3) : bytes;
 }
 
-}  // namespace lockstep::train
+}  // namespace lockstep::internal

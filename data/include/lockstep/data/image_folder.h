@@ -13,6 +13,7 @@
 namespace lockstep::data {
 
 /// `root`/train, or for Split::test the first of val, valid, validation and test that exists.
+/// Failing that, the same names in any case, and then training or testing.
 std::filesystem::path find_split(const std::filesystem::path& root, Split split);
 
 /// The sorted names of the classes in `folder`, without indexing their files.
@@ -30,6 +31,9 @@ struct ImageFolderOptions {
 class ImageFolder : public Dataset {
  public:
   explicit ImageFolder(const std::filesystem::path& folder, const ImageFolderOptions& options = {});
+
+  /// These samples in this order, with the same classes. An index may be repeated.
+  ImageFolder subset(std::vector<int64_t> indices) const;
 
   int64_t size() const override;
   Sample get(int64_t index) const override;
@@ -51,8 +55,11 @@ class ImageFolder : public Dataset {
   friend class SampleReader;
   struct Index;
 
+  int64_t file_of(int64_t index) const;
+
   PictureOptions pictures_;
   std::shared_ptr<const Index> index_;
+  std::shared_ptr<const std::vector<int64_t>> chosen_files_;  ///< Null unless it is a subset.
 };
 
 }  // namespace lockstep::data
