@@ -16,6 +16,8 @@ struct DataOptions {
   std::string sheet = "lockstep-samples.png";
   int workers = 0;  ///< 0 means one for each core.
   data::PictureOptions pictures{};
+  double val_fraction = 0;
+  std::string classes_file{};
 };
 
 /// Reads every picture of a data set as training would, and reports all that would stop a run.
@@ -60,6 +62,7 @@ struct ReproduceOptions {
   std::string run;
   std::optional<std::string> data;
   std::optional<std::string> init_from;
+  std::optional<std::string> classes;
   std::optional<int> ranks;
 };
 

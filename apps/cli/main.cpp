@@ -93,10 +93,17 @@ void add_launch(CLI::App& app, const Arguments& arguments, train::Outcome& outco
 void add_data(CLI::App& app, train::Outcome& outcome) {
   const auto options = std::make_shared<DataOptions>();
   CLI::App* parser = app.add_subcommand("data", "Check folders of pictures before training");
-  parser->add_option("DATA,--data", options->root, "The folder above train and val")->required();
+  parser
+      ->add_option("DATA,--data", options->root,
+                   "The folder above train and val, or above the classes")
+      ->required();
   bind_flag(*parser, options->sheet, "sheet", "The PNG file for augmented samples");
   bind_flag(*parser, options->workers, "workers,j", "Threads, or 0 for one per core", {0, 1024});
   bind_flag(*parser, options->pictures.exif_orientation, "exif-orientation", exif_help);
+  bind_flag(*parser, options->val_fraction, "val-fraction", "Share of each class to hold out",
+            {0, 1});
+  bind_flag(*parser, options->classes_file, "classes", "The class folders' names in label order",
+            {.placeholder = "FILE"});
   parser->callback([&outcome, options] { outcome = check_data(*options); });
 }
 
@@ -149,6 +156,8 @@ void add_reproduce(CLI::App& app, train::Outcome& outcome) {
             {.placeholder = "DATA"});
   bind_flag(*parser, options->init_from, "init-from",
             "The weights that the run started from [the recorded path]", {.placeholder = "FILE"});
+  bind_flag(*parser, options->classes, "classes", "The run's list of classes [the recorded path]",
+            {.placeholder = "FILE"});
   bind_flag(*parser, options->ranks, "np,n", "Processes to train on [1, or all for --sync-bn]",
             {1, train::max_ranks, {}, "RANKS"});
   parser->callback([&outcome, options] { outcome = reproduce(*options); });

@@ -7,10 +7,13 @@
 #include "vision/airbench.h"
 #include "vision/architectures.h"
 #include "vision/augmentation.h"
+#include "vision/balance.h"
+#include "vision/finetune.h"
 #include "vision/flags.h"
 #include "vision/network.h"
 #include "vision/pictures.h"
 #include "vision/scores.h"
+#include "vision/splits.h"
 #include "vision/tta.h"
 
 namespace lockstep::vision {
@@ -20,22 +23,28 @@ using internal::reject;
 using train::Context;
 using train::Options;
 
+constexpr uint64_t balance_stream = 95;
+
 /// Batch norm needs two values, and a small photo shrinks to one.
 void require_enough_for_batch_norm(const Options& options, const train::Plan& plan) {
+  if (options.sync_bn || options.get<bool>("freeze-backbone")) return;
+  if (options.batch_size > 1 && plan.samples_per_epoch % options.batch_size != 1) return;
   const int64_t stride = architecture_of(options).stride_of_batch_norm;
-  const bool reaches_single_sample =
-      options.batch_size == 1 || (plan.samples_per_epoch % options.batch_size == 1 &&
-                                  plan.last_step - plan.first_step >= plan.steps_per_epoch);
-  const int64_t size = image_size_in_epoch(options.get<std::string>("image-size"),
-                                           options.get<std::string>("arch"), options.start_epoch);
-  if (options.sync_bn || !reaches_single_sample || size > stride) return;
-  reject(
-      "a batch would have a single sample, too few for batch norm at an --image-size of {} or "
-      "less; choose another --batch-size, or add --drop-last",
-      stride);
+  const std::map<int64_t, int64_t> sizes =
+      image_sizes(options.get<std::string>("image-size"), options.get<std::string>("arch"));
+  for (auto part = std::prev(sizes.upper_bound(options.start_epoch));
+       part != sizes.end() && part->first < options.epochs; ++part) {
+    const int64_t first_step = std::max(part->first, options.start_epoch) * plan.steps_per_epoch;
+    const int64_t steps_to_single = options.batch_size == 1 ? 1 : plan.steps_per_epoch;
+    if (part->second > stride || first_step + steps_to_single > plan.last_step) continue;
+    reject(
+        "a batch would have a single sample, too few for batch norm at an --image-size of {} or "
+        "less; choose another --batch-size, or add --drop-last",
+        stride);
+  }
 }
 
-/// Follows --image-size, and deals with bad pictures.
+/// Follows --image-size and --balanced, and deals with bad pictures.
 class ClassifierCallback final : public train::Callback {
  public:
   void on_setup(Context& run) override {
@@ -46,8 +55,19 @@ class ClassifierCallback final : public train::Callback {
     pictures->prepare_for(latest_step / plan.steps_per_epoch, run.options(), run.data());
   }
 
+  void on_start(Context& run) override {
+    if (const std::optional<Folders>& folders = pictures->folders())
+      warn_of_duplicates(run, *folders);
+  }
+
   void on_epoch_start(Context& run) override {
     pictures->prepare_for(run.epochs_done(), run.options(), run.data());
+    const std::optional<Folders>& folders = pictures->folders();
+    if (!folders || !folders->train || !run.options().get<bool>("balanced")) return;
+    // A picture's copies have different indices, and so are augmented differently.
+    run.data().train =
+        folders->train->subset(balanced_draw(samples_by_class(*folders->train), run.epochs_done(),
+                                             Rng(run.options().seed).fork(balance_stream)));
   }
 
   void on_skip(Context& run, const std::string& cause) override {
@@ -98,6 +118,7 @@ train::Task classification(const std::string& dataset, const std::string& arch) 
                       .callbacks = {callback},
                       .sample_noun = "images"};
   task = with_scores(task, [callback]() -> const ModelCard& { return callback->pictures->card(); });
+  if (usual.is_folders()) return with_finetune(with_tta(task));
   return usual.family == "cifar" ? with_airbench(with_tta(task)) : with_tta(task);
 }
 

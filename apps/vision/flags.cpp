@@ -19,18 +19,24 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
   const std::vector<std::pair<bool, train::Flag>> rows = {
     {!folders, {"dataset", dataset.name, "Which data set", {.choices = dataset_names(dataset.family)}, {}, "Data"}},
     {!folders, {"download", false, "Fetch the data set if it is not there", {}, train::local_flag, "Data"}},
+    {folders, {"val-fraction", 0.0, "Share of each class to hold out of training, and validate on", {0, 1}, {}, "Data"}},
+    // The data's fingerprint covers the names, wherever the file lies.
+    {folders, {"classes", "", "The class folders' names in label order, one to a line", {.placeholder = "FILE"}, {Rules::Ranks::may_differ, Rules::Resume::may_change}, "Data"}},
+    {folders, {"balanced", false, "Draw all classes equally often", {}, {}, "Data"}},
     {folders, {"image-size", "", "224 by default; 128:0,224:15 changes it at epoch 15", {.placeholder = "SIZES"}, {}, "Data"}},
     {folders, {"exif-orientation", false, "Turn photos the way that their EXIF tag says", {}, {}, "Data"}},
     // Until it is turned on there was nothing to skip, so no bit changes.
     {folders, {"skip-bad-images", false, "List the pictures that cannot be read, and go on", {}, {.resume = Rules::Resume::may_grow}, "Data"}},
     {true, {"dummy", false, "Use made-up data, to measure speed", {}, {}, "Data"}},
     {true, {"no-augment", false, "Train on the pictures as they are", {}, {}, "Data"}},
+    {folders, {"min-crop-area", 0.08, "Least share of a photo's area that a random crop takes", {0.001, 1}, {}, "Data"}},
     {true, {"auto-augment", "none", "ta_wide is TrivialAugment: one random change to each picture", {.choices = {"none", "ta_wide"}}, {}, "Data"}},
     {true, {"random-erase", 0.0, "Probability of blanking a random box in a picture", {0, 1}, {}, "Data"}},
     {true, {"mixup-alpha", 0.0, "Blend pairs of pictures, by a share from Beta(alpha, alpha)", {.least = 0}, {}, "Data"}},
     {true, {"cutmix-alpha", 0.0, "Paste in a box of another picture, by such a share", {.least = 0}, {}, "Data"}},
     {true, {"arch,a", arch, "The network", {.choices = architecture_names(dataset.stem())}, {}, "Model"}},
     {folders, {"pretrained", false, "Start a ResNet or vit_tiny from timm's ImageNet weights", {}, {Rules::Ranks::rank_zero, Rules::Resume::inherit}, "Model"}},
+    {true, {"freeze-backbone", false, "Train only the last layer, and keep batch norm's statistics", {}, {}, "Model"}},
     {true, {"label-smoothing", 0.0, "Share of the target spread over all classes", {0, 1}, {}, "Optimiser"}},
   };
   // clang-format on
@@ -43,10 +49,16 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
 
 void check_flags(const DatasetInfo& dataset, train::Options& options) {
   check_augmentation_flags(options);
+  if (options.get<bool>("freeze-backbone") && options.sync_bn)
+    reject("--freeze-backbone fixes batch norm's statistics, so --sync-bn has none to share");
   if (!dataset.is_folders()) {
     if (options.get<bool>("dummy") && options.get<bool>("download"))
       reject("--dummy reads no data, so there is none to --download");
     return;
+  }
+  if (options.get<bool>("dummy")) {
+    if (options.get<double>("val-fraction") > 0 || options.is_set("classes"))
+      reject("--dummy reads no folders, so it cannot go with --val-fraction or --classes");
   }
   const auto arch = options.get<std::string>("arch");
   if (options.get<bool>("pretrained")) {
@@ -56,16 +68,16 @@ void check_flags(const DatasetInfo& dataset, train::Options& options) {
              arch);
   }
   if (options.is_set("image-size")) {
-    image_size_in_epoch(options.get<std::string>("image-size"), arch, 0);
+    image_sizes(options.get<std::string>("image-size"), arch);
   } else if (!options.evaluate) {  // An evaluation takes that of its weights.
     options.extra["image-size"] = std::to_string(imagenet_card().crop);
   }
 }
 
-int64_t image_size_in_epoch(const std::string& sizes, const std::string& arch, int64_t epoch) {
+std::map<int64_t, int64_t> image_sizes(const std::string& sizes, const std::string& arch) {
   constexpr int64_t largest = 4096;
   const int64_t smallest = architecture(arch).smallest_photo;
-  int64_t found = 0;
+  std::map<int64_t, int64_t> found;
   int64_t last_start = -1;
   std::istringstream parts(sizes + ",");
   for (std::string part; std::getline(parts, part, ',');) {
@@ -84,10 +96,15 @@ int64_t image_size_in_epoch(const std::string& sizes, const std::string& arch, i
     }
     if (size < smallest || size > largest)
       reject("--image-size: {} takes sizes from {} to {}, not {}", arch, smallest, largest, size);
-    if (start <= epoch) found = size;
+    found[start] = size;
     last_start = start;
   }
   return found;
+}
+
+int64_t image_size_in_epoch(const std::string& sizes, const std::string& arch, int64_t epoch) {
+  const std::map<int64_t, int64_t> all = image_sizes(sizes, arch);
+  return std::prev(all.upper_bound(epoch))->second;
 }
 
 }  // namespace lockstep::vision

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,9 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
 /// See Task::configure.
 void check_flags(const DatasetInfo& dataset, train::Options& options);
 
-/// The side of the photos in this epoch, counted from 0, by an --image-size such as "224" or
+/// The side of the photos from each epoch on, counted from 0, by an --image-size such as "224" or
 /// "128:0,224:15". Throws an InputError, also for any size that `arch` cannot take.
+std::map<int64_t, int64_t> image_sizes(const std::string& sizes, const std::string& arch);
 int64_t image_size_in_epoch(const std::string& sizes, const std::string& arch, int64_t epoch);
 
 }  // namespace lockstep::vision

@@ -5,8 +5,6 @@
 
 #include <fmt/format.h>
 
-#include "lockstep/data/image_folder.h"
-
 #include "vision/augmentation.h"
 #include "vision/flags.h"
 
@@ -40,8 +38,13 @@ Pictures::Pictures(const DatasetInfo& usual, train::Setup& setup)
   }
 
   train::Data& data = setup.data;
-  if (!options.evaluate) data.train = training_set_ = open(options, Split::train);
-  if (!options.no_validate) data.validation = open(options, Split::test);
+  if (info_->is_folders() && !options.get<bool>("dummy")) {
+    take_folders(setup);
+  } else {
+    if (!options.evaluate) data.train = open(options, Split::train);
+    if (!options.no_validate) data.validation = open(options, Split::test);
+  }
+  training_set_ = data.train;
   data.normalize = card_.normalization;
   data.skip_bad_samples = info_->is_folders();
   data.name = info_->is_folders() ? fmt::format("{} classes", card_.classes.size()) : info_->name;
@@ -62,25 +65,20 @@ void Pictures::settle_evaluation(train::Setup& setup) {
   if (!options.is_set("image-size")) options.extra["image-size"] = std::to_string(stored.crop);
   if (stored.exif_orientation) options.extra["exif-orientation"] = true;
   card_.classes = stored.classes;
-  if (!card_.classes.empty() || options.get<bool>("dummy")) return;
+}
 
-  // Numbering the validation's own folders would shift the labels if one is missing.
-  std::filesystem::path folder = data::find_split(options.data, Split::test);
-  try {
-    folder = data::find_split(options.data, Split::train);
-  } catch (const InputError&) {
-    may_lack_classes_ = true;
-  }
-  card_.classes = data::class_folders(folder);
+void Pictures::take_folders(train::Setup& setup) {
+  const Folders& folders = folders_.emplace(open_folders(setup, card_.classes));
+  train::Data& data = setup.data;
+  if (folders.train) data.train = *folders.train;
+  if (folders.validation) data.validation = *folders.validation;
+  card_.classes = (data.train ? data.train : data.validation)->class_names();
 }
 
 train::Holder<const data::Dataset> Pictures::open(const train::Options& options, Split split) {
   train::Holder<const data::Dataset> set;
   if (options.get<bool>("dummy")) {
     set = dummy_dataset(*info_, split);
-  } else if (info_->is_folders()) {
-    set = data::ImageFolder(data::find_split(options.data, split),
-                            {card_.classes, {.exif_orientation = card_.exif_orientation}});
   } else {
     std::unique_ptr<data::TensorDataset> in_memory = info_->open(options.data, split);
     channels_ = in_memory->images().size(1);
@@ -97,8 +95,9 @@ void Pictures::prepare_for(int64_t epoch, const train::Options& options, train::
     card_.set_photo_size(image_size_in_epoch(options.get<std::string>("image-size"),
                                              options.get<std::string>("arch"), epoch));
     data.validation_transform = card_.validation_transform();
-    data.train_transform =
-        data::compose({data::random_resized_crop(card_.crop), data::random_horizontal_flip()});
+    data.train_transform = data::compose(
+        {data::random_resized_crop(card_.crop, {options.get<double>("min-crop-area"), 1}),
+         data::random_horizontal_flip()});
   }
   data.train_transform = with_auto_augment(data.train_transform, options);
   if (options.get<bool>("no-augment")) data.train_transform = data.validation_transform;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <limits>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include <unistd.h>
@@ -11,16 +13,21 @@
 #include "lockstep/data/image_folder.h"
 #include "lockstep/data/loader.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/internal/picture_folders.h"
 #include "lockstep/tensor/cpu.h"
 
 #include "commands.h"
 #include "data/sheet.h"
+#include "vision/duplicates.h"
+#include "vision/splits.h"
+#include "vision/survey.h"
 
 namespace lockstep::cli {
 namespace {
 
 namespace fs = std::filesystem;
 using internal::escape_controls;
+using vision::CountedSplit;
 using Names = std::vector<std::string>;
 
 struct Problems {
@@ -35,133 +42,151 @@ struct Problems {
   std::string first;
 };
 
-struct CountedSplit {
-  CountedSplit(const fs::path& folder, const data::ImageFolderOptions& options)
-      : pictures(folder, options), name(folder.filename()), counts(options.classes.size()) {
-    for (int64_t i = 0; i < pictures.size(); ++i) ++counts[pictures.label(i)];
+/// Reading a sample checks its file. The label tells whether it has an EXIF rotation.
+class Inspection final : public data::Dataset {
+ public:
+  explicit Inspection(const data::ImageFolder& pictures) : pictures_(pictures) {}
+
+  int64_t size() const override { return pictures_.size(); }
+  data::Sample get(int64_t index) const override {
+    return {Tensor::zeros({1}), data::has_exif_rotation(pictures_.sample_path(index)) ? 1 : 0};
   }
 
-  data::ImageFolder pictures;
-  std::string name;
-  std::vector<int64_t> counts;
+ private:
+  const data::ImageFolder& pictures_;
 };
 
+void warn(const std::string& warning) {
+  std::fflush(stdout);
+  fmt::print(stderr, "warning: {}\n", warning);
+}
+
+/// Also says what it leaves out.
+data::ImageFolder open(const fs::path& folder, const DataOptions& options, const Names& classes) {
+  data::ImageFolder pictures(folder, {.classes = classes, .pictures = options.pictures});
+  if (const std::string list = data::list_extensions(pictures.ignored_files()); !list.empty()) {
+    const fs::path name = folder.has_filename() ? folder.filename() : folder;
+    fmt::print("{}: files ignored for their extension: {}\n\n", escape_controls(name.native()),
+               list);
+  }
+  std::ranges::for_each(vision::warnings_on_layout(pictures), warn);
+  return pictures;
+}
+
+data::ImageFolder open_training(const DataOptions& options, Problems& problems) {
+  const fs::path folder = vision::training_folder(options.root, true);
+  const bool is_listed = !options.classes_file.empty();
+  const Names listed = is_listed ? vision::listed_classes(options.classes_file) : Names();
+  vision::require_classes_at_top(folder, options.root, listed);
+  if (is_listed) return open(folder, options, listed);
+  // With the classes given, an empty one does not end the check.
+  const Names classes = data::class_folders(folder);
+  const CountedSplit split(open(folder, options, classes));
+  for (size_t label = 0; label < classes.size(); ++label) {
+    if (split.counts[label] > 0) continue;
+    problems.add(escape_controls(
+        fmt::format("{} has no pictures of the class '{}'", folder.native(), classes[label])));
+  }
+  return split.pictures;
+}
+
 /// Classes that training lacks are added after its own, so that their files are checked too.
-std::optional<CountedSplit> open_validation(const DataOptions& options, Names classes,
-                                            Problems& problems) {
+std::optional<CountedSplit> open_validation(const DataOptions& options,
+                                            const data::ImageFolder& train, Problems& problems) {
   fs::path folder;
   try {
+    if (!train.folder().has_filename()) internal::reject("DATA is not split into train and val");
     folder = data::find_split(options.root, data::Split::test);
   } catch (const InputError& error) {
-    fmt::print("Training will need --no-validate: {}\n", error.what());
+    fmt::print("Training will need --val-fraction or --no-validate: {}\n", error.what());
     return std::nullopt;
   }
   try {
-    const auto known = std::ssize(classes);
+    Names classes = train.class_names();
+    const std::set<std::string> known(classes.begin(), classes.end());
     for (const std::string& name : data::class_folders(folder)) {
-      if (std::binary_search(classes.begin(), classes.begin() + known, name)) continue;
+      if (known.contains(name)) continue;
       problems.add(escape_controls(
           fmt::format("{} has the class '{}', which training lacks", folder.native(), name)));
       classes.push_back(name);
     }
-    return CountedSplit(folder, {.classes = classes, .pictures = options.pictures});
+    return CountedSplit(open(folder, options, classes));
   } catch (const InputError& error) {
     problems.add(error.what());
     return std::nullopt;
   }
 }
 
-/// The name is last, so that the columns line up whatever its width on the screen.
-void print_counts(const std::vector<CountedSplit>& splits) {
-  const Names classes = splits.back().pictures.class_names();
-  fmt::print("label");
-  for (const CountedSplit& split : splits) fmt::print("{:>12}", split.name);
-  fmt::print("  class\n");
-  for (size_t label = 0; label < classes.size(); ++label) {
-    fmt::print("{:>5}", label < splits.front().counts.size() ? std::to_string(label) : "none");
-    for (const CountedSplit& split : splits) {
-      fmt::print("{:>12}", label < split.counts.size() ? split.counts[label] : 0);
-    }
-    fmt::print("  {}\n", escape_controls(classes[label]));
+std::vector<CountedSplit> open_splits(const DataOptions& options, Problems& problems) {
+  const data::ImageFolder train = open_training(options, problems);
+  if (options.val_fraction > 0) {
+    const vision::HeldOut parts = vision::hold_out(train, options.val_fraction);
+    return {CountedSplit(parts.train, "train"), CountedSplit(parts.validation, "held out")};
   }
-  fmt::print("total");
-  for (const CountedSplit& split : splits) fmt::print("{:>12}", split.pictures.size());
-  fmt::print("\n\n");
-}
-
-void print_ignored_files(const CountedSplit& split) {
-  constexpr int most_kinds = 10;
-  std::string list;
-  for (int kinds = 0; const auto& [extension, count] : split.pictures.ignored_files()) {
-    if (++kinds > most_kinds) {
-      list += ", and others";
-      break;
-    }
-    list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count,
-                        extension.empty() ? "with no extension" : escape_controls(extension));
-  }
-  if (!list.empty()) fmt::print("{}: files ignored for their extension: {}\n\n", split.name, list);
+  if (auto validation = open_validation(options, train, problems))
+    return {CountedSplit(train), *std::move(validation)};
+  return {CountedSplit(train)};
 }
 
 void show_samples(const data::ImageFolder& pictures, const std::string& file, Problems& problems) {
   try {
-    const Names rows = write_sheet(pictures, file);
-    if (rows.empty()) return;
-    fmt::print("Wrote {}. A row has the validation crop, then augmented samples, of:\n",
-               escape_controls(file));
-    for (const std::string& path : rows) fmt::print("  {}\n", escape_controls(path));
-    fmt::print("\n");
+    fmt::print("{}", write_sheet(pictures, file));
   } catch (const Error& error) {
     problems.add(escape_controls(error.what()) + "; name another file with --sheet");
   }
 }
 
-void read_every_picture(const CountedSplit& split, int workers, Problems& problems) {
-  const int64_t total = split.pictures.size();
-  const data::ValidationSampler in_order(total);
-  data::Loader loader(split.pictures, in_order,
+/// Returns how many have an EXIF rotation.
+int64_t read_every_picture(const CountedSplit& split, int workers, Problems& problems) {
+  const Inspection inspection(split.pictures);
+  const data::ValidationSampler in_order(inspection.size());
+  data::Loader loader(inspection, in_order,
                       {.batch_size = 32,
                        .workers = workers > 0 ? workers : cpu::available_cores(),
-                       .transform = data::compose({data::resize(16), data::center_crop(1)}),
                        .on_bad_picture = data::OnBadPicture::leave_out});
   const bool show_progress = isatty(STDERR_FILENO) != 0;
   int64_t good = 0;
   int64_t bad = 0;
+  int64_t rotated = 0;
   for (const data::Batch& batch : loader.epoch(0)) {
     good += std::ssize(batch.indices);
     bad += std::ssize(batch.skipped);
+    if (!batch.indices.empty()) rotated += std::ranges::count(batch.labels.to_vector<int64_t>(), 1);
     for (const data::SkippedSample& skipped : batch.skipped) problems.add(skipped.cause);
     // Whatever is printed next is longer, and overwrites this.
-    if (show_progress) fmt::print(stderr, "{}/{}\r", good + bad, total);
+    if (show_progress) fmt::print(stderr, "{}/{}\r", good + bad, inspection.size());
   }
-  fmt::print("{}: {} readable, {} bad\n", split.name, good, bad);
+  fmt::print("{}: {} readable, {} bad, {} with an EXIF rotation\n", split.name, good, bad, rotated);
+  return rotated;
+}
+
+void compare_splits(const CountedSplit& train, const CountedSplit& validation) {
+  std::ranges::for_each(vision::warnings_on_classes(train, validation), warn);
+  const auto duplicates = vision::find_duplicates(train.pictures, validation.pictures);
+  if (!duplicates || duplicates->empty()) return;
+  fmt::print("\nIn both splits:\n");
+  for (const auto& [one, other] : *duplicates)
+    fmt::print("  {} = {}\n", escape_controls(one), escape_controls(other));
+  warn(vision::warning_on(*duplicates));
 }
 
 }  // namespace
 
 train::Outcome check_data(const DataOptions& options) {
-  const fs::path train = data::find_split(options.root, data::Split::train);
-  const Names classes = data::class_folders(train);
   Problems problems;
-  // With the classes given, an empty one does not end the check.
-  std::vector<CountedSplit> splits{{train, {.classes = classes, .pictures = options.pictures}}};
-  for (size_t label = 0; label < classes.size(); ++label) {
-    if (splits.front().counts[label] > 0) continue;
-    problems.add(escape_controls(
-        fmt::format("{} has no pictures of the class '{}'", train.native(), classes[label])));
-  }
-  if (auto validation = open_validation(options, classes, problems)) {
-    splits.push_back(std::move(*validation));
-  }
-  print_counts(splits);
-  for (const CountedSplit& split : splits) print_ignored_files(split);
+  const std::vector<CountedSplit> splits = open_splits(options, problems);
+  fmt::print("{}\n\n", vision::table_of_counts(splits, std::numeric_limits<size_t>::max()));
 
   // The sheet comes first, to be looked at while the rest runs.
   show_samples(splits.front().pictures, options.sheet, problems);
+  int64_t rotated = 0;
   for (const CountedSplit& split : splits) {
     std::fflush(stdout);
-    read_every_picture(split, options.workers, problems);
+    rotated += read_every_picture(split, options.workers, problems);
   }
+  if (rotated > 0 && !options.pictures.exif_orientation)
+    fmt::print("To turn those upright, train with --exif-orientation or --recipe finetune.\n");
+  if (splits.size() > 1) compare_splits(splits.front(), splits.back());
   std::fflush(stdout);
   const auto& [count, first] = problems;
   if (count == 0) return {};

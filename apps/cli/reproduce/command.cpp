@@ -134,6 +134,19 @@ void add_initial_weights(std::vector<std::string>& words, const RecordedRun& run
     words.push_back(path_flag("init-from", absolute(find_initial_weights(run))));
   } else if (run.has_switch("pretrained")) {
     words.emplace_back("--pretrained");
+  } else if (run.setting("recipe") == "finetune") {
+    words.emplace_back("--pretrained=false");
+  }
+}
+
+void add_class_list(std::vector<std::string>& words, const RecordedRun& run,
+                    const std::optional<std::string>& given) {
+  if (!run.setting("classes").empty()) {
+    words.push_back(
+        path_flag("classes", given ? fs::path(*given)
+                                   : absolute(find_input(run, "classes", "list of classes"))));
+  } else if (given) {
+    reject("--classes: {} was trained without a list of classes", run.folder.string());
   }
 }
 
@@ -182,6 +195,7 @@ TrainingCommand command_for(const RecordedRun& run, const ReproduceOptions& opti
   command.data = find_data(run, options.data);
   if (!command.data.empty()) command.words.push_back(path_flag("data", command.data));
   add_initial_weights(command.words, run, options);
+  add_class_list(command.words, run, options.classes);
   return command;
 }
 

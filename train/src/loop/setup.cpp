@@ -32,9 +32,11 @@ namespace {
 
 void require_heeded_by_rank_zero(const Task& task, const Options& options,
                                  dist::ProcessGroup& group) {
+  const Options& defaults =
+      defaults_of(task, task.recipes.empty() ? "" : options.get<std::string>("recipe"));
   for (const Flag& flag : flags_of(task)) {
     if (flag.rules.ranks != FlagRules::Ranks::rank_zero) continue;
-    const bool is_given = value_of(flag, options) != value_of(flag, task.defaults);
+    const bool is_given = value_of(flag, options) != value_of(flag, defaults);
     const std::vector<std::string> all = dist::all_gather_strings(group, is_given ? "given" : "");
     const auto first = std::ranges::find(all, "given");
     if (first == all.begin() || first == all.end()) continue;

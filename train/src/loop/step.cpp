@@ -83,10 +83,11 @@ Variable losses_of(const Task& task, nn::Module& model, const data::Batch& batch
   return losses.to(DType::float32);
 }
 
-TrainStep::Input::Input(const data::Dataset& dataset, data::LoaderOptions loading, int64_t epoch,
+TrainStep::Input::Input(Holder<const data::Dataset> set, data::LoaderOptions loading, int64_t epoch,
                         std::vector<std::vector<int64_t>> indices)
-    : unused_sampler(dataset.size()),
-      loader(dataset, unused_sampler, std::move(loading)),
+    : dataset(std::move(set)),
+      unused_sampler(dataset->size()),
+      loader(*dataset, unused_sampler, std::move(loading)),
       batches(internal::LoaderAccess::epoch_of(loader, epoch, std::move(indices))) {}
 
 TrainStep::TrainStep(const Task& task, const Options& options, const Plan& plan,
@@ -132,7 +133,7 @@ void TrainStep::start_epoch(const Data& data, int64_t number) {
   }
   input_.reset();
   input_ = std::make_unique<Input>(
-      *data.train, loader_options(options_, data, data::Split::train, tracer_.device()), epoch,
+      data.train, loader_options(options_, data, data::Split::train, tracer_.device()), epoch,
       std::move(batches));
 }
 

@@ -55,9 +55,10 @@ class TrainStep {
  private:
   /// The batches of all this rank's virtual ranks, in the order in which the steps take them.
   struct Input {
-    Input(const data::Dataset& dataset, data::LoaderOptions loading, int64_t epoch,
+    Input(Holder<const data::Dataset> set, data::LoaderOptions loading, int64_t epoch,
           std::vector<std::vector<int64_t>> indices);
 
+    Holder<const data::Dataset> dataset;
     data::ValidationSampler unused_sampler;
     data::Loader loader;
     data::Loader::Epoch batches;

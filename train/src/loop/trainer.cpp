@@ -49,7 +49,10 @@ class Trainer::Loop final : public RunContext {
   void train_epoch(InterruptPoll& interrupts) {
     const int64_t end = std::min((epochs_done() + 1) * plan().steps_per_epoch, plan().last_step);
     average_.begin_steps();
+    const int64_t samples = data().train->size();
     notify(&Callback::on_epoch_start);
+    internal::require(data().train && data().train->size() == samples,
+                      "a callback has changed the size of the training set");
     if (steps_done() < end) step_->start_epoch(data(), steps_done());
     meter_.start_epoch();
     for (interrupts.poll(); steps_done() < end && !interrupts.interrupt();

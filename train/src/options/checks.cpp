@@ -154,6 +154,11 @@ void complete_options(const Task& task, Options& options) {
   if (!traits_of_optimizer(options.optimizer).has_momentum) options.momentum.reset();
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);
+  for (const Flag& flag : task.flags) {
+    const auto value = options.extra.find(name_of(flag));
+    if (flag.accepts.placeholder != "FILE" || value == options.extra.end()) continue;
+    if (auto* path = std::get_if<std::string>(&value->second)) expand_home(*path);
+  }
   // A job that may be restarted needs a folder that its next attempt will find.
   if (options.save_dir.empty()) options.save_dir = folder_named_by_launcher(task);
 }

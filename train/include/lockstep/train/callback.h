@@ -76,7 +76,8 @@ class Context {
   /// Leave it in the mode in which you find it. With --model-ema it holds the raw weights from
   /// on_epoch_start() to on_steps_end(), and their average at all other times.
   virtual nn::Module& model() = 0;
-  /// Only the transforms and the model card may change, and count from the next epoch.
+  /// Only the transforms and the model card may change, and count from the next epoch. So may the
+  /// training set in on_epoch_start(), for another of the same size.
   virtual Data& data() = 0;
   virtual const Plan& plan() const = 0;
   virtual int64_t steps_done() const = 0;

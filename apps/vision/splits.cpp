@@ -1,0 +1,149 @@
+#include "vision/splits.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "lockstep/internal/check.h"
+#include "lockstep/internal/digest.h"
+#include "lockstep/internal/escape.h"
+#include "lockstep/internal/picture_folders.h"
+
+#include "vision/class_list.h"
+
+namespace lockstep::vision {
+
+namespace fs = std::filesystem;
+using data::Split;
+using internal::reject;
+
+namespace {
+
+std::string shown(const fs::path& path) {
+  return internal::escape_controls(path.native());
+}
+
+/// The folder just below or above `root` that has a training split, if there is one.
+std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std::string>& folders) {
+  constexpr size_t most_searched = 20;
+  const fs::path parent = (root / "..").lexically_normal();
+  std::error_code unknown;
+  if (const auto split = split_in(parent, Split::train);
+      split && fs::equivalent(*split, root, unknown))
+    return parent;
+  for (size_t i = 0; i < std::min(folders.size(), most_searched); ++i) {
+    if (split_in(root / folders[i], Split::train)) return root / folders[i];
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_unsplit(const fs::path& root, const data::FolderContents& contents) {
+  if (const std::optional<fs::path> other = nearby_root(root, contents.folders))
+    reject("{0} has no folder train, but {1} has; give {1} as DATA", shown(root), shown(*other));
+  reject(
+      "{} is not split into train and val, and has the folders {}; if those are the classes, add "
+      "--val-fraction 0.2 to validate on a fifth of each",
+      shown(root), data::list_some(contents.folders));
+}
+
+}  // namespace
+
+std::optional<fs::path> split_in(const fs::path& root, Split split) {
+  try {
+    const fs::path folder = data::find_split(root, split);
+    if (!data::list_folder(folder).folders.empty()) return folder;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+fs::path training_folder(const fs::path& root, bool may_be_unsplit) {
+  if (const std::optional<fs::path> folder = split_in(root, Split::train)) return *folder;
+  std::error_code absent;
+  const auto contents =
+      is_directory(root, absent) ? data::list_folder(root) : data::FolderContents();
+  // With the slash, samples are named by their paths from DATA, as those of a split are.
+  if (may_be_unsplit && !contents.folders.empty()) return root / "";
+  if (contents.folders.empty() && !contents.pictures.empty()) {
+    reject(
+        "{} has pictures but no folders; move the pictures of each class into a folder of its name",
+        shown(root));
+  }
+  try {
+    return data::find_split(root, Split::train);
+  } catch (const InputError&) {
+    const bool has_broken_link = is_symlink(symlink_status(root / "train", absent));
+    if (contents.folders.empty() || has_broken_link || split_in(root, Split::test)) throw;
+  }
+  refuse_unsplit(root, contents);
+}
+
+fs::path validation_folder(const fs::path& root) {
+  try {
+    return data::find_split(root, Split::test);
+  } catch (const InputError& error) {
+    if (!split_in(root, Split::train)) throw;
+    reject("{}; --val-fraction 0.2 takes a fifth of the training pictures instead", error.what());
+  }
+}
+
+void require_classes_at_top(const fs::path& folder, const fs::path& root,
+                            const std::vector<std::string>& known) {
+  constexpr int deepest = 8;
+  const std::vector<std::string> classes = data::class_folders(folder);
+  if (classes.size() > 1 || std::ranges::count(known, classes.front()) > 0) return;
+  fs::path below = folder / classes.front();
+  data::FolderContents contents = data::list_folder(below);
+  for (int depth = 0; depth < deepest && contents.folders.size() == 1; ++depth) {
+    below /= contents.folders.front();
+    contents = data::list_folder(below);
+  }
+  if (contents.folders.size() < 2) return;
+  reject(
+      "{} has the single class {}, but {} has the folders {}; {}, or keep the one class with "
+      "--classes",
+      shown(folder), data::list_some(classes), shown(below), data::list_some(contents.folders),
+      folder == root / "" ? "give that folder as DATA" : "if those are the classes, move them up");
+}
+
+std::vector<std::string> listed_classes(const fs::path& file) {
+  std::vector<std::string> names = read_class_list(file);
+  std::map<std::string, int> times;
+  for (const std::string& name : names) ++times[name];
+  // ImageNet has two cranes. A folder of that name could be either, and so matches neither.
+  for (int64_t label = 0; std::string & name : names) {
+    if (times.at(name) > 1) name += fmt::format(" (label {})", label);
+    ++label;
+  }
+  return names;
+}
+
+std::vector<std::vector<int64_t>> samples_by_class(const data::ImageFolder& pictures) {
+  std::vector<std::vector<int64_t>> samples(pictures.class_names().size());
+  for (int64_t i = 0; i < pictures.size(); ++i) samples[pictures.label(i)].push_back(i);
+  return samples;
+}
+
+HeldOut hold_out(const data::ImageFolder& all, double fraction) {
+  if (fraction >= 1) reject("--val-fraction {} leaves nothing to train on", fraction);
+  std::vector<int64_t> train;
+  std::vector<int64_t> validation;
+  for (const std::vector<int64_t>& samples : samples_by_class(all)) {
+    std::map<std::string, int64_t> by_hash;
+    for (const int64_t i : samples)
+      by_hash[internal::Digest().add(all.sample_name(i)).finish()] = i;
+    const int64_t count = std::ssize(samples);
+    const int64_t share = std::llround(fraction * static_cast<double>(count));
+    int64_t left = std::min(std::max<int64_t>(share, 1), count - 1);
+    for (const auto& [hash, index] : by_hash) (left-- > 0 ? validation : train).push_back(index);
+  }
+  if (validation.empty())
+    reject("--val-fraction has nothing to hold out: no class in {} has two pictures",
+           shown(all.folder()));
+  std::ranges::sort(train);
+  std::ranges::sort(validation);
+  return {all.subset(std::move(train)), all.subset(std::move(validation))};
+}
+
+}  // namespace lockstep::vision
