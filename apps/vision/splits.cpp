@@ -23,12 +23,20 @@ std::string shown(const fs::path& path) {
   return internal::escape_controls(path.native());
 }
 
+std::optional<fs::path> split_or_none(const fs::path& root, Split split) {
+  try {
+    return data::find_split(root, split);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 /// The folder just below or above `root` that has a training split, if there is one.
 std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std::string>& folders) {
   constexpr size_t most_searched = 20;
   const fs::path parent = (root / "..").lexically_normal();
   std::error_code unknown;
-  if (const auto split = split_in(parent, Split::train);
+  if (const auto split = split_or_none(parent, Split::train);
       split && fs::equivalent(*split, root, unknown))
     return parent;
   for (size_t i = 0; i < std::min(folders.size(), most_searched); ++i) {
@@ -49,13 +57,8 @@ std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std:
 }  // namespace
 
 std::optional<fs::path> split_in(const fs::path& root, Split split) {
-  try {
-    const fs::path folder = data::find_split(root, split);
-    if (!data::list_folder(folder).folders.empty()) return folder;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-  return std::nullopt;
+  const std::optional<fs::path> folder = split_or_none(root, split);
+  return folder && !data::list_folder(*folder).folders.empty() ? folder : std::nullopt;
 }
 
 fs::path training_folder(const fs::path& root, bool may_be_unsplit) {
@@ -63,19 +66,20 @@ fs::path training_folder(const fs::path& root, bool may_be_unsplit) {
   std::error_code absent;
   const auto contents =
       is_directory(root, absent) ? data::list_folder(root) : data::FolderContents();
-  // With the slash, samples are named by their paths from DATA, as those of a split are.
-  if (may_be_unsplit && !contents.folders.empty()) return root / "";
   if (contents.folders.empty() && !contents.pictures.empty()) {
     reject(
         "{} has pictures but no folders; move the pictures of each class into a folder of its name",
         shown(root));
   }
-  try {
-    return data::find_split(root, Split::train);
-  } catch (const InputError&) {
-    const bool has_broken_link = is_symlink(symlink_status(root / "train", absent));
-    if (contents.folders.empty() || has_broken_link || split_in(root, Split::test)) throw;
-  }
+  const auto is_split = [&](const std::string& name) {
+    return root / name == split_or_none(root, Split::train) ||
+           root / name == split_or_none(root, Split::test);
+  };
+  // Splits that have no classes are themselves none.
+  if (std::ranges::all_of(contents.folders, is_split)) return data::find_split(root, Split::train);
+  if (may_be_unsplit)
+    return root / "";  // With the slash, samples are named by their paths from DATA.
+  if (split_in(root, Split::test)) return data::find_split(root, Split::train);
   refuse_unsplit(root, contents);
 }
 

@@ -86,10 +86,6 @@ Names warnings_on_layout(const data::ImageFolder& pictures) {
         fmt::format("{}: pictures left out for lying in no class's folder: {}, such as {}", folder,
                     top.pictures.size(), data::list_some({top.pictures.front().filename()})));
   }
-  if (const Names classes = pictures.class_names(); classes.size() == 1) {
-    warnings.push_back(fmt::format("{} has the single class {}, so any model scores 100%", folder,
-                                   data::list_some(classes)));
-  }
   if (const Names common = common_subfolders(pictures.folder(), top.folders); !common.empty()) {
     warnings.push_back(fmt::format(
         "{}: the classes are {}, but each has the folders {}; if those are the classes or the "
@@ -101,6 +97,8 @@ Names warnings_on_layout(const data::ImageFolder& pictures) {
 
 Names warnings_on_classes(const CountedSplit& train, const CountedSplit& validation) {
   Names warnings;
+  if (const Names all = validation.pictures.class_names(); all.size() == 1)
+    warnings.push_back(data::list_some(all) + " is the only class, so any model scores 100%");
   if (const Names names = classes_only_in(train, validation); !names.empty())
     warnings.push_back("the scores say nothing of " + data::list_some(names) +
                        ", which validation has no pictures of");

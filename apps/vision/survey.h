@@ -25,7 +25,7 @@ std::string table_of_counts(const std::vector<CountedSplit>& splits, size_t most
 /// Of pictures that are in no class, and of folders that do not look like classes.
 std::vector<std::string> warnings_on_layout(const data::ImageFolder& pictures);
 
-/// Of classes that only one of the two has pictures of.
+/// Of a single class, and of classes that only one of the two has pictures of.
 std::vector<std::string> warnings_on_classes(const CountedSplit& train,
                                              const CountedSplit& validation);
 

@@ -147,7 +147,7 @@ TEST_F(Pictures, ForeignWeightsGetAFreshHeadOrAListOfMismatches) {
   EXPECT_EQ(
       load_safetensors(started.folder / "model.safetensors").tensors.at("conv1.weight").to_vector(),
       foreign.at("module.conv1.weight").to_vector());
-  EXPECT_THAT(train(1, "-e --init-from " + file).out, HasSubstr("taken to be the first of them"));
+  EXPECT_THAT(attempt("-e --init-from " + file).err, HasSubstr("taken to be the first of them"));
   EXPECT_THAT(attempt("-a resnet34 --init-from " + file).last_error_line(),
               HasSubstr("missing: layer1.2.bn1.bias"));
 

@@ -57,6 +57,34 @@ TEST_F(DataCommand, CountsIgnoredFilesAndNoticesAFullDisk) {
   EXPECT_THAT(full.last_error_line(), HasSubstr("cannot write"));
 }
 
+TEST_F(DataCommand, ChecksAnUnsplitFolderAndCountsRotations) {
+  add("cat/1.jpg", "exif-rotated.jpg");
+  add("cat/2.jpg", "exif-rotated.jpg");
+  add("dog/1.jpg");
+  EXPECT_THAT(check().out, HasSubstr("will need --val-fraction"));
+  const Finished finished = check("--val-fraction=0.5");
+  ASSERT_EQ(finished.status, 0) << finished.err;
+  for (const char* part : {"train: 2 readable, 0 bad, 1 with an EXIF rotation\n",
+                           "train with --exif-orientation", "In both splits:\n"})
+    EXPECT_THAT(finished.out, HasSubstr(part));
+  EXPECT_THAT(finished.err, HasSubstr("warning: pictures in both splits"));
+}
+
+TEST_F(DataCommand, TheSheetShowsEveryClass) {
+  for (int i = 0; i < 20; ++i) add("train/big/" + std::to_string(i) + ".jpg");
+  for (int i = 0; i < 9; ++i) add("train/small" + std::to_string(i) + "/1.jpg");
+  const std::string legend = check().out;
+  for (int i = 0; i < 9; ++i)
+    EXPECT_THAT(legend, HasSubstr("small" + std::to_string(i) + "/1.jpg"));
+
+  for (int i = 9; i < 33; ++i) add("train/small" + std::to_string(i) + "/1.jpg");
+  EXPECT_THAT(check().out, HasSubstr("10 to a row"));
+  const Tensor sheet = data::read_picture(root / "sheet.png");
+  ASSERT_EQ(sheet.shape(), (Shape{3, 908, 2276}));
+  const Tensor last = sheet.slice(1, 684, 908).slice(2, 684, 908);
+  EXPECT_EQ(levels_off(last, sheet.slice(1, 0, 224).slice(2, 0, 224)), 0);
+}
+
 TEST_F(DataCommand, ListsEveryProblem) {
   add("train/cat/1.jpg", "cut-short.jpg");
   add("train/cat/2.jpg");

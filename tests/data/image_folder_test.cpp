@@ -93,6 +93,18 @@ TEST_F(ImageFolder, LabelsFollowTheGivenClasses) {
   EXPECT_REFUSED(listing({.classes = {"b", "b"}}), "'b' is given twice");
 }
 
+TEST_F(ImageFolder, ASubsetHasTheChosenSamples) {
+  add({"a/1.jpg", "b/1.jpg", "b/2.jpg"});
+  const data::ImageFolder all(train);
+  const data::ImageFolder part = all.subset({2, 0, 1}).subset({0, 0, 1});
+  ASSERT_EQ(part.size(), 3);
+  EXPECT_EQ(part.relative_path(1), "b/2.jpg");
+  EXPECT_EQ(part.get(2).label, 0);
+  EXPECT_NE(part.content_fingerprint(), all.content_fingerprint());
+  EXPECT_EQ(all.subset({0, 1, 2}).content_fingerprint(), all.content_fingerprint());
+  EXPECT_THROW(all.subset({3}), Error);
+}
+
 TEST_F(ImageFolder, NamesAnEmptyClassAndAWrongLayout) {
   EXPECT_REFUSED(listing(), "cannot read the folder", train.string());
   add({"loose.jpg"});
