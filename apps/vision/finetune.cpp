@@ -20,25 +20,39 @@ std::vector<nn::ParameterGroup> faster_head(nn::Module& network, const train::Op
 train::Options finetune_defaults() {
   return {.workers = 4,
           .optimizer = "adamw",
-          .lr = 3e-4,
+          .lr = 1e-3,
           .weight_decay = 0.01,
           .warmup_epochs = 1,
-          .epochs = 6,
+          .epochs = 8,
           .batch_size = 16,
           .val_batch_size = 32,
           .print_freq = 10,
           .extra = {{"pretrained", true},
                     {"image-size", "128"},
                     {"min-crop-area", 0.5},
+                    {"auto-augment", "ta_wide"},
+                    {"mixup-alpha", 0.2},
+                    {"label-smoothing", 0.1},
                     {"exif-orientation", true},
                     {"balanced", true}}};
+}
+
+/// The recipe's defaults that the user's flags would contradict yield to them.
+void yield_to_flags(train::Options& options) {
+  if (!options.init_from.empty()) options.extra["pretrained"] = false;
+  if (!options.get<bool>("no-augment")) return;
+  const train::Options usual = finetune_defaults();
+  for (const auto& [flag, off] :
+       {std::pair<std::string, train::Value>("auto-augment", "none"), {"mixup-alpha", 0.0}}) {
+    if (options.extra[flag] == usual.extra.at(flag)) options.extra[flag] = off;
+  }
 }
 
 }  // namespace
 
 train::Task with_finetune(train::Task task) {
   task.configure = [plain = task.configure](train::Options& options) {
-    if (is_finetune(options) && !options.init_from.empty()) options.extra["pretrained"] = false;
+    if (is_finetune(options)) yield_to_flags(options);
     plain(options);
   };
   task.parameter_groups = faster_head;

@@ -132,7 +132,7 @@ def inputs_for(words: Command, scratch: Scratch) -> Iterator[Command]:
     """The commands that make what a reader would have fetched, or made earlier."""
     missing = [word for word in words if not (scratch.folder / word).exists()]
     cache = ".cache/lockstep/models/timm/resnet18.a1_in1k"
-    if "--pretrained" in words and not (scratch.folder / cache).exists():
+    if {"--pretrained", "finetune"} & set(words) and not (scratch.folder / cache).exists():
         yield ["train_imagenet", "DATA", "--max-steps", "0", "--no-validate", "--save-dir", cache]
     if words[1:3] == ["bench", "compare"]:
         for file in (word for word in missing if word.endswith(".json")):

@@ -127,7 +127,7 @@ std::vector<Flag> flags_of(const Task& task) {
   return flags;
 }
 
-const Options& defaults_of(const Task& task, const std::string& recipe) {
+const Options& defaults_of(const Task& task, std::string_view recipe) {
   const auto found = std::ranges::find(task.recipes, recipe, &Recipe::name);
   return found == task.recipes.end() ? task.defaults : found->defaults;
 }

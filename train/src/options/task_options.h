@@ -31,7 +31,7 @@ inline constexpr auto shorthands = std::to_array<Shorthand>({{"fp16", "precision
 std::vector<Flag> flags_of(const Task& task);
 
 /// Those of the recipe, or the task's own if it has none of that name.
-const Options& defaults_of(const Task& task, const std::string& recipe);
+const Options& defaults_of(const Task& task, std::string_view recipe);
 
 /// Each flag's main name and its value.
 using Settings = std::vector<std::pair<std::string, Value>>;
