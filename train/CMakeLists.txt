@@ -9,9 +9,10 @@ set(process affinity background_output watchdog)
 set(report axis buckets comparison confusion curves html lanes line_chart link metrics overview
            report run sharding text time_split timeline study/bands study/columns study/csv
            study/groups study/statistics study/study study/tables study/terminal study/trial)
-set(text format text_file)
+set(text format text_file utf8)
 list(APPEND checkpoint newest run_id)
 list(APPEND logging history save_folders)
+list(APPEND report classes)
 foreach(folder checkpoint explain launch logging loop options process report text)
   list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")
   list(APPEND sources ${${folder}})

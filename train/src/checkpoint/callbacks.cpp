@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "lockstep/internal/check.h"
+
 #include "logging/run_folder.h"
 #include "loop/agreement.h"
 #include "loop/own_callbacks.h"
@@ -16,10 +18,14 @@ namespace {
 /// The best value of the monitored metric so far: a count if that is an accuracy, else a mean.
 class BestScore {
  public:
-  explicit BestScore(const Task& task, const std::string& key_prefix)
-      : key_(key_prefix + task.monitor) {
-    const auto found = std::ranges::find(task.metrics, task.monitor, &Metric::name);
-    if (found != task.metrics.end()) metric_ = *found;
+  BestScore(const Task& task, const Setup& setup, const std::string& key_prefix) {
+    const std::string& monitor = setup.monitor.empty() ? task.monitor : setup.monitor;
+    const auto found = std::ranges::find(task.metrics, monitor, &Metric::name);
+    if (found != task.metrics.end() && found->kind != Metric::Kind::detail) metric_ = *found;
+    internal::require(metric_.name == monitor,
+                      "Setup: the monitor \"{}\" is neither the loss, a mean nor an accuracy",
+                      monitor);
+    key_ = key_prefix + monitor;
   }
 
   /// Takes the score if it is better. One that is not finite never is.
@@ -29,7 +35,7 @@ class BestScore {
     const double mean = scores->means.at(metric_.name);
     if (!is_count && !std::isfinite(mean)) return false;
     const Value score = is_count ? Value(count_correct(*scores, metric_.name)) : Value(mean);
-    const bool wants_more = is_count || metric_.higher_is_better;
+    const bool wants_more = metric_.kind != Metric::Kind::mean || metric_.higher_is_better;
     if (best_.index() == score.index() && (wants_more ? score <= best_ : score >= best_))
       return false;
     best_ = score;
@@ -78,7 +84,8 @@ class Checkpoints final : public Callback {
 
 class BestWeights final : public Callback {
  public:
-  explicit BestWeights(const Task& task) : best_(task, "saved_") {}
+  BestWeights(const Task& task, const Setup& setup, OnBestWeights on_saved)
+      : best_(task, setup, "saved_"), on_saved_(std::move(on_saved)) {}
 
   void on_start(Context& run) override {
     if (sha256_.empty()) return;
@@ -94,9 +101,10 @@ class BestWeights final : public Callback {
     sha256_.clear();
   }
 
-  void on_epoch_end(Context& run, const Log& /*log*/,
-                    const std::optional<Scores>& scores) override {
-    if (best_.improve(scores)) sha256_ = run.save_weights(best_name);
+  void on_epoch_end(Context& run, const Log& log, const std::optional<Scores>& scores) override {
+    if (!scores || !best_.improve(scores)) return;
+    sha256_ = run.save_weights(best_name);
+    on_saved_(log, *scores);
   }
 
   void on_save(CallbackState& state) override {
@@ -111,13 +119,14 @@ class BestWeights final : public Callback {
 
  private:
   BestScore best_;
+  OnBestWeights on_saved_;
   std::string sha256_;
 };
 
 class EarlyStopping final : public Callback {
  public:
-  EarlyStopping(const Task& task, const Options& options)
-      : best_(task, "best_"), best_epoch_(options.start_epoch) {}
+  EarlyStopping(const Task& task, const Setup& setup)
+      : best_(task, setup, "best_"), best_epoch_(setup.options.start_epoch) {}
 
   /// Only whole epochs count, so that a stop at --max-steps does not change where the run ends.
   void on_epoch_end(Context& run, const Log& log, const std::optional<Scores>& scores) override {
@@ -153,12 +162,13 @@ std::shared_ptr<Callback> checkpoints() {
   return std::make_shared<Checkpoints>();
 }
 
-std::shared_ptr<Callback> best_weights(const Task& task) {
-  return std::make_shared<BestWeights>(task);
+std::shared_ptr<Callback> best_weights(const Task& task, const Setup& setup,
+                                       OnBestWeights on_saved) {
+  return std::make_shared<BestWeights>(task, setup, std::move(on_saved));
 }
 
-std::shared_ptr<Callback> early_stopping(const Task& task, const Options& options) {
-  return std::make_shared<EarlyStopping>(task, options);
+std::shared_ptr<Callback> early_stopping(const Task& task, const Setup& setup) {
+  return std::make_shared<EarlyStopping>(task, setup);
 }
 
 }  // namespace lockstep::train

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -23,12 +24,15 @@ std::string as_mean(double mean, int decimals = 4) {
                                             : fmt::format("{:.{}f}", mean, decimals);
 }
 
-std::string as_scores(const Scores& scores, const Task& task,
+std::string as_scores(const Scores& scores, const Task& task, const Setup& setup,
                       const std::string& title = "validation") {
   if (scores.samples == 0) return title + "  has no samples";
   std::string line = title + "  loss " + as_mean(scores.means.at("loss"));
   bool has_count = false;
   for (const Metric& metric : task.metrics) {
+    if (std::ranges::count(setup.unprinted_metrics, metric.name) > 0) continue;
+    if (metric.kind == Metric::Kind::balanced && has_uneven_groups(scores, metric))
+      line += fmt::format("  {} {:.2f}%", label_of(metric), 100 * scores.means.at(metric.name));
     if (metric.kind == Metric::Kind::mean)
       line += fmt::format("  {} {}", label_of(metric), as_mean(scores.means.at(metric.name)));
     if (metric.kind != Metric::Kind::accuracy) continue;
@@ -128,14 +132,15 @@ class ConsoleLog final : public Callback {
   void on_epoch_end(Context& run, const Log& log, const std::optional<Scores>& scores) override {
     run.print(fmt::format("{} training    loss {}  {}  {}", epoch_of(log, run), as_mean(log.loss),
                           as_speed(log, run.task()), as_long_duration(log.seconds)));
-    if (scores) run.print(epoch_of(log, run) + " " + as_scores(*scores, run.task()));
+    if (scores)
+      run.print(epoch_of(log, run) + " " + as_scores(*scores, run.task(), prepared_.setup));
   }
 
   void on_end(Context& run, const Result& result) override {
     if (!result.has_trained && result.validation)
-      run.print(as_scores(*result.validation, run.task()));
+      run.print(as_scores(*result.validation, run.task(), prepared_.setup));
     for (const auto& [flag, scores] : result.final_validations)
-      run.print(as_scores(scores, run.task(), "with --" + flag));
+      run.print(as_scores(scores, run.task(), prepared_.setup, "with --" + flag));
   }
 
   void on_skip(Context& run, const std::string& cause) override { run.print("skipped: " + cause); }

@@ -46,9 +46,12 @@ inline Json as_json(const Fingerprints& splits) {
 inline Json as_json(const std::optional<Scores>& scores, const std::vector<Metric>& metrics) {
   if (!scores) return nullptr;
   Json json = {{"samples", scores->samples}};
-  for (const auto& [name, kind, label, higher_is_better] : metrics) {
-    if (kind == Metric::Kind::accuracy) json["correct_" + name] = count_correct(*scores, name);
-    if (kind == Metric::Kind::mean) json[name] = scores->means.at(name);
+  for (const Metric& metric : metrics) {
+    if (metric.kind == Metric::Kind::accuracy) {
+      json["correct_" + metric.name] = count_correct(*scores, metric.name);
+    } else if (metric.kind != Metric::Kind::detail) {
+      json[metric.name] = scores->means.at(metric.name);
+    }
   }
   json["loss"] = scores->means.at("loss");
   return json;

@@ -39,13 +39,18 @@ Json json_of(const Sharding& sharding) {
           {"rank_of_sample", sharding.rank_of_sample}};
 }
 
+const char* name_of_reported(Metric::Kind kind) {
+  if (kind == Metric::Kind::balanced) return "balanced";
+  return kind == Metric::Kind::mean ? "mean" : "accuracy";
+}
+
 Json reported_metrics(const Task& task) {
   Json metrics = Json::array();
   for (const Metric& metric : task.metrics) {
     if (metric.kind == Metric::Kind::detail) continue;
     metrics.push_back({{"name", metric.name},
                        {"label", label_of(metric)},
-                       {"kind", metric.kind == Metric::Kind::mean ? "mean" : "accuracy"}});
+                       {"kind", name_of_reported(metric.kind)}});
   }
   return metrics;
 }
@@ -77,7 +82,7 @@ std::string predictions_of(Context& run, const Scores& scores) {
   for (size_t i = 0; i < scores.indices.size(); ++i) {
     Json line = {{"index", scores.indices[i]}};
     for (const Metric& metric : run.task().metrics) {
-      if (metric.kind == Metric::Kind::accuracy) continue;
+      if (metric.kind == Metric::Kind::accuracy || metric.kind == Metric::Kind::balanced) continue;
       const double value = scores.by_sample.at(metric.name)[i];
       const bool is_whole = value == std::trunc(value) && std::abs(value) < 0x1p53;
       line[metric.name] = is_whole ? Json(static_cast<int64_t>(value)) : Json(value);

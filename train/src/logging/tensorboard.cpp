@@ -125,6 +125,8 @@ class TensorBoardLog final : public Callback {
         scalars.emplace_back(tag, scores->means.at(metric.name));
       if (metric.kind == Metric::Kind::accuracy)
         scalars.emplace_back(tag, percent_correct(*scores, metric.name));
+      if (metric.kind == Metric::Kind::balanced)
+        scalars.emplace_back(tag, 100 * scores->means.at(metric.name));
     }
     add_scalars(run, scalars);
   }

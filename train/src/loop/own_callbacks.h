@@ -21,9 +21,11 @@ std::shared_ptr<Callback> tensorboard_log(const RunFolder& folder, bool is_resum
 /// metrics.jsonl. `profile` is that of the latest epoch, or empty.
 std::shared_ptr<Callback> metrics_file(const RunFolder& folder, const EpochProfile& profile);
 
+using OnBestWeights = std::function<void(const Log&, const Scores&)>;
 /// best.safetensors, whenever the monitored metric is better than before.
-std::shared_ptr<Callback> best_weights(const Task& task);
-std::shared_ptr<Callback> early_stopping(const Task& task, const Options& options);
+std::shared_ptr<Callback> best_weights(const Task& task, const Setup& setup,
+                                       OnBestWeights on_saved);
+std::shared_ptr<Callback> early_stopping(const Task& task, const Setup& setup);
 /// After each epoch, every --checkpoint-every steps, and when the run breaks off.
 std::shared_ptr<Callback> checkpoints();
 

@@ -13,7 +13,7 @@
 #include "loop/agreement.h"
 #include "loop/device.h"
 #include "loop/own_callbacks.h"
-#include "report/text.h"
+#include "text/utf8.h"
 
 namespace lockstep::train {
 namespace {
@@ -45,7 +45,7 @@ StateDict without_buffers(StateDict state, const nn::Module& model) {
 }
 
 std::string as_printable(const std::string& line) {
-  return internal::escape_controls(report::as_valid_utf8(line), "\n\t");
+  return internal::escape_controls(as_valid_utf8(line), "\n\t");
 }
 
 std::unique_ptr<dist::SlowLink> make_slow_link(const Options& options, dist::ProcessGroup& group) {
@@ -83,8 +83,11 @@ void RunContext::add_own_callbacks() {
     callbacks_.push_back(tensorboard_log(folder_, prepared_.resume.has_value()));
   if (!settled.evaluate) {
     callbacks_.push_back(metrics_file(folder_, profile_));
-    callbacks_.push_back(best_weights(task_));
-    callbacks_.push_back(early_stopping(task_, settled));
+    callbacks_.push_back(
+        best_weights(task_, prepared_.setup, [this](const Log& log, const Scores& scores) {
+          notify(&Callback::on_best_weights, log, scores);
+        }));
+    callbacks_.push_back(early_stopping(task_, prepared_.setup));
     callbacks_.push_back(checkpoints());
   }
   if (settled.explain || settled.trace)

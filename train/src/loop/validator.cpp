@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <span>
 
@@ -29,6 +30,31 @@ std::vector<double> column_of(const StateDict& metrics, const std::string& name,
                                      : widened(tensor.to_vector<int64_t>());
 }
 
+struct Tally {
+  double correct = 0;
+  double samples = 0;
+};
+
+std::map<double, Tally> tally_groups(const Scores& scores, const Metric& balanced) {
+  const std::vector<double>& is_correct = scores.by_sample.at(balanced.of);
+  const std::vector<double>& group = scores.by_sample.at(balanced.by);
+  std::map<double, Tally> tallies;
+  for (size_t i = 0; i < group.size(); ++i) {
+    internal::require(!std::isnan(group[i]), "Task: \"{}\" makes groups, so it must not be NaN",
+                      balanced.by);
+    tallies[group[i]].correct += is_correct[i];
+    ++tallies[group[i]].samples;
+  }
+  return tallies;
+}
+
+double balanced_accuracy(const Scores& scores, const Metric& balanced) {
+  const std::map<double, Tally> tallies = tally_groups(scores, balanced);
+  double sum = 0;
+  for (const auto& [group, tally] : tallies) sum += tally.correct / tally.samples;
+  return sum / static_cast<double>(tallies.size());
+}
+
 }  // namespace
 
 Validator::Validator(const Task& task, const Evaluate& evaluate, const Options& options,
@@ -46,7 +72,9 @@ Validator::Validator(const Task& task, const Evaluate& evaluate, const Options& 
       batches_(loader_.epoch(0)),
       rounds_((data.validation->size() + options.val_batch_size * group.size() - 1) /
               (options.val_batch_size * group.size())) {
-  for (const Metric& metric : task.metrics) names_.push_back(metric.name);
+  for (const Metric& metric : task.metrics) {
+    if (metric.kind != Metric::Kind::balanced) names_.push_back(metric.name);
+  }
 }
 
 std::vector<data::SkippedSample> Validator::score_round() {
@@ -94,6 +122,8 @@ Scores Validator::finish() {
         std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(scores.samples);
   }
   for (const Metric& metric : task_.metrics) {
+    if (metric.kind == Metric::Kind::balanced)
+      scores.means[metric.name] = balanced_accuracy(scores, metric);
     if (metric.kind != Metric::Kind::accuracy) continue;
     for (const double value : scores.by_sample[metric.name]) {
       internal::require(value == 0 || value == 1,
@@ -106,6 +136,13 @@ Scores Validator::finish() {
 
 int64_t count_correct(const Scores& scores, const std::string& metric) {
   return std::ranges::count(scores.by_sample.at(metric), 1.0);
+}
+
+bool has_uneven_groups(const Scores& scores, const Metric& balanced) {
+  const std::map<double, Tally> tallies = tally_groups(scores, balanced);
+  return std::ranges::any_of(tallies, [&](const auto& group) {
+    return group.second.samples != tallies.begin()->second.samples;
+  });
 }
 
 double percent_correct(const Scores& scores, const std::string& metric) {

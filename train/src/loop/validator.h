@@ -42,6 +42,8 @@ class Validator {
 /// How many samples are right, by an accuracy.
 int64_t count_correct(const Scores& scores, const std::string& metric);
 double percent_correct(const Scores& scores, const std::string& metric);
+/// If not, a balanced accuracy equals the plain one.
+bool has_uneven_groups(const Scores& scores, const Metric& balanced);
 
 inline const std::string& label_of(const Metric& metric) {
   return metric.label.empty() ? metric.name : metric.label;

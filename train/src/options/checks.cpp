@@ -118,6 +118,14 @@ void check_task(const Task& task) {
     require_new_name(metric.name, "metric", metrics);
     if (metric.kind == Metric::Kind::accuracy)
       require_new_name("correct_" + metric.name, "metric", metrics);
+    const auto names = [&](const std::string& name, Metric::Kind kind) {
+      const auto found = std::ranges::find(task.metrics, name, &Metric::name);
+      return found != task.metrics.end() && found->kind == kind;
+    };
+    require(
+        metric.kind != Metric::Kind::balanced ||
+            (names(metric.of, Metric::Kind::accuracy) && names(metric.by, Metric::Kind::detail)),
+        "Task: the balanced metric \"{}\" must be `of` an accuracy and `by` a detail", metric.name);
     has_monitor |= metric.name == task.monitor && metric.kind != Metric::Kind::detail;
   }
   require(has_monitor, "Task: the monitor \"{}\" is neither the loss, a mean nor an accuracy",

@@ -15,11 +15,6 @@ constexpr size_t most_listed_mistakes = 10;
 /// The column for all predictions that have none of their own.
 constexpr int64_t other_classes = -1;
 
-Text class_name(const Run& run, int64_t index) {
-  return index < std::ssize(run.classes) ? run.classes[index]
-                                         : Text(fmt::format("class {}", index));
-}
-
 /// Mistakes before right answers, and the most frequent first.
 std::vector<ConfusionCell> worst_first(std::vector<ConfusionCell> cells) {
   std::ranges::sort(cells, {}, [](const ConfusionCell& cell) {
@@ -110,8 +105,9 @@ std::string confusion(const Run& run) {
                              counted(count, "class", Digits::grouped), shown.size()));
   return section(
       "What the model confuses",
-      "A row holds the validation samples of one class, sorted by the class that the "
-      "model predicted. The blue diagonal is right, and all that is orange is a mistake.",
+      reviewed_weights(run) +
+          " A row holds the validation samples of one class, sorted by the class that the "
+          "model predicted. The blue diagonal is right, and all that is orange is a mistake.",
       fmt::format("<div class=\"beside\"><div>{}{}</div><div>{}</div></div>\n", matrix(run, shown),
                   excerpt, frequent_mistakes(run, worst)));
 }

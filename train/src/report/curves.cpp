@@ -30,6 +30,10 @@ std::string metric_chart(const Metric& metric, const Run& run) {
       metric.is_accuracy
           ? "The share of unseen samples that the model gets right, each counted once."
           : "The mean over the unseen samples, each counted once.";
+  if (metric.is_balanced)
+    caption =
+        "The mean of each class's share of right answers, so a rare class counts as much as a "
+        "common one.";
   if (const Metric* top5 = useful_top5(run); top5 && is_top1(metric)) {
     series.push_back({top5->label.shortened().escaped(), by_epoch(run, *top5), 1});
     caption += " Top-5 allows it five guesses.";

@@ -83,6 +83,15 @@ tbody th{font-weight:400}
 .matrix th{text-align:center}
 .matrix .turned bdi{max-height:130px;margin:auto;writing-mode:vertical-rl;rotate:180deg}
 .matrix tbody bdi{max-width:190px;margin-left:auto;padding-right:6px;text-align:right}
+.classes tbody th{min-width:120px}
+.classes tr>:last-child{width:120px;padding-right:0;vertical-align:middle}
+.classes .bar{background:#5ec0ff}
+.thumbnails{display:grid;grid-template-columns:repeat(auto-fill,minmax(150px,1fr));gap:8px 16px;
+  font-size:13px}
+.thumbnails img,.thumbnails .absent{width:128px;height:128px;margin-bottom:4px;border-radius:4px;
+  background:#f3f5f7}
+.thumbnails .absent{color:#545c66;line-height:128px;text-align:center}
+.thumbnails small{display:block;font-size:12px}
 @media(max-width:600px){
   h1{font-size:21px}
   th,td{padding-right:10px;font-size:13px}
@@ -101,7 +110,8 @@ std::string page(std::string_view title, std::string_view body) {
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width,initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none';style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none';style-src 'unsafe-inline';
+  img-src data:">
 <title>{0} · Lockstep</title>
 <style>{1}</style>
 </head>

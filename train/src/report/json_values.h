@@ -11,6 +11,7 @@
 
 #include "report/run.h"
 #include "report/text.h"
+#include "text/utf8.h"
 
 /// The values in a run's files. Each function throws a Damage if it meets another type.
 namespace lockstep::train::report {

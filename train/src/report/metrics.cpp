@@ -56,4 +56,8 @@ const Metric* useful_top5(const Run& run) {
   return run.classes.empty() || run.classes.size() > 5 ? top5_beside_top1(run) : nullptr;
 }
 
+bool is_useless_top5(const Metric& metric, const Run& run) {
+  return &metric == top5_beside_top1(run) && useful_top5(run) == nullptr;
+}
+
 }  // namespace lockstep::train::report

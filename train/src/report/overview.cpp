@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t most_settings = 200;
 constexpr size_t most_caveats = 20;
+constexpr size_t most_warnings = 20;
 
 std::string headline_figure(std::string_view name, std::string_view value,
                             std::string_view remark = "") {
@@ -22,7 +23,7 @@ std::string validation_figures(const Run& run, const Scores& scores, const std::
     const double correct = *value * static_cast<double>(scores.samples);
     html += headline_figure(
         title_of(metric) + suffix, value_of(metric, scores),
-        metric.is_accuracy
+        metric.is_count()
             ? fmt::format("{} of {}", grouped(std::llround(correct)), grouped(scores.samples))
             : "");
   }
@@ -90,7 +91,15 @@ std::string overview(const Run& run) {
     html += warning(fmt::format("Times were measured over a {}, not over a real network.",
                                 run.simulated_link.shortened()));
   }
-  return html + headline_figures(run);
+  for (size_t i = 0; i < std::min(run.warnings.size(), most_warnings); ++i)
+    html += warning(fmt::format("{}.", run.warnings[i].capitalised().shortened(1000)));
+  html += note_on_first(most_warnings, run.warnings.size(), "warning") + headline_figures(run);
+  if (run.reviewed.kind != Text("best") || run.epochs.empty() ||
+      run.reviewed.step == run.epochs.back().step)
+    return html;
+  return html + note(fmt::format("These are the final weights' scores. The best weights are those "
+                                 "of epoch {}, and have their own below.",
+                                 run.reviewed.epoch));
 }
 
 std::string command_and_hash(const Run& run) {

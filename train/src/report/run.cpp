@@ -55,10 +55,11 @@ Metric metric_in(const Json& json) {
   const Text label = text_in(member(json, "label"));
   const Text kind = text_in(member(json, "kind"));
   if (name.empty()) throw Damage("a metric has no name");
-  if (kind != Text("accuracy") && kind != Text("mean")) {
-    throw Damage(R"(a metric's kind is neither "accuracy" nor "mean")");
+  const bool is_balanced = kind == Text("balanced");
+  if (kind != Text("accuracy") && kind != Text("mean") && !is_balanced) {
+    throw Damage(R"(a metric's kind is neither "accuracy", "balanced" nor "mean")");
   }
-  return {name.bytes(), label.empty() ? name : label, kind == Text("accuracy")};
+  return {name.bytes(), label.empty() ? name : label, kind != Text("mean"), is_balanced};
 }
 
 Scores scores_in(const Json& json, const Metrics& metrics) {
@@ -69,8 +70,8 @@ Scores scores_in(const Json& json, const Metrics& metrics) {
     const auto value = json.find(metric.key());
     if (value == json.end()) continue;
     scores.metrics[metric.key()] =
-        metric.is_accuracy ? static_cast<double>(count_in(*value)) / static_cast<double>(samples)
-                           : real_in(*value);
+        metric.is_count() ? static_cast<double>(count_in(*value)) / static_cast<double>(samples)
+                          : real_in(*value);
   }
   return scores;
 }
@@ -116,6 +117,30 @@ Bucket bucket_in(const Json& json) {
 ConfusionCell cell_in(const Json& json) {
   expect(json.is_array() && json.size() == 3, "[label, predicted, count]", json);
   return {count_in(json[0]), count_in(json[1]), count_in(json[2])};
+}
+
+ReviewedWeights reviewed_in(const Json& json) {
+  return {text_in(member(json, "weights")), count_in(member(json, "epoch")),
+          count_in(member(json, "step"))};
+}
+
+/// It goes into the page as it is, so anything else is dropped.
+std::string thumbnail_in(const Json& json) {
+  constexpr size_t most_letters = 65'536;
+  constexpr std::string_view base64 =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+  const std::string text = text_in(json).bytes();
+  const bool is_sound =
+      text.size() <= most_letters && text.find_first_not_of(base64) == std::string::npos;
+  return is_sound ? text : "";
+}
+
+Mistake mistake_in(const Json& json) {
+  return {.name = text_in(member(json, "name")),
+          .label = count_in(member(json, "label")),
+          .predicted = count_in(member(json, "prediction")),
+          .probability = real_in(member(json, "probability")),
+          .thumbnail = thumbnail_in(member(json, "thumbnail"))};
 }
 
 // The files.
@@ -168,6 +193,9 @@ void add_details(Run& run, const Json& json) {
   run.simulated_link = text_in(member(json, "simulated_link"));
   run.buckets = list_of(member(json, "buckets"), bucket_in);
   run.confusion = list_of(member(json, "confusion"), cell_in);
+  run.reviewed = reviewed_in(member(json, "confusion_of"));
+  run.mistakes = list_of(member(json, "mistakes"), mistake_in);
+  run.warnings = list_of(member(json, "warnings"), text_in);
   if (!member(json, "sharding").is_null()) run.sharding = sharding_in(member(json, "sharding"));
 }
 

@@ -20,12 +20,14 @@ inline constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
 
 /// What validation measures besides the loss.
 struct Metric {
-  /// In a record of validation. An accuracy is recorded as a count.
-  std::string key() const { return is_accuracy ? "correct_" + name : name; }
+  /// In a record of validation. A plain accuracy is recorded as a count.
+  bool is_count() const { return is_accuracy && !is_balanced; }
+  std::string key() const { return is_count() ? "correct_" + name : name; }
 
   std::string name;  ///< Never shown.
   Text label;
   bool is_accuracy = false;  ///< Or else a mean.
+  bool is_balanced = false;  ///< An accuracy in which each group of samples weighs the same.
 };
 
 using Metrics = std::vector<Metric>;
@@ -64,6 +66,21 @@ struct ConfusionCell {
   int64_t label = 0;
   int64_t predicted = 0;
   int64_t count = 0;
+};
+
+/// Which of a run's weights gave the confusion matrix and the mistakes.
+struct ReviewedWeights {
+  Text kind{};  ///< "best", "final" or "evaluated". Empty in the files of older versions.
+  int64_t epoch = 0;
+  int64_t step = 0;
+};
+
+struct Mistake {
+  Text name{};  ///< Of the sample.
+  int64_t label = 0;
+  int64_t predicted = 0;
+  double probability = unknown;
+  std::string thumbnail{};  ///< A JPEG file in base 64 and of bounded size, or empty.
 };
 
 struct TraceEvent {
@@ -110,6 +127,7 @@ struct Run {
   Text weights_sha256{};
   Text command{};
   std::vector<Text> caveats{};
+  std::vector<Text> warnings{};
 
   std::vector<Record> steps{};
   std::vector<Record> epochs{};
@@ -117,6 +135,8 @@ struct Run {
   std::vector<Bucket> buckets{};
   std::vector<Text> classes{};
   std::vector<ConfusionCell> confusion{};
+  ReviewedWeights reviewed{};
+  std::vector<Mistake> mistakes{};
   std::map<int64_t, std::vector<TraceEvent>> trace{};  ///< By step.
   Text link_of_trace{};                                ///< A resume may have changed it since.
 };

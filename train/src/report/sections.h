@@ -17,7 +17,9 @@ std::string time_split(const Run& run);
 std::string link_use(const Run& run);
 std::string buckets(const Run& run);
 std::string sharding(const Run& run);
+std::string class_scores(const Run& run);
 std::string confusion(const Run& run);
+std::string confident_mistakes(const Run& run);
 std::string reproduction(const Run& run);
 
 std::string compared_results(const Runs& runs);
@@ -30,6 +32,10 @@ std::string compared_commands(const Runs& runs);
 
 /// The last that --explain has timed, or null.
 const Record* last_timed_epoch(const Run& run);
+
+Text class_name(const Run& run, int64_t index);
+/// Which weights the sections on classes describe, as a sentence.
+std::string reviewed_weights(const Run& run);
 
 /// The letter that stands for a run in a comparison, on its colour.
 std::string run_badge(size_t index);
@@ -62,5 +68,7 @@ std::string throughput_title(std::span<const Run> runs);
 bool is_top1(const Metric& metric);
 /// Null if there is none, or if there are so few classes that it is always 100%.
 const Metric* useful_top5(const Run& run);
+/// `metric` is one of the run's own.
+bool is_useless_top5(const Metric& metric, const Run& run);
 
 }  // namespace lockstep::train::report

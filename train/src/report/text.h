@@ -38,9 +38,6 @@ class Text {
   std::string bytes_;
 };
 
-/// Puts U+FFFD for each byte that is not part of a character.
-std::string as_valid_utf8(std::string_view bytes);
-
 }  // namespace lockstep::train::report
 
 template <>

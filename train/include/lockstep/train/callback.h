@@ -89,7 +89,7 @@ class Context {
   virtual void print(const std::string& line) = 0;
   /// The same on standard error, after "warning: ".
   virtual void warn(const std::string& line) = 0;
-  /// Adds a key to details.json. The report draws "classes" and "confusion": see docs/run-files.md.
+  /// Adds a key to details.json. docs/run-files.md lists those that the report draws.
   virtual void add_detail(const std::string& key, const std::string& json) = 0;
 
   /// A collective: rank 0 runs `action`. If that throws, all ranks do.
@@ -129,6 +129,9 @@ class Callback {
   /// At --max-steps, epochs_done() may still be below the log's epoch.
   virtual void on_epoch_end(Context& /*context*/, const Log& /*log*/,
                             const std::optional<Scores>& /*scores*/) {}
+  /// After a task's on_epoch_end(), if these weights have just been saved as the best so far.
+  virtual void on_best_weights(Context& /*context*/, const Log& /*log*/, const Scores& /*scores*/) {
+  }
   /// In place of on_epoch_end(), if the run breaks off with its state sound.
   virtual void on_interrupt(Context& /*context*/) {}
   /// Asked before each epoch, never within one. Training ends if it is true on any rank.

@@ -42,6 +42,9 @@ struct Setup {
   std::string model_name{};             ///< For the log. By default the task's name.
   std::vector<std::string> notes{};     ///< Printed before the first step.
   std::vector<std::string> warnings{};  ///< Likewise, on standard error.
+  std::string monitor{};                ///< In place of Task::monitor.
+  /// Metrics that say nothing in this run. The console leaves them out, and the files keep them.
+  std::vector<std::string> unprinted_metrics{};
 };
 
 /// A figure that validation has for each sample, besides the loss.
@@ -50,12 +53,17 @@ struct Metric {
     mean,      ///< Reported as its mean over the samples.
     accuracy,  ///< 1 if the sample is right, else 0. Reported as a percentage and a count.
     detail,    ///< Not reported. Callbacks and predictions.jsonl get it.
+    /// An accuracy in which each group of samples weighs the same, however many it has. It comes
+    /// from the metrics `of` and `by`, and not from Task::evaluate.
+    balanced,
   };
 
   std::string name;
   Kind kind = Kind::mean;
   std::string label{};            ///< For the log and the report. By default the name.
   bool higher_is_better = false;  ///< Of a mean. An accuracy always is.
+  std::string of{};               ///< For a balanced one: the name of the accuracy.
+  std::string by{};  ///< And of the detail whose values make the groups, such as a label.
 };
 
 /// Other defaults, which --recipe chooses by name. Flags still override them.

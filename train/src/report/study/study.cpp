@@ -55,7 +55,7 @@ std::vector<Measure> measures_in(const std::vector<Group>& groups) {
     for (const Run* run : runs) {
       const bool is_classifier = std::ranges::any_of(run->metrics, is_top1);
       for (const Metric& metric : run->metrics) {
-        if (metric.is_accuracy != accuracies) continue;
+        if (metric.is_accuracy != accuracies || is_useless_top5(metric, *run)) continue;
         add_with_tta({metric.name, plain_title_of(metric), Source::validation, metric,
                       !is_classifier || is_top1(metric)});
       }

@@ -25,6 +25,7 @@ Trial read_trial(const fs::path& folder) try {
   release(run.sharding);
   release(run.buckets);
   release(run.confusion);
+  release(run.mistakes);
   return {std::move(run), std::move(training_loss)};
 } catch (const InputError& error) {
   return {.why_left_out = Text(error.what())};
