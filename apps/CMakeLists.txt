@@ -12,12 +12,16 @@ add_library(
   vision/model_card.cpp
   vision/network.cpp
   vision/pictures.cpp
+  vision/review.cpp
   vision/scores.cpp
+  vision/thumbnail.cpp
   vision/tta.cpp)
 target_include_directories(lockstep_vision PUBLIC .)
 target_link_libraries(lockstep_vision PUBLIC lockstep::lockstep
                       PRIVATE lockstep_internal nlohmann_json::nlohmann_json)
 set_property(SOURCE vision/model_card.cpp PROPERTY COMPILE_OPTIONS -Os) # -O3 is slow on JSON.
+target_link_libraries(lockstep_vision PRIVATE JPEG::JPEG OpenSSL::Crypto)
+set_property(SOURCE vision/review.cpp vision/thumbnail.cpp PROPERTY COMPILE_OPTIONS -Os)
 
 foreach(app train_mnist train_cifar train_imagenet)
   add_executable(${app} ${app}.cpp)

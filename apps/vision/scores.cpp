@@ -3,58 +3,32 @@
 #include <map>
 #include <utility>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include "lockstep/dist/validation.h"
+#include "lockstep/tensor/ops.h"
+
+#include "vision/review.h"
 
 namespace lockstep::vision {
 namespace {
 
 StateDict evaluate(nn::Module& model, const data::Batch& batch) {
+  const Tensor logits = model(batch.images).value();
   std::vector<float> losses;
   std::map<std::string, std::vector<int64_t>> columns;
   for (const dist::Prediction& sample :
-       dist::predictions_from(model(batch.images).value(), batch.labels, batch.indices)) {
+       dist::predictions_from(logits, batch.labels, batch.indices)) {
     losses.push_back(static_cast<float>(sample.loss));
     columns["prediction"].push_back(sample.predicted);
     columns["top1"].push_back(sample.classes_ahead < 1 ? 1 : 0);
     columns["top5"].push_back(sample.classes_ahead < 5 ? 1 : 0);
   }
-  StateDict metrics = {{"loss", Tensor::from(losses)}, {"label", batch.labels}};
+  const Tensor on_cpu = Tensor::from(logits.to_vector()).reshape(logits.shape());
+  StateDict metrics = {{"loss", Tensor::from(losses)},
+                       {"label", batch.labels},
+                       {"probability", max(softmax(on_cpu, 1), {1})}};
   for (const auto& [name, values] : columns) metrics[name] = Tensor::from(values);
   return metrics;
 }
-
-/// Only the cells that are not zero, as there may be thousands of classes.
-std::string confusion_as_json(const train::Scores& scores) {
-  std::map<std::pair<double, double>, int64_t> counts;
-  for (int64_t i = 0; i < scores.samples; ++i)
-    ++counts[{scores.by_sample.at("label")[i], scores.by_sample.at("prediction")[i]}];
-  std::vector<std::string> cells;
-  cells.reserve(counts.size());
-  for (const auto& [cell, count] : counts)
-    cells.push_back(fmt::format("[{:.0f},{:.0f},{}]", cell.first, cell.second, count));
-  return fmt::format("[{}]", fmt::join(cells, ","));
-}
-
-class ClassScores final : public train::Callback {
- public:
-  explicit ClassScores(std::function<const ModelCard&()> card) : card_(std::move(card)) {}
-
-  void on_setup(train::Context& run) override {
-    run.add_detail("classes", classes_as_json(card_()));
-    run.add_detail("confusion", "null");
-  }
-
-  void on_end(train::Context& run, const train::Result& result) override {
-    if (!result.interrupt && result.validation)
-      run.add_detail("confusion", confusion_as_json(*result.validation));
-  }
-
- private:
-  std::function<const ModelCard&()> card_;
-};
 
 }  // namespace
 
@@ -62,11 +36,24 @@ train::Task with_scores(train::Task task, std::function<const ModelCard&()> card
   using Kind = train::Metric::Kind;
   task.metrics = {{"label", Kind::detail},
                   {"prediction", Kind::detail},
+                  {"probability", Kind::detail},
                   {"top1", Kind::accuracy, "top-1"},
-                  {"top5", Kind::accuracy, "top-5"}};
+                  {"top5", Kind::accuracy, "top-5"},
+                  {.name = "balanced_top1",
+                   .kind = Kind::balanced,
+                   .label = "balanced accuracy",
+                   .of = "top1",
+                   .by = "label"}};
   task.evaluate = evaluate;
   task.monitor = "top1";
-  task.callbacks.emplace_back(ClassScores(std::move(card)));
+  task.model = [make = task.model, card](Rng& rng, train::Setup& setup) {
+    train::Holder<nn::Module> model = make(rng, setup);
+    if (card().classes.size() <= 5) setup.unprinted_metrics.emplace_back("top5");
+    if (setup.options.extra.contains("balanced") && setup.options.get<bool>("balanced"))
+      setup.monitor = "balanced_top1";
+    return model;
+  };
+  task.callbacks.emplace_back(review_of_answers(std::move(card)));
   return task;
 }
 

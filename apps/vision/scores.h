@@ -8,7 +8,8 @@
 
 namespace lockstep::vision {
 
-/// Gives the task a classifier's metrics. `card` is called once the data is made.
+/// Gives the task a classifier's metrics. It must have its model by now. `card` is called once that
+/// is made.
 train::Task with_scores(train::Task task, std::function<const ModelCard&()> card);
 
 }  // namespace lockstep::vision
