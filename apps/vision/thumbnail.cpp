@@ -41,7 +41,7 @@ std::vector<uint8_t> encode_jpeg(Tensor pixels) {
   jpeg_set_quality(&jpeg, pixels.size(0) < largest_thumbnail ? 95 : 80, TRUE);
   jpeg_start_compress(&jpeg, TRUE);
   for (int64_t y = 0; y < pixels.size(0); ++y) {
-    JSAMPROW row = pixels.data<uint8_t>() + y * pixels.size(1) * pixels.size(2);
+    JSAMPROW row = pixels.mutable_data<uint8_t>() + y * pixels.size(1) * pixels.size(2);
     jpeg_write_scanlines(&jpeg, &row, 1);
   }
   jpeg_finish_compress(&jpeg);
