@@ -17,15 +17,18 @@ add_library(
   vision/model_card.cpp
   vision/network.cpp
   vision/pictures.cpp
+  vision/review.cpp
   vision/scores.cpp
   vision/splits.cpp
   vision/survey.cpp
+  vision/thumbnail.cpp
   vision/tta.cpp)
 target_include_directories(lockstep_vision PUBLIC .)
 target_link_libraries(lockstep_vision PUBLIC lockstep::lockstep
-                      PRIVATE lockstep_internal nlohmann_json::nlohmann_json)
+                      PRIVATE lockstep_internal nlohmann_json::nlohmann_json JPEG::JPEG OpenSSL::Crypto)
 # These run once, so small code serves better than fast code.
 set(seldom_run class_list duplicates finetune flags folders model_card network splits survey)
+list(APPEND seldom_run review thumbnail)
 list(TRANSFORM seldom_run REPLACE ".+" "vision/\\0.cpp")
 set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -Os)
 
