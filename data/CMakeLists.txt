@@ -1,3 +1,6 @@
+set(torch_files formats/torch_checkpoint.cpp formats/torch_file.cpp formats/torch_tensor.cpp
+                formats/zip.cpp)
+
 lockstep_add_module(
   data
   USES tensor
@@ -17,6 +20,7 @@ lockstep_add_module(
           formats/numpy.cpp
           formats/pickle.cpp
           formats/records.cpp
+          ${torch_files}
           loader/collate.cpp
           loader/cutouts.cpp
           loader/loader.cpp
@@ -51,3 +55,6 @@ lockstep_add_module(
   LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB JPEG::JPEG PNG::PNG
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)
+
+list(TRANSFORM torch_files PREPEND src/)
+set_property(SOURCE ${torch_files} PROPERTY COMPILE_OPTIONS -Os) # They run once.

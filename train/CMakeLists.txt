@@ -10,7 +10,7 @@ set(report axis buckets comparison confusion curves html lanes line_chart link m
            report run sharding text time_split timeline study/bands study/columns study/csv
            study/groups study/statistics study/study study/tables study/terminal study/trial)
 set(text format text_file)
-list(APPEND checkpoint newest run_id)
+list(APPEND checkpoint newest run_id wrappers)
 list(APPEND logging history save_folders)
 foreach(folder checkpoint explain launch logging loop options process report text)
   list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")

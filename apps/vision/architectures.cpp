@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <string_view>
+#include <set>
 
+#include "lockstep/internal/escape.h"
 #include "lockstep/internal/table.h"
 #include "lockstep/nn/vit.h"
 
@@ -42,6 +43,27 @@ constexpr auto architectures = std::to_array<Architecture>({
 });
 // clang-format on
 
+/// Fine-tuners often make the head a Sequential, with a Dropout before its one linear layer.
+void unwrap_head(train::Weights& weights, const std::string& head) {
+  StateDict& tensors = weights.tensors;
+  std::set<std::string> layers;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(head + ".")) layers.insert(name.substr(0, name.rfind('.')));
+  }
+  if (layers.empty() || layers.contains(head)) return;
+  const std::string& layer = *layers.begin();
+  if (layers.size() > 1) {
+    internal::reject(
+        "cannot use {}: its head has {} layers, {} to {}, where Lockstep's has one; to fine-tune "
+        "the rest, save it without them",
+        weights.source, layers.size(), internal::escape_controls(layer),
+        internal::escape_controls(*layers.rbegin()));
+  }
+  for (const char* part : {".weight", ".bias"}) {
+    if (const auto node = tensors.extract(layer + part)) tensors[head + part] = node.mapped();
+  }
+}
+
 }  // namespace
 
 void NetworkShape::take_side_from(const StateDict& weights) {
@@ -74,9 +96,11 @@ std::vector<std::string> architecture_names(std::optional<nn::Stem> stem) {
 std::pair<const Architecture&, NetworkShape> recognize(const StateDict& weights) {
   for (const Architecture& row : architectures) {
     const auto first = weights.find(std::string(row.first_layer) + ".weight");
-    if (!weights.contains(row.telltale) || first == weights.end() ||
-        !weights.contains(std::string(row.head) + ".weight"))
-      continue;
+    if (!weights.contains(row.telltale) || first == weights.end()) continue;
+    if (!weights.contains(std::string(row.head) + ".weight")) {
+      internal::reject("it is {} without its head, {}.weight; train one first, with --init-from",
+                       row.name, row.head);
+    }
     const Tensor& filters = first->second;
     const Tensor head = row.head_in(weights);
     if (!head.defined() || filters.ndim() != 4 || filters.numel() == 0) break;
@@ -93,10 +117,17 @@ std::pair<const Architecture&, NetworkShape> recognize(const StateDict& weights)
 }
 
 void unwrap_features(train::Weights& weights) {
-  constexpr std::string_view wrapped = "features.module.";
-  for (const auto& [name, tensor] : std::exchange(weights.tensors, {})) {
-    weights.tensors[name.starts_with(wrapped) ? "features." + name.substr(wrapped.size()) : name] =
-        tensor;
+  for (const auto& [name, tensor] : weights.tensors) {
+    if (!name.ends_with("embedder.convolution.weight") && !name.ends_with("embeddings.cls_token"))
+      continue;
+    internal::reject(
+        "cannot use {}: its tensors have the names of Hugging Face's transformers, such as {}; "
+        "take the same model from timm or torchvision",
+        weights.source, internal::escape_controls(name));
+  }
+  for (const Architecture& row : architectures) {
+    if (internal::unwrap_weights(weights, {std::string(row.first_layer) + ".weight", row.telltale}))
+      return unwrap_head(weights, row.head);
   }
 }
 

@@ -55,8 +55,8 @@ std::vector<std::string> architecture_names(std::optional<nn::Stem> stem = {});
 /// What these weights seem to be of. Throws an InputError if there is nothing.
 std::pair<const Architecture&, NetworkShape> recognize(const StateDict& weights);
 
-/// train::read_weights() takes off the wrappers of a whole model. PyTorch's ImageNet example wraps
-/// only AlexNet's convolutions.
+/// Gives the weights of any of these networks their plain names, without the wrappers around the
+/// whole, its parts or its head. Throws an InputError for those that cannot have such names.
 void unwrap_features(train::Weights& weights);
 
 }  // namespace lockstep::vision

@@ -158,8 +158,7 @@ TEST_F(Pictures, ForeignWeightsGetAFreshHeadOrAListOfMismatches) {
   write_file(workspace / "it's.pth", "PK\x03\x04 and so on");
   const Finished refused = attempt("--init-from " + (workspace / "it's.pth").string());
   EXPECT_EQ(refused.status, 2);
-  EXPECT_THAT(refused.last_error_line(),
-              AllOf(HasSubstr("python -c"), HasSubstr(R"(it'\''s.safetensors')")));
+  EXPECT_THAT(refused.last_error_line(), AllOf(HasSubstr("it's.pth"), HasSubstr("is cut short")));
 }
 
 TEST_F(Pictures, TheFlagsOfPyTorchsExampleWork) {

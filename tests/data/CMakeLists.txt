@@ -1,4 +1,4 @@
-add_library(data_fixtures STATIC fixtures.cpp pickles.cpp picture_builders.cpp)
+add_library(data_fixtures STATIC fixtures.cpp pickles.cpp picture_builders.cpp torch_files.cpp)
 lockstep_set_up_test_code(data_fixtures lockstep::data LibArchive::LibArchive ZLIB::ZLIB)
 
 add_library(test_http_server STATIC http_server.cpp)
@@ -20,6 +20,8 @@ lockstep_add_tests(
   LIBRARIES data_fixtures test_http_server)
 # Parsers are tested on bytes, and downloads with addresses and checksums of the tests' own.
 target_include_directories(data_tests PRIVATE ${PROJECT_SOURCE_DIR}/data/src)
+
+lockstep_add_tests(torch_file LABEL data SOURCES torch_file_test.cpp LIBRARIES data_fixtures)
 
 lockstep_add_tests(augmentation LABEL data SOURCES batch_augmentation_test.cpp
                    trivial_augment_test.cpp LIBRARIES lockstep::data)

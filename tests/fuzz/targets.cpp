@@ -1,13 +1,16 @@
 #include "fuzz/targets.h"
 
 #include <algorithm>
+#include <sstream>
 #include <stdexcept>
 #include <utility>
 
+#include "lockstep/internal/torch_file.h"
 #include "lockstep/tensor/error.h"
 #include "lockstep/tensor/safetensors.h"
 
 #include "data/pickles.h"
+#include "data/torch_files.h"
 #include "formats/cifar_batch.h"
 #include "formats/idx.h"
 #include "formats/numpy.h"
@@ -132,6 +135,31 @@ Seeds safetensors_seeds() {
   return seeds;
 }
 
+void parse_torch_file(std::string_view bytes) {
+  std::istringstream file{std::string(bytes)};
+  for (const auto& [name, tensor] : internal::read_torch_file(file, "input", "ema").tensors)
+    ensure(tensor.is_contiguous(), "a tensor is contiguous");
+}
+
+/// The old format has no checksums, so it is there that mutations reach the pickle.
+Seeds torch_file_seeds() {
+  const std::string view = py::tensor(py::storage("FloatStorage", "0", 6), {2, 2}, {1, 3}, 1);
+  const std::string counter = py::tensor(py::storage("ShortStorage", "1", 1), {}, {});
+  const std::string weights = py::ordered_dict(
+      {{"w", py::call("torch._utils", "_rebuild_parameter", {view, py::none, py::none})},
+       {"n", counter}});
+  const std::string checkpoint =
+      py::dict({{"model", weights},
+                {"others", py::tuple({py::dict({{"w", view}})})},
+                {"args", py::object("argparse", "Namespace", py::dict({{"lr", py::integer(1)}}))}});
+  const TorchStorages storages = {{"0", 6, bytes_of<float>({1, 2, 3, 4, 5, 6})},
+                                  {"1", 1, bytes_of<int16_t>({-7})}};
+  return {torch_stream(weights, storages), torch_stream(checkpoint, storages),
+          zip(torch_records(weights, storages)),
+          zip(torch_records(checkpoint, storages), "compression=deflate,zip64"),
+          std::string(saved_by_pytorch())};
+}
+
 std::string handshake(std::string_view token) {
   const std::string proof = wire::prove(token, wire::StoreSession::client_task("challenge"));
   return wire::pack({wire::store_greeting, wire::pack({proof, "our challenge"})});
@@ -195,6 +223,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                    {"cifar", parse_cifar_binary, cifar_binary_seeds},
                                    {"pickle", parse_pickle, pickle_seeds},
                                    {"safetensors", parse_safetensors, safetensors_seeds},
+                                   {"torch", parse_torch_file, torch_file_seeds},
                                    {"rendezvous", parse_rendezvous, rendezvous_seeds}};
     for (const FuzzTarget& target : picture_fuzz_targets()) all.push_back(target);
     return all;

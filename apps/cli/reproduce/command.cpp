@@ -6,6 +6,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/train/checkpoint.h"
 #include "lockstep/internal/table.h"
 #include "lockstep/tensor/cuda.h"
 
@@ -79,7 +80,8 @@ fs::path find_input(const RecordedRun& run, const std::string& flag, const char*
   // The trainer prints the path as it is.
   if (!recorded.empty() && internal::escape_controls(recorded) == recorded) {
     for (const fs::path& place : places) {
-      if (std::error_code absent; is_directory(place, absent) || is_regular_file(place, absent))
+      const fs::path file = flag == "init-from" ? internal::file_of_weights(place) : place;
+      if (std::error_code absent; is_directory(file, absent) || is_regular_file(file, absent))
         return place;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <unordered_map>
 #include <utility>
 
@@ -37,20 +38,28 @@ constexpr auto known_callables = std::to_array<KnownCallable>({
 
 class Machine {
  public:
-  Machine(const std::string& name, std::span<char> bytes, std::deque<PickleValue>& values)
-      : name_(name), bytes_(bytes), rest_(bytes.data(), bytes.size()), values_(values) {}
+  // A one-byte instruction can make a value of about a hundred bytes. Real files have under fifty
+  // for each picture or tensor, so the limit on work keeps the memory near the size of the file.
+  // A training checkpoint may also hold long lists, such as the loss of every step.
+  Machine(const std::string& name, std::span<char> bytes, Pickle::Holds holds,
+          std::deque<PickleValue>& values)
+      : name_(name),
+        bytes_(bytes),
+        rest_(bytes.data(), bytes.size()),
+        takes_any_(holds == Pickle::Holds::any_objects),
+        work_left_(takes_any_ ? 2'000'000 : 250'000 + bytes.size() / 64),
+        values_(values) {}
 
   const PickleValue* run() {
-    // A one-byte instruction can make a value of about a hundred bytes. Real files have under fifty
-    // for each picture, so this limit keeps the memory near the size of the file.
-    const size_t limit = 250'000 + bytes_.size() / 64;
-    for (size_t count = 0; count < limit; ++count) {
+    while (true) {
+      spend(1);
       const auto op = static_cast<Op>(number(1));
       if (op == Op::stop) return pop();
       step(op);
     }
-    damaged("it has far too many objects");
   }
+
+  size_t position() const { return bytes_.size() - rest_.size(); }
 
  private:
   void step(Op op) {
@@ -100,13 +109,45 @@ class Machine {
       case Op::stack_global: return stack_global();
       case Op::reduce: return reduce();
       case Op::build: return build();
-      default: damaged(fmt::format("instruction {:#04x} is not supported", static_cast<int>(op)));
+      default: return takes_any_ ? step_among_objects(op) : unsupported(op);
     }
   }
 
+  void step_among_objects(Op op) {
+    switch (op) {
+      case Op::pop: pop(); return;
+      case Op::pop_mark:
+      case Op::additems: pop(pop_mark()); return;
+      case Op::obj:
+      case Op::frozenset: pop(pop_mark()); [[fallthrough]];
+      case Op::empty_set: return push({});
+      case Op::decimal_int: return push_decimal(line());
+      case Op::long4: return push_signed(number(4));
+      case Op::newobj_ex: pop(); [[fallthrough]];
+      case Op::newobj: return reduce();
+      case Op::binpersid: return push({.kind = Kind::persistent, .items = copy(pop()->items)});
+      default: unsupported(op);
+    }
+  }
+
+  [[noreturn]] void unsupported(Op op) const {
+    damaged(fmt::format("instruction {:#04x} is not supported", static_cast<int>(op)));
+  }
+
+  void spend(size_t work) {
+    if (work > work_left_) damaged("it has far too many objects");
+    work_left_ -= work;
+  }
+
+  /// The memo can bring a long list back any number of times.
+  std::vector<PickleValue*> copy(const std::vector<PickleValue*>& items) {
+    spend(items.size() / 8);
+    return items;
+  }
+
   [[noreturn]] void damaged(std::string_view cause) const {
-    reject("{}: cannot be read as a pickle of arrays: {}, at byte {}", name_, cause,
-           bytes_.size() - rest_.size());
+    reject("{}: cannot be read as a pickle{}: {}, at byte {}", name_,
+           takes_any_ ? "" : " of arrays", cause, position());
   }
 
   void check_protocol(uint64_t protocol) const {
@@ -134,8 +175,18 @@ class Machine {
   void push_sequence(size_t count) { push({.kind = Kind::sequence, .items = pop(count)}); }
 
   void push_signed(size_t size) {
-    if (size > 8) damaged("an integer is too large");
-    push_integer(sign_extend(number(size), size));
+    if (size <= 8) return push_integer(sign_extend(number(size), size));
+    if (!takes_any_) damaged("an integer is too large");
+    take(size);
+    push({});
+  }
+
+  /// Python 2 spells those of 33 to 64 bits so.
+  void push_decimal(std::string_view digits) {
+    int64_t value = 0;
+    if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc())
+      damaged("an integer is malformed");
+    push_integer(value);
   }
 
   void need(size_t count) const {
@@ -168,6 +219,9 @@ class Machine {
   void extend(Kind kind, size_t count) {
     const std::vector<PickleValue*> items = pop(count);
     PickleValue& container = *top();
+    // An object that is given items is a subclass of dict or list.
+    if (takes_any_ && (container.kind == Kind::call || container.kind == Kind::other))
+      container = {.kind = kind};
     if (container.kind != kind || (kind == Kind::dict && count % 2 != 0)) {
       damaged("items do not fit their container");
     }
@@ -183,28 +237,27 @@ class Machine {
   }
 
   void global() {
-    const std::string_view module = line();
-    push_callable(module, line());
+    push({.kind = Kind::text, .bytes = line()});
+    push({.kind = Kind::text, .bytes = line()});
+    stack_global();
   }
 
   void stack_global() {
-    const std::vector<PickleValue*> names = pop(2);
-    push_callable(names[0]->bytes, names[1]->bytes);
-  }
-
-  void push_callable(std::string_view module, std::string_view attribute) {
-    const std::string name = printable(module) + "." + printable(attribute);
+    push({.kind = Kind::callable, .items = pop(2)});
+    if (takes_any_) return;
+    const std::string name = top()->name();
     const auto* known = std::ranges::find(known_callables, name, &KnownCallable::first);
     if (known == known_callables.end()) damaged(fmt::format("it asks to run {}", name));
-    push({.kind = Kind::callable, .callable = known->second});
+    top()->callable = known->second;
   }
 
   void reduce() {
     PickleValue& arguments = *pop();
     const PickleValue& function = *pop();
-    if (function.kind != Kind::callable || arguments.kind != Kind::sequence) {
+    if ((function.kind != Kind::callable && !takes_any_) || arguments.kind != Kind::sequence) {
       damaged("a call is malformed");
     }
+    if (takes_any_) return push_object(function, arguments.items);
     if (arguments.items.size() > 8) damaged("a call has too many arguments");
 
     // Protocol 2 has no instruction for Python 3's bytes, and spells them as one of two calls.
@@ -213,8 +266,24 @@ class Machine {
     } else if (function.callable == Callable::bytes && arguments.items.empty()) {
       push({.kind = Kind::bytes});
     } else {
-      push({.kind = Kind::call, .callable = function.callable, .items = arguments.items});
+      push({.kind = Kind::call,
+            .callable = function.callable,
+            .items = arguments.items,
+            .function = &function});
     }
+  }
+
+  void push_object(const PickleValue& function, const std::vector<PickleValue*>& arguments) {
+    if (arguments.size() != 1 || function.name() != "collections.OrderedDict")
+      return push({.kind = Kind::call, .items = copy(arguments), .function = &function});
+    // Python 2 passes it a list of pairs.
+    spend(arguments[0]->items.size());
+    PickleValue dict{.kind = Kind::dict};
+    for (const PickleValue* pair : arguments[0]->items) {
+      if (pair->items.size() != 2) damaged("items do not fit their container");
+      dict.items.insert(dict.items.end(), pair->items.begin(), pair->items.end());
+    }
+    push(std::move(dict));
   }
 
   void build() {
@@ -246,6 +315,8 @@ class Machine {
   const std::string& name_;
   std::span<char> bytes_;
   std::string_view rest_;
+  bool takes_any_;
+  size_t work_left_;
   std::deque<PickleValue>& values_;
   std::vector<PickleValue*> stack_;
   std::vector<size_t> marks_;
@@ -262,7 +333,16 @@ const PickleValue* PickleValue::find(std::string_view key) const {
   return found;
 }
 
-Pickle::Pickle(const std::string& name, std::span<char> bytes)
-    : root_(Machine(name, bytes, values_).run()) {}
+std::string PickleValue::name() const {
+  const PickleValue* named = kind == Kind::call ? function : this;
+  if (named == nullptr || named->kind != Kind::callable) return "";
+  return printable(named->items[0]->bytes) + "." + printable(named->items[1]->bytes);
+}
+
+Pickle::Pickle(const std::string& name, std::span<char> bytes, Holds holds) {
+  Machine machine(name, bytes, holds, values_);
+  root_ = machine.run();
+  size_ = machine.position();
+}
 
 }  // namespace lockstep::data

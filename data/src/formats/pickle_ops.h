@@ -47,6 +47,19 @@ enum class PickleOp : uint8_t {
   stack_global = 0x93,
   reduce = 'R',
   build = 'b',
+
+  // Only among any objects.
+  pop = '0',
+  pop_mark = '1',
+  decimal_int = 'I',  ///< INT
+  long4 = 0x8b,
+  empty_set = 0x8f,
+  additems = 0x90,
+  frozenset = 0x91,
+  obj = 'o',
+  newobj = 0x81,
+  newobj_ex = 0x92,
+  binpersid = 'Q',
 };
 
 }  // namespace lockstep::data

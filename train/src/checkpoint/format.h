@@ -56,7 +56,7 @@ bool is_checkpoint(const Safetensors& file);
 Safetensors weights_file(StateDict tensors, const std::string& model_card);
 std::string encode_weights(const nn::Module& model, const std::string& model_card);
 
-/// Throws, with the command that converts it, if the file is in PyTorch's own format.
+/// A run cannot resume from a file that torch.save wrote. Throws if this is one.
 void refuse_pytorch_format(const std::filesystem::path& path);
 
 }  // namespace lockstep::train

@@ -31,7 +31,7 @@ std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
       {"drop-last", &O::drop_last, "Leave out a rank's short last batch"},
       {"workers,j,num-workers", &O::workers, "Threads that load ahead; by default, folders on a GPU get more if cores allow", {0, 256}, local}}},
     {"Model", {
-      {"init-from", &O::init_from, "Start from the weights in a safetensors file or a checkpoint", text("FILE"), {Ranks::rank_zero, Resume::inherit}},
+      {"init-from", &O::init_from, "Start from the weights in a safetensors or .pth file, or a checkpoint", text("FILE"), {Ranks::rank_zero, Resume::inherit}},
       {"sync-bn", &O::sync_bn, "Take batch-norm statistics over all ranks"},
       {"model-ema", false, "Validate and save a moving average of the weights"},
       {"model-ema-decay", std::optional<double>(), "Share of that average that each step keeps; 0.999 by default", {0, 1}}}},

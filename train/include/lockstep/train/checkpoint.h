@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "lockstep/nn/module.h"
 #include "lockstep/tensor/error.h"
@@ -30,13 +31,27 @@ struct Weights {
   std::string source{};  ///< The file, for messages.
   StateDict tensors{};
   std::string model_card{};  ///< See Data::model_card. Empty if the file has none.
+  std::vector<std::string> notes{};  ///< What else the file holds, and was passed over.
 };
 
-/// From a safetensors file, a checkpoint, or the folder of a run. The prefixes of PyTorch's DDP and
+/// From a safetensors file, a checkpoint, the folder of a run, or a file that torch.save wrote.
+/// "FILE:KEY" chooses one of a file's several models. The prefixes of PyTorch's DDP and
 /// torch.compile are removed. Throws an InputError that names the file.
 Weights read_weights(const std::filesystem::path& file_or_run);
 
+/// Drops a wrapper's prefix that the model's own names lack, with the few tensors outside it.
 /// Throws an InputError that names the file and the tensors that do not fit.
 void load_weights(nn::Module& model, Weights weights, const std::string& model_name = "the model");
 
 }  // namespace lockstep::train
+
+namespace lockstep::internal {
+
+/// Takes off the wrappers that stand between these names and the weights' own. False, with nothing
+/// changed, unless the weights have more than half of the names behind one prefix.
+bool unwrap_weights(train::Weights& weights, const std::vector<std::string>& names);
+
+/// The file that "FILE:KEY" names. Any other path comes back as it is.
+std::filesystem::path file_of_weights(const std::filesystem::path& path);
+
+}  // namespace lockstep::internal
