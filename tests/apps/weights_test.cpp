@@ -21,7 +21,7 @@ class OwnModel : public nn::Module {
  public:
   explicit OwnModel(uint64_t seed) {
     Rng rng(seed);
-    add_module("encoder", nn::Linear(2, 3, rng));
+    add_module("encoder", nn::Linear({.in = 2, .out = 3}, rng));
   }
 };
 

@@ -24,6 +24,7 @@ NOT_RUN = {
     r"build/apps/lessons/": "tests/lessons runs each lesson",
     r"build/exercises/": "it is the learner's own program; .ci/exercises runs the solution's",
     r"lockstep bench( -|$)": "the whole suite takes a minute",
+    r" checkpoint\.pth": "only PyTorch writes that file; tests/apps reads made-up ones",
     r"\bruns/study/": "it needs a shell; tests/report trains seeds, and sums them up",
 }
 # A test machine need not have these launchers, so their program runs as one rank. Nor need it have
