@@ -79,6 +79,8 @@ TEST_F(ForeignWeights, LoseThePrefixThatTheModelLacks) {
     save_safetensors(file, {prefixed(prefix, first)});
     EXPECT_TRUE(loads(first)) << prefix;
   }
+  save({{"model_ema", prefixed("module.", first, {{"n_averaged", Tensor::ones({})}})}});
+  EXPECT_TRUE(loads(first));
   const StateDict extra = {{"criterion.weight", Tensor::ones({3})}};
   save({{"state_dict", prefixed("model.", first, extra)}});
   EXPECT_TRUE(loads(first));
@@ -131,8 +133,8 @@ TEST(ClassifierWeights, AreRecognisedBehindWrappers) {
 
   const Tensor any = Tensor::ones({1});
   EXPECT_THAT(
-      names_of(
-          unwrapped({{"features.module.0.weight", any}, {"features.module.10.weight", any}}).tensors),
+      names_of(unwrapped({{"features.module.0.weight", any}, {"features.module.10.weight", any}})
+                   .tensors),
       ElementsAre("features.0.weight", "features.10.weight"));
   EXPECT_REFUSED(unwrapped({{"resnet.embedder.embedder.convolution.weight", any}}), "transformers");
 }

@@ -98,10 +98,9 @@ TEST(TorchFile, ReadsEachTypeInEitherByteOrder) {
   }
 
   const auto of_type = [](const std::string& type) {
-    const std::string tensor =
-        py::call("torch._utils", "_rebuild_tensor_v3",
-                 {py::storage("UntypedStorage", "0", 2), py::integer(0), ")", ")", "\x89", py::none,
-                  py::global("torch", type)});
+    const std::string tensor = py::call("torch._utils", "_rebuild_tensor_v3",
+                                        {py::storage("UntypedStorage", "0", 2), py::integer(0), ")",
+                                         ")", "\x89", py::none, py::global("torch", type)});
     return read(torch_stream(py::dict({{"w", tensor}}), {{"0", 2, "\xff\xff"}}));
   };
   EXPECT_EQ(value_in(of_type("uint16")), 65535);
@@ -128,8 +127,8 @@ TEST(TorchFile, ReadsParametersAndOldSpellings) {
 TEST(TorchFile, LeavesAllElseInACheckpointAlone) {
   // The file lacks this storage, so reading it would fail.
   const std::string absent = py::tensor(py::storage("FloatStorage", "9", 1), {1}, {1});
-  const std::string optimizer =
-      py::dict({{"state", py::dict({{"0", py::dict({{"exp_avg", absent}})}})}, {"param_groups", "]"}});
+  const std::string optimizer = py::dict(
+      {{"state", py::dict({{"0", py::dict({{"exp_avg", absent}})}})}, {"param_groups", "]"}});
   const std::string generator = py::tensor(py::storage("ByteStorage", "8", 1), {1}, {1});
   for (const std::string key : {"state_dict", "model_state_dict", "model", "my_cnn"}) {
     const TorchWeights file = read_saved(
@@ -157,8 +156,8 @@ TEST(TorchFile, TakesTheConventionalOfSeveralModelsOrAsks) {
   EXPECT_EQ(value_in(read_saved(both, "ema.model")), 1);
   EXPECT_EQ(read_saved(py::dict({{"run", both}})).key, "run.model");
 
-  const std::string gan = py::dict({{"generator", py::dict({{"state_dict", weights(1)}})},
-                                    {"critic", weights(2)}});
+  const std::string gan =
+      py::dict({{"generator", py::dict({{"state_dict", weights(1)}})}, {"critic", weights(2)}});
   EXPECT_REFUSED(read_saved(gan), "under critic, generator.state_dict", "as in the file:critic");
   EXPECT_EQ(value_in(read_saved(gan, "critic")), 2);
   EXPECT_EQ(value_in(read_saved(py::tuple({weights(1), weights(2)}), "1")), 2);

@@ -6,9 +6,9 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
-#include "lockstep/train/checkpoint.h"
 #include "lockstep/internal/table.h"
 #include "lockstep/tensor/cuda.h"
+#include "lockstep/train/checkpoint.h"
 
 #include "launch/process.h"
 #include "logging/run_folder.h"

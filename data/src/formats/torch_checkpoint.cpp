@@ -152,7 +152,8 @@ ChosenStateDict choose_state_dict(const PickleValue& root, const std::string& ke
         name);
   }
   if (places.empty())
-    reject("{}: holds no dict of tensors; save one with torch.save(model.state_dict(), FILE)", name);
+    reject("{}: holds no dict of tensors; save one with torch.save(model.state_dict(), FILE)",
+           name);
   if (places.size() == 1) return choose(places.front());
   const std::vector<Place> conventional = conventional_among(places, true);
   if (conventional.size() == 1) return choose(conventional.front());

@@ -57,7 +57,8 @@ class PendingTensors {
     for (size_t i = 0; i < items.size(); i += 2) {
       const std::string_view tensor_name = items[i]->bytes;
       if (tensor_name.empty() || !is_torch_tensor(*items[i + 1])) continue;
-      if (tensor_name.size() > max_tensor_name) reject("{} has too long a name", describe(tensor_name));
+      if (tensor_name.size() > max_tensor_name)
+        reject("{} has too long a name", describe(tensor_name));
       const TorchTensor tensor = as_torch_tensor(*items[i + 1], describe(tensor_name));
       allowance.take(tensor.bytes);
       allowance.take(tensor_name.size() + 2 * sizeof(TorchTensor));
@@ -127,7 +128,7 @@ ZipRecords read_zip_records(Zip& zip, const std::string& name, Allowance& allowa
     if (file == "constants.pkl") {
       reject(
           "{}: is a TorchScript archive; save its weights instead, with "
-          "torch.save(torch.jit.load(ARCHIVE).state_dict(), FILE)",
+          "torch.save(model.state_dict(), FILE)",
           name);
     }
     if (file == "byteorder")
@@ -135,7 +136,8 @@ ZipRecords read_zip_records(Zip& zip, const std::string& name, Allowance& allowa
     if (file != "data.pkl") continue;
     if (!records.pickle.empty()) reject("{}: is a zip archive of several PyTorch files", name);
     if (member->size > max_pickle_bytes)
-      reject("{}: its pickle has {} bytes, over the limit of {}", name, member->size, max_pickle_bytes);
+      reject("{}: its pickle has {} bytes, over the limit of {}", name, member->size,
+             max_pickle_bytes);
     records.folder = path.substr(0, path.size() - file.size());
     records.pickle = unpack_member(zip, *member, allowance);
   }
@@ -161,7 +163,8 @@ TorchWeights read_zip_format(std::istream& file, uint64_t size, const std::strin
     if (!member->path.starts_with(storages)) continue;
     const std::string storage = member->path.substr(storages.size());
     if (tensors.needs(storage))
-      tensors.supply(storage, view_of(unpack_member(zip, *member, allowance)), records.is_big_endian);
+      tensors.supply(storage, view_of(unpack_member(zip, *member, allowance)),
+                     records.is_big_endian);
   }
   return tensors.finish();
 }

@@ -83,6 +83,9 @@ std::string first_few(const std::vector<std::string>& names) {
 }  // namespace
 
 void drop_shared_wrappers(StateDict& tensors) {
+  // PyTorch's AveragedModel keeps a count beside its "module".
+  if (!tensors.empty() && tensors.begin()->first.starts_with("module."))
+    tensors.erase("n_averaged");
   // No real file has more wrappers, and each costs a pass over the names.
   for (int depth = 0; depth < 4 && !tensors.empty(); ++depth) {
     const std::string& first = tensors.begin()->first;
@@ -123,14 +126,15 @@ bool lockstep::internal::unwrap_weights(train::Weights& weights,
   if (!prefix.empty() && (prefixes.size() > 1 || outside.size() >= inside.size())) {
     for (std::string& each : prefixes) each.pop_back();
     reject("cannot load {0}: it holds more than one model; choose {1} as in {0}:{2}",
-           weights.source, prefixes.size() > 1 ? "one of " + train::first_few(prefixes) : "the part",
+           weights.source,
+           prefixes.size() > 1 ? "one of " + train::first_few(prefixes) : "the part",
            escape_controls(prefixes.front()));
   }
   if (!outside.empty()) {
-    weights.notes.push_back(fmt::format(
-        "the weights are those behind the prefix \"{}\", which leaves out {}: {}",
-        escape_controls(prefix), train::counted(std::ssize(outside), "tensor"),
-        train::first_few(outside)));
+    weights.notes.push_back(
+        fmt::format("the weights are those behind the prefix \"{}\", which leaves out {}: {}",
+                    escape_controls(prefix), train::counted(std::ssize(outside), "tensor"),
+                    train::first_few(outside)));
   }
   weights.tensors = std::move(inside);
   return true;

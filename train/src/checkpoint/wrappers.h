@@ -7,7 +7,7 @@
 /// In PyTorch, a module that holds a model puts a name of its own in front of the model's names.
 namespace lockstep::train {
 
-/// Takes off the prefixes of DDP and torch.compile that all names share.
+/// Takes off the prefixes of DDP, torch.compile and AveragedModel that all names share.
 void drop_shared_wrappers(StateDict& tensors);
 
 /// Keeps the tensors whose names start with `name` and a dot, without those. Throws an InputError

@@ -30,7 +30,7 @@ struct CallbackState {
 struct Weights {
   std::string source{};  ///< The file, for messages.
   StateDict tensors{};
-  std::string model_card{};  ///< See Data::model_card. Empty if the file has none.
+  std::string model_card{};          ///< See Data::model_card. Empty if the file has none.
   std::vector<std::string> notes{};  ///< What else the file holds, and was passed over.
 };
 
