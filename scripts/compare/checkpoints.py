@@ -39,7 +39,7 @@ def train_one_rank(arch: str, folder: Path) -> None:
         labels = torch.randint(1000, (4,))
         logits = model(torch.randn(4, 3, 64, 64))
         optimizer.zero_grad()
-        nn.functional.cross_entropy(logits, labels).backward()  # type: ignore[no-untyped-call]
+        nn.functional.cross_entropy(logits, labels).backward()
         optimizer.step()
     scheduler.step()
     if distributed.get_rank() == 0:

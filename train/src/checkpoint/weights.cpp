@@ -57,9 +57,9 @@ void refuse_stand_ins(const fs::path& path, std::string_view start) {
 }
 
 /// What follows the file in "FILE:KEY:KEY".
-std::deque<std::string> keys_after(const fs::path& file, const fs::path& whole) {
+std::deque<std::string> keys_after(const fs::path& path, const fs::path& with_keys) {
   std::deque<std::string> keys;
-  std::istringstream rest(whole.string().substr(file.string().size()));
+  std::istringstream rest(with_keys.string().substr(path.string().size()));
   for (std::string key; std::getline(rest, key, ':');) {
     if (!key.empty()) keys.push_back(key);
   }
