@@ -118,6 +118,14 @@ void check_task(const Task& task) {
     require_new_name(metric.name, "metric", metrics);
     if (metric.kind == Metric::Kind::accuracy)
       require_new_name("correct_" + metric.name, "metric", metrics);
+    const auto names = [&](const std::string& name, Metric::Kind kind) {
+      const auto found = std::ranges::find(task.metrics, name, &Metric::name);
+      return found != task.metrics.end() && found->kind == kind;
+    };
+    require(
+        metric.kind != Metric::Kind::balanced ||
+            (names(metric.of, Metric::Kind::accuracy) && names(metric.by, Metric::Kind::detail)),
+        "Task: the balanced metric \"{}\" must be `of` an accuracy and `by` a detail", metric.name);
     has_monitor |= metric.name == task.monitor && metric.kind != Metric::Kind::detail;
   }
   require(has_monitor, "Task: the monitor \"{}\" is neither the loss, a mean nor an accuracy",
@@ -154,6 +162,11 @@ void complete_options(const Task& task, Options& options) {
   if (!traits_of_optimizer(options.optimizer).has_momentum) options.momentum.reset();
   for (std::string* path : {&options.data, &options.init_from, &options.save_dir, &options.resume})
     expand_home(*path);
+  for (const Flag& flag : task.flags) {
+    const auto value = options.extra.find(name_of(flag));
+    if (flag.accepts.placeholder != "FILE" || value == options.extra.end()) continue;
+    if (auto* path = std::get_if<std::string>(&value->second)) expand_home(*path);
+  }
   // A job that may be restarted needs a folder that its next attempt will find.
   if (options.save_dir.empty()) options.save_dir = folder_named_by_launcher(task);
 }
