@@ -24,5 +24,9 @@ lockstep_add_tests(finetune SOURCES finetune_test.cpp folders_test.cpp LIBRARIES
                                                                                  test_workspace)
 add_dependencies(finetune_tests train_imagenet lockstep_cli)
 
+lockstep_add_tests(scores SOURCES scores_test.cpp
+                   LIBRARIES lockstep_vision test_workspace OpenSSL::Crypto)
+add_dependencies(scores_tests train_mnist train_imagenet lockstep_cli)
+
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
 add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)

@@ -25,8 +25,9 @@ void Job::wait_until_training(std::optional<int> step) {
 
 void Job::expect_all_to_end(int status, const ::testing::Matcher<std::string>& last_error_line) {
   for (Subprocess& rank : ranks_) {
-    const Finished finished = rank.wait();
+    Finished finished = rank.wait();
     EXPECT_EQ(finished.status, status);
+    finished.err = without_warnings_of_one_answer(finished.err);
     EXPECT_THAT(finished.last_error_line(), last_error_line);
   }
 }

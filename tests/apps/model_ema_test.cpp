@@ -40,7 +40,7 @@ TEST(ModelEmaFlag, IsReproduced) {
   const std::filesystem::path trainer = workspace.command("").front();
   const Finished again = run({trainer.parent_path() / "lockstep", "reproduce", trained.folder});
   EXPECT_EQ(again.status, 0);
-  EXPECT_EQ(again.err, "");
+  EXPECT_EQ(without_warnings_of_one_answer(again.err), "");
   EXPECT_THAT(again.out, HasSubstr("with --tta"));
 }
 

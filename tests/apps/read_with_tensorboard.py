@@ -30,6 +30,7 @@ def as_float32(value: float) -> float:
 
 def validation_scalars(scores: dict[str, float]) -> dict[str, float]:
     tops = {f"top{k}": 100 * scores[f"correct_top{k}"] / scores["samples"] for k in (1, 5)}
+    tops["balanced_top1"] = 100 * scores["balanced_top1"]
     return {
         f"validation/{name}": value for name, value in (tops | {"loss": scores["loss"]}).items()
     }

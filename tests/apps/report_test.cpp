@@ -47,7 +47,12 @@ TEST(Report, TheCommandGivesTheSameWeightsAndTheConfusionTheSameScore) {
   int64_t correct = 0;
   for (const nlohmann::json& cell : details["confusion"])
     correct += cell[0] == cell[1] ? cell[2].get<int64_t>() : 0;
-  EXPECT_EQ(correct, first.summary()["validation"]["correct_top1"]);
+  int64_t best = 0;
+  for (nlohmann::json& line : first.lines_of("metrics.jsonl")) {
+    if (line["kind"] == "epoch")
+      best = std::max(best, line["validation"]["correct_top1"].get<int64_t>());
+  }
+  EXPECT_EQ(correct, best);
 }
 
 TEST(Report, KeepsTheTruthAcrossResumes) {

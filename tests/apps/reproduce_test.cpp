@@ -31,7 +31,7 @@ class Reproduce : public ::testing::Test {
   std::string expect(int status, const fs::path& folder, const Arguments& flags = {}) const {
     const Finished finished = run(command(folder, flags), variables);
     EXPECT_EQ(finished.status, status) << finished.out << finished.err;
-    return finished.out + finished.err;
+    return finished.out + without_warnings_of_one_answer(finished.err);
   }
 
   /// A copy of the run, with another summary.

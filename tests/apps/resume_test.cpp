@@ -143,6 +143,7 @@ TEST(Checkpoint, OfVersionOneOpensWhole) {
     state["in_epoch"].erase("seconds");
     state.erase("saved_top1");
     state.erase("saved_sha256");
+    state.erase("task.best_review");
     return state;
   };
   nlohmann::json expected = state_of(before);

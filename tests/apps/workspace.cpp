@@ -122,6 +122,16 @@ std::string Workspace::refusal(const std::string& flags, const Environment& vari
   return finished.last_error_line();
 }
 
+std::string without_warnings_of_one_answer(const std::string& errors) {
+  std::istringstream lines(errors);
+  std::string kept;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("validation pictures, though those are of") == std::string::npos)
+      kept += line + "\n";
+  }
+  return kept;
+}
+
 double distance(const Results& a, const Results& b) {
   const StateDict others = load_safetensors(b.folder / "model.safetensors").tensors;
   double squares = 0;

@@ -51,6 +51,9 @@ class Workspace {
   int runs_ = 0;
 };
 
+/// A model that has taken a few steps may well have one answer for all pictures.
+std::string without_warnings_of_one_answer(const std::string& errors);
+
 /// The L2 distance between the weights of two runs.
 double distance(const Results& a, const Results& b);
 

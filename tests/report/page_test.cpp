@@ -157,6 +157,39 @@ TEST(Page, GivesPredictionsBeyondTheClassesAColumn) {
   EXPECT_THAT(html, HasSubstr("<tbody>\n<tr><th><bdi>dog</bdi></th><td><bdi>cat</bdi></td><td>4<"));
 }
 
+TEST(Page, GivesPrecisionAndRecallOfTheClassesThatOccur) {
+  const std::string html =
+      Folder()
+          .with_details(
+              R"("classes":["cat","dog","emu","fox"],"confusion":[[0,0,6],[0,2,2],[1,0,3],[1,1,1]],)"
+              R"("confusion_of":{"weights":"best","epoch":3,"step":1200})")
+          .html();
+  EXPECT_THAT(html,
+              AllOf(HasSubstr("cat</bdi></th><td>8</td><td>66.67%</td><td>75.00%<"),
+                    HasSubstr("dog</bdi></th><td>4</td><td>100.00%</td><td>25.00%<"),
+                    HasSubstr("emu</bdi></th><td>0</td><td>0.00%</td><td>–<"),
+                    HasSubstr("Not listed: 1 class "), HasSubstr("<b>58.33%</b> of the samples"),
+                    HasSubstr("balanced accuracy is <b>50.00%</b>"),
+                    HasSubstr("best weights, from epoch 3 (step 1,200)")));
+  EXPECT_THAT(Folder().with_details(R"("confusion":[[0,0,1]])").html(),
+              HasSubstr("of the final weights"));
+}
+
+TEST(Page, ShowsFewThumbnailsAndOnlyThoseInBase64) {
+  std::vector<std::string> mistakes = {R"({"name":"<q>","thumbnail":"AA\"><q>"})",
+                                       R"({"thumbnail":")" + std::string(70'000, 'B') + "\"}"};
+  mistakes.resize(30, R"({"label":1,"probability":0.875,"thumbnail":"/9j/AA=="})");
+  const std::string html =
+      Folder()
+          .with_details(
+              fmt::format(R"("classes":["cat","<q>"],"warnings":["a <q>"],"mistakes":[{}])",
+                          fmt::join(mistakes, ",")))
+          .html();
+  EXPECT_THAT(html, AllOf(HasSubstr("base64,/9j/AA==\">"), HasSubstr("cat</bdi></b> at 87.50%"),
+                          HasSubstr("first 24 of 30 mistakes"), HasSubstr("A &#60;q&#62;."),
+                          Not(HasSubstr("<q")), Not(HasSubstr("BBBB"))));
+}
+
 TEST(Page, MarksRepeatedAndLeftOutSamples) {
   const std::string html =
       Folder()
@@ -208,7 +241,7 @@ TEST(Page, StaysSmallForALargeRunAndSaysWhatItLeavesOut) {
           .with_details(fmt::format(R"("confusion":[{}],"buckets":[{}])", fmt::join(cells, ","),
                                     fmt::join(buckets, ",")))
           .html();
-  EXPECT_LT(html.size(), 150'000);
+  EXPECT_LT(html.size(), 250'000);
   EXPECT_THAT(html, AllOf(HasSubstr("mean of up to 10 values"), HasSubstr("first 32 of 40 ranks"),
                           HasSubstr("first 200 of 500 buckets"), HasSubstr("Of 2,000 classes")));
   EXPECT_THAT(part_of(html, "<table class=\"matrix\"", "</table>"), HasSubstr("class 1234"));

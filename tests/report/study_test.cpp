@@ -205,6 +205,19 @@ TEST_F(Studies, ShowTestTimeAugmentation) {
   EXPECT_THAT(as_csv(study()), HasSubstr(",top1_tta_mean,"));
 }
 
+TEST_F(Studies, LeaveOutTop5WithFiveClassesOrFewer) {
+  const auto csv_with = [&](const std::string& classes) {
+    const std::filesystem::path folder =
+        add(1, 90, "", R"(,"validation":{"samples":100,"correct_top1":90,"correct_top5":100})");
+    testing::write_file(folder / "details.json",
+                        R"({"app":"a","config":{"seed":1,"lr":0.1},"classes":[)" + classes + "]}");
+    return as_csv(study_of(read_trials({folder})));
+  };
+  EXPECT_THAT(csv_with("1,2,3,4,5"),
+              AllOf(HasSubstr("\n1,1,0,90,"), ::testing::Not(HasSubstr("top5"))));
+  EXPECT_THAT(csv_with("1,2,3,4,5,6"), HasSubstr("top5_mean"));
+}
+
 TEST_F(Studies, KeepSettingsAsText) {
   const std::vector<std::pair<std::string, std::string>> fields = {
       {"-0.5", "-0.5"},

@@ -106,6 +106,29 @@ TEST(Task, ItsMetricsCountEachSampleOnce) {
             std::to_string(data.validation->get(0).tensors.at("token").item<int64_t>()));
 }
 
+TEST(Task, ABalancedAccuracyWeighsEachGroupTheSame) {
+  const auto balanced_by = [](const std::string& detail) {
+    return with([detail](train::Task& task) {
+      task.metrics = {{.name = "fair", .kind = Kind::balanced, .of = "right", .by = detail},
+                      {"right", Kind::accuracy},
+                      {"group", Kind::detail}};
+      // Of the first 3 samples one is right, and of the other 20 all are.
+      task.evaluate = [](nn::Module&, const data::Batch& batch) {
+        const Tensor index = Tensor::from(batch.indices).to(DType::float32);
+        return StateDict{{"right", greater(index, 1)}, {"group", greater(index, 2)}};
+      };
+    });
+  };
+  const TempFolder folder;
+  const FinishedRun run = run_toy(folder / "a", 3, "-e --val-batch-size 2", balanced_by("group"));
+  ASSERT_EQ(run.error, "");
+  EXPECT_EQ(run.json("summary.json")["validation"]["fair"], (1.0 / 3 + 1) / 2);
+  EXPECT_THAT(run.out, HasSubstr("  fair 66.67%  right 91.30% (21/23)"));
+  EXPECT_THAT(run.bytes("predictions.jsonl"), Not(HasSubstr("fair")));
+  EXPECT_THAT(run_toy(folder / "b", 1, "-e", balanced_by("right")).error,
+              HasSubstr("\"fair\" must be `of` an accuracy and `by` a detail"));
+}
+
 TEST(Task, TheMonitorDecidesTheBestWeightsAndWhenToStop) {
   const TempFolder folder;
   const auto monitor_loss_upwards = with([](train::Task& task) {

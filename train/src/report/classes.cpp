@@ -54,7 +54,7 @@ std::string overall_scores(const std::vector<ClassScore>& scores) {
     ++classes;
   }
   return paragraph(fmt::format(
-      "They get <b>{}</b> of the samples right. Their balanced accuracy is <b>{}</b>: the mean "
+      "The model gets <b>{}</b> of the samples right. Its balanced accuracy is <b>{}</b>: the mean "
       "recall of the {} with validation samples.",
       as_percentage(all.recall()), as_percentage(recalls / static_cast<double>(classes)),
       counted(classes, "class", Digits::grouped)));
@@ -111,12 +111,12 @@ Text class_name(const Run& run, int64_t index) {
 std::string reviewed_weights(const Run& run) {
   const auto& [kind, epoch, step] = run.reviewed;
   if (kind == Text("best")) {
-    return fmt::format("This is of the best weights, from epoch {} (step {}).", epoch,
+    return fmt::format("These are the answers of the best weights, from epoch {} (step {}).", epoch,
                        grouped(step));
   }
-  return run.is_evaluation()
-             ? "This is of the evaluated weights."
-             : "This is of the final weights, as the best ones' answers are not on record.";
+  return run.is_evaluation() ? "These are the answers of the evaluated weights."
+                             : "These are the answers of the final weights, as the best ones' "
+                               "answers are not on record.";
 }
 
 std::string class_scores(const Run& run) {
