@@ -112,7 +112,7 @@ Review decode_review(const std::string& text) try {
                    cause.what());
 }
 
-/// Empty if the picture can no longer be read, or if a resume has brought other validation data.
+/// Empty if the picture can no longer be read, or is not the one that the checkpoint names.
 std::string thumbnail_for(const Mistake& mistake, const data::Dataset* pictures) try {
   if (pictures == nullptr || mistake.index < 0 || mistake.index >= pictures->size() ||
       json_string(pictures->sample_name(mistake.index)) != mistake.name)

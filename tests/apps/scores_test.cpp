@@ -7,6 +7,7 @@
 
 #include "lockstep/data/picture_file.h"
 #include "lockstep/tensor/ops.h"
+#include "lockstep/tensor/random.h"
 #include "lockstep/tensor/safetensors.h"
 
 #include "apps/workspace.h"
@@ -171,9 +172,10 @@ TEST_F(OneAnswer, IsWarnedOfOnceAtTheEndOfTraining) {
 }
 
 TEST_F(OneAnswer, APictureThatHasBecomeUnreadableOnlyLosesItsThumbnail) {
-  attempt("--epochs 1 --init-from " + biased);
   const fs::path picture = workspace / "data/val/dog/0.ppm";
-  write_file(picture, std::string(file_size(picture), '?'));
+  write_file(picture, "P6 128 128 255\n" + std::string(size_t{128} * 128 * 3, 'x'));
+  attempt("--epochs 1 --init-from " + biased);
+  fs::resize_file(picture, 30'000);  // The data's fingerprint reads only the start of a file.
   attempt("--epochs 1 --skip-bad-images --resume auto");
   const json mistakes = results.details()["mistakes"];
   ASSERT_EQ(mistakes.size(), 2U);
