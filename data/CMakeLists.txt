@@ -41,6 +41,7 @@ lockstep_add_module(
           sets/folder_walk.cpp
           sets/image_folder.cpp
           sets/mnist.cpp
+          sets/near_misses.cpp
           sets/search.cpp
           transforms/batch_augmentation.cpp
           transforms/blend.cpp
@@ -51,3 +52,6 @@ lockstep_add_module(
   LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB JPEG::JPEG PNG::PNG
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)
+
+# It runs once, on the way to an error.
+set_property(SOURCE src/sets/near_misses.cpp PROPERTY COMPILE_OPTIONS -Os)

@@ -10,6 +10,7 @@ set(report axis buckets comparison confusion curves html lanes line_chart link m
            report run sharding text time_split timeline study/bands study/columns study/csv
            study/groups study/statistics study/study study/tables study/terminal study/trial)
 set(text format text_file)
+list(APPEND logging identity_log)
 list(APPEND checkpoint newest run_id)
 list(APPEND logging history save_folders)
 foreach(folder checkpoint explain launch logging loop options process report text)

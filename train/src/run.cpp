@@ -21,6 +21,7 @@
 #include "launch/launch.h"
 #include "launch/output.h"
 #include "launch/signals.h"
+#include "logging/identity_log.h"
 #include "loop/workers.h"
 #include "options/task_options.h"
 #include "process/affinity.h"
@@ -115,11 +116,11 @@ Outcome run_rank(Task task, const Options& options, bool has_chosen_workers) {
               result.steps, signal_name(signal), rank, shell_word(trainer.options().save_dir))};
 }
 
-Outcome run_program(const Task& task, int argc, char** argv,
+Outcome run_program(Task task, int argc, char** argv,
                     std::optional<BackgroundOutput>& output) {
   internal::occupy_standard_descriptors();
   undo_openmp_binding();
-  std::set<std::string> given;
+  FlagSources given;
   std::optional<Options> options = [&] {
     const std::jthread for_config_file =
         start_watchdog(task.defaults.dist_timeout, exit_with_error);
@@ -129,11 +130,15 @@ Outcome run_program(const Task& task, int argc, char** argv,
   // By the user, or by Task::configure.
   const bool has_chosen_workers =
       given.contains("workers") || options->workers != task.defaults.workers;
+  std::string identity = describe_identity(given);
   if (options->multiprocessing_distributed && options->device != "cpu") {
     if (const std::optional<Outcome> outcome = launch_per_gpu(*options, argv)) return *outcome;
+    if (options->local_rank)
+      identity += "; they count machines, and --multiprocessing-distributed gives each GPU a rank";
   }
+  task.callbacks.push_back(identity_log(std::move(identity)));
   output.emplace(options->dist_timeout);
-  return run_rank(task, *options, has_chosen_workers);
+  return run_rank(std::move(task), *options, has_chosen_workers);
 }
 
 /// Like any program, the trainer ends when its output has been read, unless it is asked to stop.

@@ -91,6 +91,14 @@ const CatalogEntry& catalog(DatasetName name) {
   return entries.at(static_cast<size_t>(name));
 }
 
+std::string_view relative_of_mnist(std::string_view name) {
+  const std::string simple = simplify(name);
+  for (const char* title : {"EMNIST", "KMNIST", "Kuzushiji", "notMNIST", "QMNIST"}) {
+    if (simple.starts_with(simplify(title))) return title;
+  }
+  return {};
+}
+
 NamedFor named_for(DatasetName wanted, std::string_view name) {
   const std::string simple = simplify(name);
   const auto has = [&](std::string_view word) { return simple.find(word) != std::string::npos; };
@@ -103,10 +111,7 @@ NamedFor named_for(DatasetName wanted, std::string_view name) {
     return has("cifar10") ? verdict(DatasetName::cifar10) : NamedFor::nothing;
   }
   if (has("fashion") || simple.starts_with("fmnist")) return verdict(DatasetName::fashion_mnist);
-  // These use MNIST's file names too.
-  for (const char* relative : {"emnist", "kmnist", "kuzushiji", "notmnist", "qmnist"}) {
-    if (simple.starts_with(relative)) return NamedFor::another;
-  }
+  if (!relative_of_mnist(name).empty()) return NamedFor::another;
   return has("mnist") ? verdict(DatasetName::mnist) : NamedFor::nothing;
 }
 

@@ -30,6 +30,9 @@ struct CatalogEntry {
 
 const CatalogEntry& catalog(DatasetName name);
 
+/// The set with files like MNIST's that a name suggests, such as "EMNIST". Empty if there is none.
+std::string_view relative_of_mnist(std::string_view name);
+
 /// Which data set the name of a folder or an archive suggests, seen from the one that is wanted.
 enum class NamedFor { wanted, nothing, another };
 

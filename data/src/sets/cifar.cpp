@@ -11,6 +11,7 @@
 #include "formats/archive.h"
 #include "formats/cifar_batch.h"
 #include "sets/catalog.h"
+#include "sets/near_misses.h"
 #include "sets/read.h"
 #include "sets/search.h"
 
@@ -108,7 +109,7 @@ TensorDataset load_cifar(DatasetName name, const fs::path& root, Split split) {
 }  // namespace
 
 std::vector<Records> read_cifar(DatasetName name, const fs::path& root, Split split) {
-  if (is_file(root)) return read_archive(name, root, split);
+  if (is_file(root) && !is_other_format(root)) return read_archive(name, root, split);
 
   // Unpacked files come first, as they are quicker to read.
   Search search(name, root);

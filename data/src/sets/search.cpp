@@ -7,6 +7,7 @@
 #include "lockstep/internal/stall.h"
 
 #include "sets/catalog.h"
+#include "sets/near_misses.h"
 
 namespace lockstep::data {
 namespace {
@@ -41,15 +42,6 @@ std::vector<Folder> walk(DatasetName dataset, const fs::path& root) {
   return folders;
 }
 
-std::string list_briefly(const std::vector<fs::path>& paths) {
-  constexpr size_t shown = 5;
-  std::string text;
-  for (size_t i = 0; i < std::min(paths.size(), shown); ++i) {
-    text += (i == 0 ? "" : ", ") + paths[i].string();
-  }
-  return paths.size() > shown ? fmt::format("{} and {} more", text, paths.size() - shown) : text;
-}
-
 }  // namespace
 
 Search::Search(DatasetName dataset, const fs::path& root) : dataset_(dataset), root_(root) {
@@ -78,7 +70,7 @@ std::vector<fs::path> Search::find_together(const std::vector<std::string>& name
     }
     if (lacking.empty()) return files;
     if (!files.empty() && near_miss_.empty()) {
-      near_miss_ = fmt::format("found {} but no {} beside it", files.front().string(), lacking);
+      near_miss_ = fmt::format("found {} but no {} beside it", list_briefly({files.front()}), lacking);
     }
   }
   return {};
@@ -90,11 +82,17 @@ void Search::reject_as_missing(std::string_view wanted) const {
       fmt::format("{} not found: looked for {} in {}", entry.title, wanted, list_briefly(folders_));
   std::error_code error;
   const fs::directory_iterator listing(root_, error);
-  if (error) message += fmt::format(" ({})", error.message());
+  if (error && !is_file(root_)) message += fmt::format(" ({})", error.message());
   if (!near_miss_.empty()) message += "; " + near_miss_;
   if (!passed_over_.empty()) {
     message +=
         fmt::format("; passed over {}, named for another data set", list_briefly(passed_over_));
+  }
+  if (near_miss_.empty()) {
+    std::vector<fs::path> all = folders_;
+    all.insert(all.end(), passed_over_.begin(), passed_over_.end());
+    const std::string instead = describe_near_misses(dataset_, root_, all);
+    if (!instead.empty()) message += "; " + instead;
   }
   message += "; get it with --download or data::download()";
   if (!entry.package.empty()) {

@@ -27,7 +27,7 @@ class Search {
   std::vector<std::filesystem::path> find_together(const std::vector<std::string>& names,
                                                    const FindFile& find_file);
 
-  /// Says where `wanted` was looked for, what came close, and how to get the data.
+  /// Says where `wanted` was looked for, what is there instead, and how to get the data.
   [[noreturn]] void reject_as_missing(std::string_view wanted) const;
 
  private:

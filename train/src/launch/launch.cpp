@@ -135,6 +135,7 @@ Outcome launch(const LaunchOptions& options) {
     for (int rank = 0; rank < options.ranks; ++rank) {
       variables["RANK"] = std::to_string(first_rank + rank);
       variables["LOCAL_RANK"] = std::to_string(rank);
+      variables[launched_rank_variable] = variables["RANK"] + "/" + variables["WORLD_SIZE"];
       job.start_rank(first_rank + rank, options.command, variables);
     }
     outcome = job.run_attempt(restart < options.max_restarts);

@@ -13,6 +13,9 @@ namespace lockstep::train {
 constexpr int max_ranks = 1024;
 constexpr int max_nodes = 4096;
 
+/// RANK/WORLD_SIZE as our launcher set them, by which a rank can tell that it did.
+inline constexpr const char* launched_rank_variable = "LOCKSTEP_LAUNCHED_AS";
+
 struct LaunchOptions {
   int ranks = 1;  ///< On each machine.
   int nodes = 1;

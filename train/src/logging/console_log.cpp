@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "lockstep/nn/layers.h"
+
 #include "checkpoint/restart.h"
 #include "loop/device.h"
 #include "loop/own_callbacks.h"
@@ -52,6 +54,40 @@ std::string describe_work(Context& run, const std::string& model_name) {
                      data.name.empty() ? "" : ", on " + data.name, sizes);
 }
 
+/// Which samples batch norm sees together, which the global batch does not tell.
+void print_batch_norm(Context& run, const std::string& rank) {
+  int layers = 0;
+  int learning = 0;
+  bool is_shared = false;
+  run.model().for_each_module([&](const std::string& /*path*/, nn::Module& part) {
+    const auto* norm = dynamic_cast<const nn::BatchNorm2d*>(&part);
+    if (norm == nullptr) return;
+    ++layers;
+    learning += norm->is_training() ? 1 : 0;
+    is_shared |= norm->is_training() && norm->shares_batch();
+  });
+  if (layers == 0) return;
+  const int64_t batch = run.options().batch_size;
+  const int ranks = run.plan().virtual_ranks;
+  std::string line;
+  if (learning == 0) {
+    line = "its statistics are fixed, so no batch changes them";
+  } else if (ranks == 1) {
+    line = fmt::format("the one rank normalises each batch of {}", batch);
+  } else if (run.options().sync_bn) {
+    line = fmt::format("--sync-bn normalises the batches of all ranks as one of {}", batch * ranks);
+  } else if (is_shared) {
+    line = "the model itself shares its statistics between ranks";
+  } else {
+    line = fmt::format(
+        "each {0} normalises its own batch of {1}, and the running statistics of {0} 0 are kept",
+        rank, batch);
+  }
+  if (learning > 0 && learning < layers)
+    line += fmt::format("; the statistics are fixed in {} of {} layers", layers - learning, layers);
+  run.print("batch norm: " + line);
+}
+
 void print_plan(Context& run) {
   const Plan& plan = run.plan();
   const Options& options = run.options();
@@ -66,6 +102,7 @@ void print_plan(Context& run) {
       "global batch {} = {} x {}{}", plan.samples_per_step * plan.virtual_ranks,
       counted(plan.virtual_ranks, rank), options.batch_size,
       options.accumulate == 1 ? "" : fmt::format(" x {} accumulated", options.accumulate)));
+  print_batch_norm(run, rank);
   run.print(
       fmt::format("{} at learning rate {:g} ({}) for {}, {}{}", options.optimizer, options.lr,
                   options.lr_schedule, counted(options.epochs, "epoch"),

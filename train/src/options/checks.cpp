@@ -108,7 +108,7 @@ void check_task(const Task& task) {
     for (const std::string& name : names_of(flag)) require_new_name(name, "flag", flags);
   }
 
-  std::set<std::string> recipes = {"none"};
+  std::set<std::string> recipes = {no_recipe};
   for (const Recipe& recipe : task.recipes) require_new_name(recipe.name, "recipe", recipes);
 
   // The run's files have these keys beside those of the metrics.

@@ -112,6 +112,10 @@ constexpr auto dependencies = std::to_array<Dependency>({{"powersgd-rank", "comp
                                                          {"lr-gamma", "lr-schedule", "step"},
                                                          {"model-ema-decay", "model-ema", "true"}});
 
+bool is_optimizer(const std::string& name) {
+  return std::ranges::count(optimizer_names(), name) > 0;
+}
+
 /// Adds what the file sets and the command line does not.
 void merge(GivenFlags& given, GivenFlags from_file) {
   // These two are one setting, so either flag overrides either line.
@@ -122,7 +126,9 @@ void merge(GivenFlags& given, GivenFlags from_file) {
   if (given.contains("gpu") && from_file.contains("device") &&
       is_numbered_gpu(from_file["device"].text))
     from_file["device"].text = "cuda";
-  if (given.contains("optimizer") && given["optimizer"].text.starts_with("adam")) {
+  // An unknown name is refused later, with its flag.
+  if (given.contains("optimizer") && is_optimizer(given["optimizer"].text) &&
+      !traits_of_optimizer(given["optimizer"].text).has_momentum) {
     from_file.erase("momentum");
     from_file.erase("nesterov");
   }
@@ -156,7 +162,7 @@ void reconcile_gpu(Options& options, const GivenFlags& given) {
 
 void reconcile_optimizer(Options& options, const GivenFlags& given, const Options& defaults) {
   // complete_options() names the flag of a bad default.
-  if (std::ranges::count(optimizer_names(), defaults.optimizer) == 0) return;
+  if (!is_optimizer(defaults.optimizer)) return;
   const OptimizerTraits& traits = traits_of_optimizer(options.optimizer);
   if (!traits.has_momentum && given.contains("momentum"))
     reject("--momentum belongs to sgd and muon, not to {}", options.optimizer);
@@ -244,12 +250,12 @@ std::optional<GivenFlags> read_command_line(const Task& task, const std::vector<
 }  // namespace
 
 std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments) {
-  std::set<std::string> given_names;
-  return parse_options(task, arguments, given_names);
+  FlagSources sources;
+  return parse_options(task, arguments, sources);
 }
 
 std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments,
-                                     std::set<std::string>& given_names) {
+                                     FlagSources& sources) {
   check_task(task);
   const std::vector<Flag> flags = flags_of(task);
   const std::optional<GivenFlags> given = read_command_line(task, flags, arguments);
@@ -261,7 +267,7 @@ std::optional<Options> parse_options(const Task& task, const std::vector<std::st
   for (const Flag& flag : flags) {
     const auto found = given->find(name_of(flag));
     if (found == given->end() || is_placeholder(found->first, found->second.text)) continue;
-    given_names.insert(found->first);
+    sources[found->first] = found->second.source;
     try {
       set_value(flag, options, parse_value(flag, found->second.text));
     } catch (const InputError& error) {

@@ -7,8 +7,6 @@
 namespace lockstep::train {
 namespace {
 
-constexpr const char* no_recipe = "none";
-
 std::vector<std::pair<std::string, std::vector<Flag>>> flags_by_group() {
   using O = Options;
   using Ranks = FlagRules::Ranks;

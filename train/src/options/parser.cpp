@@ -42,6 +42,24 @@ Value checked_value(const Flag& flag, std::string text) {
   }
 }
 
+/// The parser, and then each subcommand that it has met.
+std::vector<const CLI::App*> commands_of(const CLI::App& parser) {
+  std::vector<const CLI::App*> commands = {&parser};
+  while (!commands.back()->get_subcommands().empty())
+    commands.push_back(commands.back()->get_subcommands().front());
+  return commands;
+}
+
+/// In the order in which they were typed. Some versions of CLI11 list them backwards.
+void refuse_surplus_words(const CLI::App& command) {
+  std::vector<std::string> words = command.remaining();
+  if (const auto mark = std::ranges::find(words, "--"); mark != words.end()) words.erase(mark);
+  if (words.empty() || command.get_prefix_command()) return;
+  internal::reject("The following argument{} not expected: {}; see --help",
+                   words.size() == 1 ? " was" : "s were",
+                   internal::escape_controls(fmt::format("{}", fmt::join(words, " "))));
+}
+
 }  // namespace
 
 CLI::Option* declare(CLI::App& parser, const Flag& flag, const Value& usual,
@@ -118,9 +136,9 @@ bool parse_arguments(CLI::App& parser, std::vector<std::string> arguments) {
     return false;
   } catch (const CLI::ParseError& error) {
     // It may have hidden the flags after it.
-    for (const CLI::App* command = &parser; command != nullptr;) {
-      refuse_unknown_flag(*command);
-      command = command->get_subcommands().empty() ? nullptr : command->get_subcommands().front();
+    for (const CLI::App* command : commands_of(parser)) refuse_unknown_flag(*command);
+    if (dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr) {
+      for (const CLI::App* command : commands_of(parser)) refuse_surplus_words(*command);
     }
     internal::reject("{}; see --help", error.what());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -30,6 +31,9 @@ inline constexpr auto shorthands = std::to_array<Shorthand>({{"fp16", "precision
 /// The general flags and the task's own, in the order of --help.
 std::vector<Flag> flags_of(const Task& task);
 
+/// The value of --recipe that stands for the task's own defaults.
+inline constexpr const char* no_recipe = "none";
+
 /// Those of the recipe, or the task's own if it has none of that name.
 const Options& defaults_of(const Task& task, const std::string& recipe);
 
@@ -44,9 +48,12 @@ std::string name_in_messages(const Flag& flag, const Options& options);
 /// Throws an Error for a mistake in the program, such as a missing function or a name used twice.
 void check_task(const Task& task);
 
-/// Also gives the main name of each flag that the command line or its config file sets.
+/// Where each flag was set, by its main name: "--rank", or "run.toml, line 3: rank".
+using FlagSources = std::map<std::string, std::string>;
+
+/// Also gives the flags that the command line or its config file sets.
 std::optional<Options> parse_options(const Task& task, const std::vector<std::string>& arguments,
-                                     std::set<std::string>& given_names);
+                                     FlagSources& sources);
 
 /// A shell expands ~ neither after = nor in a file.
 void expand_home(std::string& path);
