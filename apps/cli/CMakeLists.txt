@@ -1,6 +1,6 @@
 # These are slow to optimise, and run once.
 set(seldom_run
-    main.cpp predict.cpp report.cpp bench/bench.cpp bench/compare.cpp bench/flags.cpp
+    main.cpp report.cpp table_file.cpp bench/bench.cpp bench/compare.cpp bench/flags.cpp
     bench/json_format.cpp bench/ranks.cpp bench/request.cpp bench/suite.cpp bench/table.cpp
     doctor/collectives.cpp doctor/compare_ops.cpp doctor/doctor.cpp doctor/findings.cpp
     doctor/op_cases.cpp)
@@ -9,13 +9,15 @@ set_property(SOURCE ${seldom_run} PROPERTY COMPILE_OPTIONS -O0)
 set(reproduce reproduce/command.cpp reproduce/differences.cpp reproduce/recorded_run.cpp
               reproduce/reproduce.cpp)
 set(scale scale/output.cpp scale/prediction.cpp scale/replay.cpp scale/scale.cpp)
-set_property(SOURCE ${reproduce} ${scale} PROPERTY COMPILE_OPTIONS -Os)
+set(predict predict/classifier.cpp predict/inputs.cpp predict/output.cpp predict/predict.cpp
+            predict/warnings.cpp)
+set_property(SOURCE ${predict} ${reproduce} ${scale} PROPERTY COMPILE_OPTIONS -Os)
 
 # The tests link these objects again, to a stand-in for a GPU.
 add_library(
   lockstep_cli_objects OBJECT
-  ${seldom_run} ${reproduce} ${scale} bench/all_reduce.cpp bench/layers.cpp bench/ops.cpp
-  bench/peak.cpp bench/timer.cpp bench/training.cpp data/check.cpp data/sheet.cpp)
+  ${seldom_run} ${predict} ${reproduce} ${scale} bench/all_reduce.cpp bench/layers.cpp
+  bench/ops.cpp bench/peak.cpp bench/timer.cpp bench/training.cpp data/check.cpp data/sheet.cpp)
 target_include_directories(lockstep_cli_objects PRIVATE .)
 target_link_libraries(lockstep_cli_objects PRIVATE lockstep_train_internal lockstep_vision
                                                    PNG::PNG)

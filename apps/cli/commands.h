@@ -35,10 +35,13 @@ void run_trial_rank(train::Options options);
 
 struct PredictOptions {
   std::string model;
-  std::vector<std::string> pictures;
+  std::vector<std::string> paths;  ///< Of pictures, or of folders.
   std::string classes_file;
-  int top = 5;
+  std::string csv;
+  std::optional<int> top;
+  std::optional<int> image_size;
   bool json = false;
+  bool invert = false;
   bool exif_orientation = false;
 };
 

@@ -120,11 +120,17 @@ void add_predict(CLI::App& app, train::Outcome& outcome) {
   CLI::App* parser = app.add_subcommand("predict", "Print the likeliest classes of pictures");
   parser->add_option("MODEL", options->model, "Weights, a checkpoint, or the folder of a run")
       ->required();
-  parser->add_option("PICTURE", options->pictures, "The files to classify")->required();
-  bind_flag(*parser, options->top, "top", "Classes to show for each", {1, 1e9, {}, "K"});
+  parser->add_option("PATH", options->paths, "Pictures, or folders with pictures at any depth")
+      ->required();
+  bind_flag(*parser, options->top, "top", "Classes to show for each [5, or 1 in a folder's list]",
+            {1, 1e9, {}, "K"});
   bind_flag(*parser, options->classes_file, "classes", "Class names, one to a line",
             {.placeholder = "FILE"});
   bind_flag(*parser, options->json, "json", "Print a line of JSON for each picture");
+  bind_flag(*parser, options->csv, "csv", "Write a row for each picture", {.placeholder = "FILE"});
+  bind_flag(*parser, options->image_size, "image-size",
+            "The side that the model sees [that of training, or 224]", {1, 1e9});
+  bind_flag(*parser, options->invert, "invert", "Swap light and dark, as for ink on paper");
   bind_flag(*parser, options->exif_orientation, "exif-orientation", exif_help);
   parser->callback([&outcome, options] { outcome = predict(*options); });
 }
@@ -186,10 +192,11 @@ train::Outcome run(const Arguments& arguments) {
   add_scale(app);
   bench::add_subcommands(app, outcome);
 
-  // What follows "--" is for trailing_command() alone.
-  Arguments own(arguments.begin(), std::ranges::find(arguments, "--"));
-  if (!own.empty() && own.front() == "launch")
+  Arguments own = arguments;
+  if (!own.empty() && own.front() == "launch") {
+    own.erase(std::ranges::find(own, "--"), own.end());  // That is for trailing_command() alone.
     std::ranges::replace(own, "-np", "--np");  // mpirun's.
+  }
   if (!train::parse_arguments(app, own)) return {};
   // A launcher's result is its job's, whoever reads the output.
   if (!app.got_subcommand("launch") && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {

@@ -1,7 +1,6 @@
 #include "report/report.h"
 
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 
 #include "lockstep/internal/check.h"
@@ -12,6 +11,7 @@
 #include "logging/run_folder.h"
 #include "report/sections.h"
 #include "report/study/study.h"
+#include "table_file.h"
 
 namespace lockstep::cli {
 
@@ -30,22 +30,12 @@ fs::path default_page(const std::vector<fs::path>& folders) {
   return train::report_name;
 }
 
-/// The file that `csv` leads to. A slip may name any file, so only an earlier table is replaced.
 fs::path csv_file(const fs::path& csv, const fs::path& page_file) {
-  const auto refuse = [&](const char* cause) {
-    internal::reject("cannot write {}: {}", internal::escape_controls(csv.string()), cause);
-  };
-  fs::path file = pages::replaceable_file(csv, ".csv");
-  if (file == page_file) refuse("the page goes there");
-  if (file.extension() != ".csv" && pages::holds_run(file.parent_path()))
-    refuse("in a run's folder, its name must end in .csv");
-  if (fs::exists(file) && !fs::is_empty(file)) {
-    std::string start(pages::csv_start.size(), '\0');
-    std::ifstream(file).read(start.data(), std::ssize(start));
-    if (start != pages::csv_start)
-      refuse("it is not a table from lockstep report; remove it, or give --csv another name");
+  if (pages::replaceable_file(csv, ".csv") == page_file) {
+    internal::reject("cannot write {}: the page goes there",
+                     internal::escape_controls(csv.string()));
   }
-  return file;
+  return replaceable_table(csv, pages::csv_start, "report");
 }
 
 bool has_several_seeds(const pages::Study& study) {

@@ -22,3 +22,7 @@ target_link_libraries(recipes_tests PRIVATE lockstep::data lockstep::nn)
 
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
 add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)
+
+lockstep_add_tests(commands LABEL apps SOURCES messages_test.cpp predict_test.cpp
+                   LIBRARIES test_workspace)
+add_dependencies(commands_tests train_mnist train_cifar train_imagenet lockstep_cli)
