@@ -42,6 +42,7 @@ lockstep_add_module(
           sets/image_folder.cpp
           sets/mnist.cpp
           sets/near_misses.cpp
+          sets/picture_folders.cpp
           sets/search.cpp
           transforms/batch_augmentation.cpp
           transforms/blend.cpp
