@@ -195,7 +195,7 @@ train::Outcome run(const Arguments& arguments) {
   Arguments own = arguments;
   if (!own.empty() && own.front() == "launch") {
     own.erase(std::ranges::find(own, "--"), own.end());  // That is for trailing_command() alone.
-    std::ranges::replace(own, "-np", "--np");  // mpirun's.
+    std::ranges::replace(own, "-np", "--np");            // mpirun's.
   }
   if (!train::parse_arguments(app, own)) return {};
   // A launcher's result is its job's, whoever reads the output.

@@ -116,8 +116,7 @@ Outcome run_rank(Task task, const Options& options, bool has_chosen_workers) {
               result.steps, signal_name(signal), rank, shell_word(trainer.options().save_dir))};
 }
 
-Outcome run_program(Task task, int argc, char** argv,
-                    std::optional<BackgroundOutput>& output) {
+Outcome run_program(Task task, int argc, char** argv, std::optional<BackgroundOutput>& output) {
   internal::occupy_standard_descriptors();
   undo_openmp_binding();
   FlagSources given;

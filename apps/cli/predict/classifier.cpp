@@ -104,9 +104,9 @@ Classifier read_classifier(const PredictOptions& options) {
   }
   if (const fs::path best = fs::path(options.model) / train::best_name;
       has_other_best(best, source)) {
-    classifier.notes.push_back(fmt::format(
-        "these are the run's last weights; for those of its best validation, give {}",
-        best.string()));
+    classifier.notes.push_back(
+        fmt::format("these are the run's last weights; for those of its best validation, give {}",
+                    best.string()));
   }
   return classifier;
 }

@@ -82,10 +82,11 @@ void PictureWarnings::check(const std::string& path, const Tensor& picture) {
                              " reads as blank: the part that the model sees has one colour; "
                              "transparency is dropped, so give a drawing a solid background");
   } else if (is_on_light_ground && ++on_light_ground_ <= most_named) {
-    tell_user("warning",
-              path + (inverts_ ? " is light on dark already, as the model's pictures were; leave "
-                                 "out --invert"
-                               : " is dark on light, but the model saw light on black; add --invert"));
+    tell_user(
+        "warning",
+        path + (inverts_ ? " is light on dark already, as the model's pictures were; leave "
+                           "out --invert"
+                         : " is dark on light, but the model saw light on black; add --invert"));
   }
 }
 

@@ -70,7 +70,8 @@ std::vector<fs::path> Search::find_together(const std::vector<std::string>& name
     }
     if (lacking.empty()) return files;
     if (!files.empty() && near_miss_.empty()) {
-      near_miss_ = fmt::format("found {} but no {} beside it", list_briefly({files.front()}), lacking);
+      near_miss_ =
+          fmt::format("found {} but no {} beside it", list_briefly({files.front()}), lacking);
     }
   }
   return {};
