@@ -81,7 +81,7 @@ class Answers {
 };
 
 data::LoaderOptions loading_for(const vision::ModelCard& card) {
-  constexpr int64_t pixels_in_batch = 8 * 224 * 224;
+  constexpr int64_t pixels_in_batch = int64_t{8} * 224 * 224;
   constexpr int most_workers = 8;  // Each holds a whole photo.
   return {.batch_size = std::clamp<int64_t>(pixels_in_batch / (card.crop * card.crop), 1, 64),
           .workers = std::min(cpu::threads(), most_workers),

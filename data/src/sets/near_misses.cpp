@@ -4,8 +4,8 @@
 #include <array>
 #include <cctype>
 #include <map>
+#include <optional>
 #include <string_view>
-#include <tuple>
 #include <utility>
 
 #include <fmt/format.h>
@@ -51,20 +51,44 @@ bool is_one_of(const std::string& extension, std::string_view list) {
          fmt::format("{} ", list).find(extension + ' ') != std::string_view::npos;
 }
 
-/// Siblings, such as CIFAR-10 and CIFAR-100, have one trainer.
-std::string verdict_on_sibling(DatasetName sibling) {
+bool is_cifar(DatasetName set) {
+  return set == DatasetName::cifar10 || set == DatasetName::cifar100;
+}
+
+/// Which of our data sets the file seems to be part of.
+std::optional<DatasetName> dataset_of(const fs::path& below_root) {
+  const auto is_named_for = [&](DatasetName set) {
+    return std::ranges::any_of(below_root, [&](const fs::path& part) {
+      return named_for(set, part.native()) == NamedFor::wanted;
+    });
+  };
+  const fs::path name = plain_name(below_root);
+  if (name.native().starts_with("data_batch_")) return DatasetName::cifar10;
+  if (name.native().ends_with("-ubyte")) {
+    return is_named_for(DatasetName::fashion_mnist) ? DatasetName::fashion_mnist
+                                                    : DatasetName::mnist;
+  }
+  if (name.has_extension() && !is_one_of(name.extension(), ".bin .tar .tgz")) return std::nullopt;
+  for (const DatasetName set : {DatasetName::cifar100, DatasetName::cifar10}) {
+    if (is_named_for(set)) return set;
+  }
+  return std::nullopt;
+}
+
+std::string how_to_train_on(DatasetName found, DatasetName wanted) {
+  if (is_cifar(found) != is_cifar(wanted))
+    return is_cifar(found) ? "CIFAR's files are for train_cifar" : "IDX files are for train_mnist";
   // In the order of DatasetName.
   constexpr std::array flag_values = {"mnist", "fashion-mnist", "cifar10", "cifar100"};
-  return fmt::format("{} takes --dataset {}", catalog(sibling).title,
-                     flag_values.at(static_cast<size_t>(sibling)));
+  return fmt::format("{} takes --dataset {}", catalog(found).title,
+                     flag_values.at(static_cast<size_t>(found)));
 }
 
 /// Why a file that looks like a data set is of no use, and what it is for. Lower ranks are nearer
 /// misses. The text is empty for any other file.
 std::pair<int, std::string> verdict_on(DatasetName wanted, const fs::path& below_root) {
-  const bool wants_cifar = wanted == DatasetName::cifar10 || wanted == DatasetName::cifar100;
-  const std::string name = plain_name(below_root);
-  const std::string extension = fs::path(name).extension();
+  const bool wants_cifar = is_cifar(wanted);
+  const std::string extension = plain_name(below_root).extension();
   if (const std::string_view format = other_format_of(below_root); !format.empty()) {
     return {0, fmt::format("{} is not read, only the publisher's {}", format,
                            wants_cifar ? "binary or Python batches" : "IDX files")};
@@ -76,28 +100,12 @@ std::pair<int, std::string> verdict_on(DatasetName wanted, const fs::path& below
     if (const std::string_view title = relative_of_mnist(part.native()); !title.empty())
       return {1, fmt::format("{} is another data set than {}", title, catalog(wanted).title)};
   }
-  const auto is_named_for = [&](DatasetName set) {
-    return std::ranges::any_of(below_root, [&](const fs::path& part) {
-      return named_for(set, part.native()) == NamedFor::wanted;
-    });
-  };
-  const bool is_idx = name.ends_with("-ubyte");
+  const DatasetName found = dataset_of(below_root).value_or(wanted);
+  // Unless a folder says so, files with MNIST's names may as well be Fashion-MNIST's.
+  const bool may_be_wanted = wanted == DatasetName::fashion_mnist && found == DatasetName::mnist &&
+                             named_for(found, below_root.native()) != NamedFor::wanted;
+  if (found != wanted && !may_be_wanted) return {1, how_to_train_on(found, wanted)};
   const bool is_tar = is_one_of(extension, ".tar .tgz");
-  const bool may_be_batch = is_tar || extension.empty() || extension == ".bin";
-  const bool is_cifar100 = may_be_batch && is_named_for(DatasetName::cifar100);
-  const bool is_cifar10 =
-      name.starts_with("data_batch_") || (may_be_batch && is_named_for(DatasetName::cifar10));
-  if (wants_cifar && is_idx) return {1, "MNIST's files are for train_mnist"};
-  if (!wants_cifar && (is_cifar10 || is_cifar100)) return {1, "CIFAR's files are for train_cifar"};
-  for (const auto& [if_wanted, sibling, is_there] :
-       {std::tuple(DatasetName::cifar10, DatasetName::cifar100, is_cifar100),
-        {DatasetName::cifar100, DatasetName::cifar10, is_cifar10},
-        {DatasetName::mnist, DatasetName::fashion_mnist,
-         is_idx && is_named_for(DatasetName::fashion_mnist)},
-        {DatasetName::fashion_mnist, DatasetName::mnist,
-         is_idx && is_named_for(DatasetName::mnist) && !is_named_for(wanted)}}) {
-    if (wanted == if_wanted && is_there) return {1, verdict_on_sibling(sibling)};
-  }
   if (is_one_of(extension, ".zip .7z .rar .xz .bz2") || (is_tar && !wants_cifar))
     return {2, "such an archive must be unpacked first"};
   return {};
