@@ -124,5 +124,13 @@ TEST_F(Messages, TheLogSaysHowBatchNormIsShared) {
   EXPECT_THAT(workspace.train(1, "-a resnet20 -e").out, Not(HasSubstr("batch norm")));
 }
 
+TEST_F(Messages, TheLogSaysThatAFrozenBackboneKeepsItsStatistics) {
+  EXPECT_THAT(workspace
+                  .train(1, "--dummy --image-size 16 --freeze-backbone --max-steps 0 --no-validate",
+                         "train_imagenet")
+                  .out,
+              HasSubstr("batch norm: its statistics are fixed"));
+}
+
 }  // namespace
 }  // namespace lockstep::testing

@@ -11,6 +11,7 @@
 #include "logging/json.h"
 #include "report/csv_field.h"
 #include "text/format.h"
+#include "text/utf8.h"
 
 namespace lockstep::cli {
 namespace {
@@ -49,7 +50,7 @@ std::string as_line(const std::string& path, const Guesses& guesses, size_t name
   std::string text;
   for (const Guess& guess : guesses) {
     // Only UTF-8 has a width to pad.
-    const std::string name = train::report::as_valid_utf8(escape_controls(guess.name));
+    const std::string name = train::as_valid_utf8(escape_controls(guess.name));
     text += fmt::format("{:5.1f}%  {:<{}}  ", 100 * guess.probability, name, name_width);
   }
   return text + escape_controls(path) + "\n";

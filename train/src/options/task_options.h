@@ -35,7 +35,7 @@ std::vector<Flag> flags_of(const Task& task);
 inline constexpr const char* no_recipe = "none";
 
 /// Those of the recipe, or the task's own if it has none of that name.
-const Options& defaults_of(const Task& task, const std::string& recipe);
+const Options& defaults_of(const Task& task, std::string_view recipe);
 
 /// Each flag's main name and its value.
 using Settings = std::vector<std::pair<std::string, Value>>;
