@@ -1,3 +1,6 @@
+set(torch_files formats/torch_checkpoint.cpp formats/torch_file.cpp formats/torch_tensor.cpp
+                formats/zip.cpp)
+
 lockstep_add_module(
   data
   USES tensor
@@ -17,6 +20,7 @@ lockstep_add_module(
           formats/numpy.cpp
           formats/pickle.cpp
           formats/records.cpp
+          ${torch_files}
           loader/collate.cpp
           loader/cutouts.cpp
           loader/loader.cpp
@@ -54,5 +58,6 @@ lockstep_add_module(
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)
 
-# It runs once, on the way to an error.
-set_property(SOURCE src/sets/near_misses.cpp PROPERTY COMPILE_OPTIONS -Os)
+# These run once.
+list(TRANSFORM torch_files PREPEND src/)
+set_property(SOURCE ${torch_files} src/sets/near_misses.cpp PROPERTY COMPILE_OPTIONS -Os)

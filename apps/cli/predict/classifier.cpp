@@ -80,7 +80,7 @@ Classifier read_classifier(const PredictOptions& options) {
   const auto [arch, shape] = network_of(weights, stored);
   Rng rng;
   Classifier classifier{arch.build(shape, rng), stored.value_or(vision::imagenet_card()),
-                        shape.channels};
+                        shape.channels, weights.notes};
   train::load_weights(classifier.model, std::move(weights), arch.name);
   classifier.model.eval();
 

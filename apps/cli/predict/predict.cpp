@@ -23,7 +23,7 @@ std::filesystem::path table_for(const PredictOptions& options, const PictureList
   const auto is_table = [&](const std::string& input) {
     return train::is_same_file(input, options.csv);
   };
-  if (is_table(options.model) || is_table(options.classes_file) ||
+  if (is_table(internal::file_of_weights(options.model)) || is_table(options.classes_file) ||
       std::ranges::any_of(pictures.files, is_table)) {
     internal::reject("cannot write {}: it is one of the inputs; give --csv another name",
                      internal::escape_controls(options.csv));
