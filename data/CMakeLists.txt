@@ -1,3 +1,6 @@
+set(torch_files formats/torch_checkpoint.cpp formats/torch_file.cpp formats/torch_tensor.cpp
+                formats/zip.cpp)
+
 lockstep_add_module(
   data
   USES tensor
@@ -17,6 +20,7 @@ lockstep_add_module(
           formats/numpy.cpp
           formats/pickle.cpp
           formats/records.cpp
+          ${torch_files}
           loader/collate.cpp
           loader/cutouts.cpp
           loader/loader.cpp
@@ -41,6 +45,7 @@ lockstep_add_module(
           sets/folder_walk.cpp
           sets/image_folder.cpp
           sets/mnist.cpp
+          sets/near_misses.cpp
           sets/picture_folders.cpp
           sets/search.cpp
           transforms/batch_augmentation.cpp
@@ -52,3 +57,7 @@ lockstep_add_module(
   LIBRARIES CURL::libcurl LibArchive::LibArchive Threads::Threads ZLIB::ZLIB JPEG::JPEG PNG::PNG
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)
+
+# These run once.
+list(TRANSFORM torch_files PREPEND src/)
+set_property(SOURCE ${torch_files} src/sets/near_misses.cpp PROPERTY COMPILE_OPTIONS -Os)
