@@ -45,6 +45,7 @@ lockstep_add_module(
           sets/folder_walk.cpp
           sets/image_folder.cpp
           sets/mnist.cpp
+          sets/near_misses.cpp
           sets/picture_folders.cpp
           sets/search.cpp
           transforms/batch_augmentation.cpp
@@ -57,5 +58,6 @@ lockstep_add_module(
             TIFF::TIFF lockstep::vendor_webpdemux lockstep::vendor_webp
             $<BUILD_INTERFACE:lockstep_stb>)
 
+# These run once.
 list(TRANSFORM torch_files PREPEND src/)
-set_property(SOURCE ${torch_files} PROPERTY COMPILE_OPTIONS -Os) # They run once.
+set_property(SOURCE ${torch_files} src/sets/near_misses.cpp PROPERTY COMPILE_OPTIONS -Os)

@@ -11,7 +11,7 @@ set(report axis buckets comparison confusion curves html lanes line_chart link m
            study/groups study/statistics study/study study/tables study/terminal study/trial)
 set(text format text_file utf8)
 list(APPEND checkpoint newest run_id wrappers)
-list(APPEND logging history save_folders)
+list(APPEND logging history identity_log save_folders)
 list(APPEND report classes)
 foreach(folder checkpoint explain launch logging loop options process report text)
   list(TRANSFORM ${folder} REPLACE ".+" "${folder}/\\0.cpp")

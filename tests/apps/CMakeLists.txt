@@ -24,8 +24,16 @@ lockstep_add_tests(finetune SOURCES finetune_test.cpp folders_test.cpp LIBRARIES
                                                                                  test_workspace)
 add_dependencies(finetune_tests train_imagenet lockstep_cli)
 
+lockstep_add_tests(scores SOURCES scores_test.cpp
+                   LIBRARIES lockstep_vision test_workspace OpenSSL::Crypto)
+add_dependencies(scores_tests train_mnist train_imagenet lockstep_cli)
+
 lockstep_add_tests(hashes SOURCES hashes_test.cpp LIBRARIES test_workspace)
 add_dependencies(hashes_tests train_mnist train_cifar train_imagenet lockstep_cli)
+
+lockstep_add_tests(commands LABEL apps SOURCES messages_test.cpp predict_test.cpp
+                   LIBRARIES test_workspace)
+add_dependencies(commands_tests train_mnist train_cifar train_imagenet lockstep_cli)
 
 lockstep_add_tests(weights LABEL apps SOURCES weights_test.cpp
                    LIBRARIES data_fixtures lockstep_train_internal lockstep_vision)
