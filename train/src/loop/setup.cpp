@@ -172,6 +172,7 @@ void make_plan(Plan& plan, const Options& options, int64_t dataset_size) {
 /// Remarks on options that are allowed, but unlikely to do what the user hopes.
 void add_notes(const Task& task, Setup& setup, nn::Module& model) {
   const Options& options = setup.options;
+  if (setup.weights) std::ranges::copy(setup.weights->notes, std::back_inserter(setup.notes));
   if (options.evaluate && !setup.weights)
     setup.notes.emplace_back("without --init-from or --resume, the weights are untrained");
   bool has_batch_norm = false;

@@ -2,26 +2,11 @@
 #include <cmath>
 #include <set>
 
+#include "report/csv_field.h"
 #include "report/study/study.h"
 
 namespace lockstep::train::report {
 namespace {
-
-/// A spreadsheet runs such a cell as a formula, even within quotes. Some trim it first, and some
-/// take the wide forms of these signs too.
-bool looks_like_formula(std::string_view text) {
-  if (text.find_first_of("\t\r\n") == 0) return true;
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  const auto signs = {"=", "+", "-", "@", "＝", "＋", "－", "＠"};
-  return std::ranges::any_of(signs, [&](const char* sign) { return text.starts_with(sign); });
-}
-
-std::string text_field(std::string_view bytes) {
-  const std::string text = Text(std::string(bytes)).printable("\t\r\n");
-  std::string field = looks_like_formula(text) ? "'" : "";
-  for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
-  return field.find_first_of("\",; \t\r\n") == std::string::npos ? field : '"' + field + '"';
-}
 
 std::string number_field(double number) {
   return std::isnan(number) ? "" : fmt::format("{:.12g}", number);
@@ -55,8 +40,8 @@ Fields figures_of(const Study& study, size_t g) {
     seeds += (seeds.empty() ? "" : " ") + seed_of(trial).bytes();
   fields.insert(fields.end(), {{"compared_with",
                                 verdict != nullptr ? std::to_string(study.references[g] + 1) : ""},
-                               {"verdict", verdict != nullptr ? text_field(verdict->words) : ""},
-                               {"seeds", text_field(seeds)}});
+                               {"verdict", verdict != nullptr ? csv_field(verdict->words) : ""},
+                               {"seeds", csv_field(seeds)}});
   return fields;
 }
 
@@ -69,13 +54,13 @@ Fields fields_of(const Study& study, size_t g) {
   Fields settings;
   for (const auto& [key, value] : group.settings)
     settings.emplace_back(key,
-                          value.is_number ? value.text.bytes() : text_field(value.text.bytes()));
+                          value.is_number ? value.text.bytes() : csv_field(value.text.bytes()));
 
   // If a setting has the name of another column, it is the setting that gives way.
   std::set<std::string> names;
   for (Fields* part : {&fields, &figures, &settings}) {
     for (auto& [name, field] : *part) {
-      while (!names.insert(text_field(name)).second) name += '_';
+      while (!names.insert(csv_field(name)).second) name += '_';
     }
   }
   fields.insert(fields.end(), settings.begin(), settings.end());
@@ -90,7 +75,7 @@ std::string as_csv(const Study& study) {
   std::string rows;
   for (size_t g = 0; g < study.groups.size(); ++g) {
     for (const auto& [name, field] : fields_of(study, g)) {
-      if (g == 0) header += text_field(name) + ',';
+      if (g == 0) header += csv_field(name) + ',';
       rows += field + ',';
     }
     rows.back() = '\n';
