@@ -20,11 +20,11 @@ lockstep_add_tests(recipes SOURCES airbench_test.cpp augmentation_test.cpp model
 add_dependencies(recipes_tests train_mnist train_cifar train_imagenet lockstep_cli)
 target_link_libraries(recipes_tests PRIVATE lockstep::data lockstep::nn)
 
-lockstep_add_tests(finetune SOURCES finetune_test.cpp folders_test.cpp LIBRARIES lockstep_vision
-                                                                                 test_workspace)
+lockstep_add_tests(finetune LABEL apps SOURCES finetune_test.cpp folders_test.cpp
+                   LIBRARIES lockstep_vision test_workspace)
 add_dependencies(finetune_tests train_imagenet lockstep_cli)
 
-lockstep_add_tests(scores SOURCES scores_test.cpp
+lockstep_add_tests(scores LABEL apps SOURCES scores_test.cpp
                    LIBRARIES lockstep_vision test_workspace OpenSSL::Crypto)
 add_dependencies(scores_tests train_mnist train_imagenet lockstep_cli)
 

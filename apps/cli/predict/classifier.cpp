@@ -102,6 +102,10 @@ Classifier read_classifier(const PredictOptions& options) {
         "at {} pixels; --image-size sets another size",
         card.crop));
   }
+  if (shape.classes == 1) {
+    classifier.notes.emplace_back(
+        "the head has a single output, so its probability is always 100%; --json gives its logit");
+  }
   if (const fs::path best = fs::path(options.model) / train::best_name;
       has_other_best(best, source)) {
     classifier.notes.push_back(
