@@ -63,11 +63,12 @@ class ClassifierCallback final : public train::Callback {
   void on_epoch_start(Context& run) override {
     pictures->prepare_for(run.epochs_done(), run.options(), run.data());
     const std::optional<Folders>& folders = pictures->folders();
-    if (!folders || !folders->train || !run.options().get<bool>("balanced")) return;
+    if (!folders || !folders->train) return;
+    const data::ImageFolder& all = *folders->train;
+    if (!run.options().get<bool>("balanced")) return;
     // A picture's copies have different indices, and so are augmented differently.
-    run.data().train =
-        folders->train->subset(balanced_draw(samples_by_class(*folders->train), run.epochs_done(),
-                                             Rng(run.options().seed).fork(balance_stream)));
+    const Rng rng = Rng(run.options().seed).fork(balance_stream);
+    run.data().train = all.subset(balanced_draw(samples_by_class(all), run.epochs_done(), rng));
   }
 
   void on_skip(Context& run, const std::string& cause) override {

@@ -55,9 +55,9 @@ int64_t choose_outputs(train::Setup& setup, const Pictures& pictures) {
 }
 
 /// Gives the weights the model's own head, if they have none or one for other classes.
-void replace_unfit_head(train::Setup& setup, const nn::Module& model) {
+void replace_unfit_head(train::Weights& file, const nn::Module& model, train::Setup& setup) {
   const Architecture& arch = architecture_of(setup);
-  StateDict& weights = setup.weights->tensors;
+  StateDict& weights = file.tensors;
   const StateDict fresh = model.state_dict();
   const std::string prefix = std::string(arch.head) + ".";
   const auto is_of_head = [&](const auto& entry) { return entry.first.starts_with(prefix); };
@@ -71,7 +71,7 @@ void replace_unfit_head(train::Setup& setup, const nn::Module& model) {
     // Loading names what else does not fit.
     if (std::ranges::any_of(weights, is_of_head) || !weights.contains(arch.telltale)) return;
     if (setup.options.evaluate)
-      reject("cannot evaluate {}: it has no last layer, {}; train one first", setup.weights->source,
+      reject("cannot evaluate {}: it has no last layer, {}; train one first", file.source,
              arch.head);
     setup.notes.push_back(
         fmt::format("the weights have no last layer, so {} is a fresh head", arch.head));
@@ -116,7 +116,7 @@ nn::Sequential make_network(Rng& rng, train::Setup& setup, const Pictures& pictu
   if (setup.weights) shape.take_side_from(setup.weights->tensors);
   nn::Sequential model = arch.build(shape, rng);
   if (setup.weights) {
-    replace_unfit_head(setup, model);
+    replace_unfit_head(*setup.weights, model, setup);
   } else if (arch.fit_to_data != nullptr && pictures.training_set() != nullptr) {
     arch.fit_to_data(model, *pictures.training_set(), setup.data.normalize);
   }

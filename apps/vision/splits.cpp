@@ -34,7 +34,7 @@ std::optional<fs::path> split_or_none(const fs::path& root, Split split) {
 /// The folder just below or above `root` that has a training split, if there is one.
 std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std::string>& folders) {
   constexpr size_t most_searched = 20;
-  const fs::path parent = (root / "..").lexically_normal();
+  fs::path parent = (root / "..").lexically_normal();
   std::error_code unknown;
   if (const auto split = split_or_none(parent, Split::train);
       split && fs::equivalent(*split, root, unknown))

@@ -29,7 +29,7 @@ class OwnFolders : public ::testing::Test {
   void add(const Words& folders, int count = 2, const std::string& extension = ".jpg") const {
     for (const std::string& folder : folders) {
       for (int i = 0; i < count; ++i) {
-        const std::string name = folder + "/" + std::to_string(i) + extension;
+        const std::string name = std::filesystem::path(folder) / (std::to_string(i) + extension);
         write_file(photos / name, name);
       }
     }
