@@ -1,6 +1,7 @@
 #include "vision/class_list.h"
 
 #include <algorithm>
+#include <map>
 #include <sstream>
 
 #include "lockstep/internal/check.h"
@@ -19,6 +20,19 @@ std::vector<std::string> read_class_list(const std::filesystem::path& path) {
     names.push_back(line.substr(0, line.find_last_not_of(" \t") + 1));
   if (names.empty()) internal::reject("{} names no class; write one to a line", path.string());
   return names;
+}
+
+std::optional<std::string> warning_on_order(const std::vector<std::string>& listed,
+                                            const std::vector<std::string>& stored) {
+  std::map<std::string, size_t> labels;
+  for (size_t label = 0; label < stored.size(); ++label) labels.emplace(stored[label], label);
+  for (size_t label = 0; label < listed.size(); ++label) {
+    const auto own = labels.find(listed[label]);
+    if (own == labels.end() || own->second == label) continue;
+    return fmt::format("--classes gives '{}' the label {}, but the weights learned it as {}",
+                       own->first, label, own->second);
+  }
+  return std::nullopt;
 }
 
 }  // namespace lockstep::vision

@@ -7,13 +7,9 @@ namespace {
 
 constexpr const char* finetune_name = "finetune";
 
-bool is_finetune(const train::Options& options) {
-  return options.get<std::string>("recipe") == finetune_name;
-}
-
 /// The head has everything to learn, and the backbone little.
 std::vector<nn::ParameterGroup> faster_head(nn::Module& network, const train::Options& options) {
-  if (!is_finetune(options)) return {};
+  if (options.get<std::string>("recipe") != finetune_name) return {};
   return {{.parameters = head_of(network, options).parameters(), .lr_scale = 10}};
 }
 
@@ -37,26 +33,17 @@ train::Options finetune_defaults() {
                     {"balanced", true}}};
 }
 
-/// The recipe's defaults that the user's flags would contradict yield to them.
-void yield_to_flags(train::Options& options) {
-  if (!options.init_from.empty()) options.extra["pretrained"] = false;
-  if (!options.get<bool>("no-augment")) return;
-  const train::Options usual = finetune_defaults();
-  for (const auto& [flag, off] :
-       {std::pair<std::string, train::Value>("auto-augment", "none"), {"mixup-alpha", 0.0}}) {
-    if (options.extra[flag] == usual.extra.at(flag)) options.extra[flag] = off;
-  }
-}
-
 }  // namespace
 
 train::Task with_finetune(train::Task task) {
-  task.configure = [plain = task.configure](train::Options& options) {
-    if (is_finetune(options)) yield_to_flags(options);
-    plain(options);
-  };
   task.parameter_groups = faster_head;
-  task.recipes.push_back({finetune_name, finetune_defaults()});
+  task.recipes.push_back({.name = finetune_name,
+                          .defaults = finetune_defaults(),
+                          .yields_to = {{"pretrained", "init-from"},
+                                        {"auto-augment", "no-augment"},
+                                        {"mixup-alpha", "no-augment"},
+                                        // The weights say how their pictures were prepared.
+                                        {"image-size", "evaluate"}}});
   return task;
 }
 

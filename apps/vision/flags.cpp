@@ -63,9 +63,11 @@ void check_flags(const DatasetInfo& dataset, train::Options& options) {
   const auto arch = options.get<std::string>("arch");
   if (options.get<bool>("pretrained")) {
     if (!options.init_from.empty()) reject("give --pretrained or --init-from, not both");
-    if (architecture(arch).pretrained == nullptr)
-      reject("--pretrained has weights for vit_tiny and the ResNets only; for {}, use --init-from",
-             arch);
+    if (architecture(arch).pretrained == nullptr) {
+      reject(
+          "--pretrained{} has weights for vit_tiny and the ResNets only; for {}, use --init-from",
+          options.get<std::string>("recipe") == "finetune" ? ", which the recipe sets," : "", arch);
+    }
   }
   if (options.is_set("image-size")) {
     image_sizes(options.get<std::string>("image-size"), arch);

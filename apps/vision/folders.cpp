@@ -6,6 +6,7 @@
 
 #include "lockstep/internal/picture_folders.h"
 
+#include "vision/class_list.h"
 #include "vision/duplicates.h"
 #include "vision/splits.h"
 #include "vision/survey.h"
@@ -59,7 +60,8 @@ class FolderOpener {
   data::ImageFolder open(const fs::path& folder) {
     require_classes_at_top(folder, root_, classes_);
     data::ImageFolder pictures(
-        folder, {classes_, {.exif_orientation = setup_.options.get<bool>("exif-orientation")}});
+        folder, {without_repeats(classes_, folder),
+                 {.exif_orientation = setup_.options.get<bool>("exif-orientation")}});
     classes_ = pictures.class_names();
     if (const std::string list = data::list_extensions(pictures.ignored_files()); !list.empty()) {
       setup_.warnings.push_back(fmt::format(
@@ -75,17 +77,6 @@ class FolderOpener {
   fs::path root_;
   std::vector<std::string> classes_;
 };
-
-void note_unused_folders(train::Setup& setup, const std::vector<CountedSplit>& splits) {
-  std::vector<std::string> unused = data::list_folder(setup.options.data).folders;
-  for (const CountedSplit& split : splits) {
-    if (!split.pictures.folder().has_filename()) return;
-    std::erase(unused, split.pictures.folder().filename().string());
-  }
-  if (!unused.empty())
-    setup.notes.push_back("folders of DATA that this run does not read: " +
-                          data::list_some(unused));
-}
 
 void note_imbalance(train::Setup& setup, std::vector<int64_t> counts) {
   constexpr int64_t notable_ratio = 3;
@@ -104,11 +95,11 @@ void describe(train::Setup& setup, const Folders& folders, bool holds_out) {
   if (folders.validation) splits.emplace_back(*folders.validation, holds_out ? "held out" : "");
   setup.notes.push_back(fmt::format("the classes in {} are\n{}", setup.options.data,
                                     table_of_counts(splits, most_rows)));
-  if (!folders.train) return;
-  note_unused_folders(setup, splits);
-  note_imbalance(setup, splits.front().counts);
   std::ranges::move(warnings_on_classes(splits.front(), splits.back()),
                     std::back_inserter(setup.warnings));
+  if (!folders.train) return;
+  if (const auto note = note_on_unused_folders(splits)) setup.notes.push_back(*note);
+  note_imbalance(setup, splits.front().counts);
 }
 
 }  // namespace
@@ -116,12 +107,9 @@ void describe(train::Setup& setup, const Folders& folders, bool holds_out) {
 Folders open_folders(train::Setup& setup, const std::vector<std::string>& stored_classes) {
   const train::Options& options = setup.options;
   const auto list = options.get<std::string>("classes");
-  const std::vector<std::string> classes = list.empty() ? stored_classes : listed_classes(list);
-  if (!stored_classes.empty() && classes != stored_classes) {
-    setup.warnings.push_back(
-        fmt::format("--classes gives other names, or another order, than the weights' own: {}",
-                    data::list_some(stored_classes)));
-  }
+  const std::vector<std::string> classes = list.empty() ? stored_classes : read_class_list(list);
+  if (const auto warning = warning_on_order(classes, stored_classes))
+    setup.warnings.push_back(*warning);
   const auto fraction = options.get<double>("val-fraction");
   FolderOpener opener(setup, classes);
   Folders folders;

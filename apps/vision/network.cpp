@@ -48,7 +48,8 @@ int64_t choose_outputs(train::Setup& setup, const Pictures& pictures) {
   if (!head.defined()) return std::ssize(names);
   if (head.size(0) == std::ssize(names) && card && card->classes != names)
     setup.notes.emplace_back(
-        "the weights' head was trained on as many classes, but with other names");
+        "the weights' head was trained on as many classes, but with other names or in another "
+        "order");
   if (!setup.options.evaluate) return std::ssize(names);
   check_labels_for_head(setup, pictures, head.size(0));
   return head.size(0);

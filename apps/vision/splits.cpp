@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/digest.h"
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/picture_folders.h"
-
-#include "vision/class_list.h"
 
 namespace lockstep::vision {
 
@@ -31,6 +31,17 @@ std::optional<fs::path> split_or_none(const fs::path& root, Split split) {
   }
 }
 
+/// Goes down while there is just one folder. Returns where it ends, and the folders there.
+std::pair<fs::path, std::vector<std::string>> first_branching(fs::path folder) {
+  constexpr int deepest = 8;
+  std::vector<std::string> folders = data::list_folder(folder).folders;
+  for (int depth = 0; depth < deepest && folders.size() == 1; ++depth) {
+    folder /= folders.front();
+    folders = data::list_folder(folder).folders;
+  }
+  return {folder, folders};
+}
+
 /// The folder just below or above `root` that has a training split, if there is one.
 std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std::string>& folders) {
   constexpr size_t most_searched = 20;
@@ -48,6 +59,8 @@ std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std:
 [[noreturn]] void refuse_unsplit(const fs::path& root, const data::FolderContents& contents) {
   if (const std::optional<fs::path> other = nearby_root(root, contents.folders))
     reject("{0} has no folder train, but {1} has; give {1} as DATA", shown(root), shown(*other));
+  if (const std::optional<std::string> doubt = doubt_about_classes(root))
+    reject("there is no folder train, and {}; otherwise add --val-fraction", *doubt);
   reject(
       "{} is not split into train and val, and has the folders {}; if those are the classes, add "
       "--val-fraction 0.2 to validate on a fifth of each",
@@ -77,8 +90,8 @@ fs::path training_folder(const fs::path& root, bool may_be_unsplit) {
   };
   // Splits that have no classes are themselves none.
   if (std::ranges::all_of(contents.folders, is_split)) return data::find_split(root, Split::train);
-  if (may_be_unsplit)
-    return root / "";  // With the slash, samples are named by their paths from DATA.
+  // With the slash, samples are named by their paths from DATA, as those of a split are.
+  if (may_be_unsplit) return root / "";
   if (split_in(root, Split::test)) return data::find_split(root, Split::train);
   refuse_unsplit(root, contents);
 }
@@ -94,33 +107,51 @@ fs::path validation_folder(const fs::path& root) {
 
 void require_classes_at_top(const fs::path& folder, const fs::path& root,
                             const std::vector<std::string>& known) {
-  constexpr int deepest = 8;
   const std::vector<std::string> classes = data::class_folders(folder);
   if (classes.size() > 1 || std::ranges::count(known, classes.front()) > 0) return;
-  fs::path below = folder / classes.front();
-  data::FolderContents contents = data::list_folder(below);
-  for (int depth = 0; depth < deepest && contents.folders.size() == 1; ++depth) {
-    below /= contents.folders.front();
-    contents = data::list_folder(below);
-  }
-  if (contents.folders.size() < 2) return;
+  const auto [below, folders] = first_branching(folder / classes.front());
+  if (folders.size() < 2) return;
   reject(
       "{} has the single class {}, but {} has the folders {}; {}, or keep the one class with "
       "--classes",
-      shown(folder), data::list_some(classes), shown(below), data::list_some(contents.folders),
+      shown(folder), data::list_some(classes), shown(below), data::list_some(folders),
       folder == root / "" ? "give that folder as DATA" : "if those are the classes, move them up");
 }
 
-std::vector<std::string> listed_classes(const fs::path& file) {
-  std::vector<std::string> names = read_class_list(file);
-  std::map<std::string, int> times;
-  for (const std::string& name : names) ++times[name];
-  // ImageNet has two cranes. A folder of that name could be either, and so matches neither.
-  for (int64_t label = 0; std::string & name : names) {
-    if (times.at(name) > 1) name += fmt::format(" (label {})", label);
-    ++label;
+std::optional<std::string> doubt_about_classes(const fs::path& folder) {
+  constexpr size_t most_searched = 20;
+  const std::vector<std::string> classes = data::list_folder(folder).folders;
+  std::set<std::string> seen(classes.begin(), classes.end());
+  for (size_t i = 0; i < std::min(classes.size(), most_searched); ++i) {
+    const auto [below, folders] = first_branching(folder / classes[i]);
+    const auto is_seen = [&](const std::string& name) { return seen.contains(name); };
+    if (std::ranges::count_if(folders, is_seen) > 1) {
+      return fmt::format(
+          "{} has the folders {}, whose names recur in {}; if those are the classes or the "
+          "splits, arrange the pictures as DATA/train/CLASS and DATA/val/CLASS",
+          shown(below), data::list_some(folders), shown(folder));
+    }
+    seen.insert(folders.begin(), folders.end());
   }
-  return names;
+  return std::nullopt;
+}
+
+std::vector<std::string> without_repeats(std::vector<std::string> classes, const fs::path& folder) {
+  std::map<std::string, int> times;
+  for (const std::string& name : classes) ++times[name];
+  for (const std::string& name : data::class_folders(folder)) {
+    if (times[name] > 1)
+      reject("--classes lists the folder {} more than once, so its label is unknown",
+             data::list_some({name}));
+  }
+  for (size_t label = 0; label < classes.size(); ++label) {
+    if (times[classes[label]] > 1) classes[label] += fmt::format(" (label {})", label);
+  }
+  return classes;
+}
+
+bool is_unsplit(const data::ImageFolder& pictures) {
+  return !pictures.folder().has_filename();
 }
 
 std::vector<std::vector<int64_t>> samples_by_class(const data::ImageFolder& pictures) {

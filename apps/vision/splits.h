@@ -23,8 +23,15 @@ std::filesystem::path validation_folder(const std::filesystem::path& root);
 void require_classes_at_top(const std::filesystem::path& folder, const std::filesystem::path& root,
                             const std::vector<std::string>& known);
 
-/// The names in a file of --classes. Those that it repeats get a number, and may have no folder.
-std::vector<std::string> listed_classes(const std::filesystem::path& file);
+/// Says so if the folders inside the classes recur, as classes do inside splits of other names.
+std::optional<std::string> doubt_about_classes(const std::filesystem::path& folder);
+
+/// Numbers the names that a list repeats, as ImageNet's does "crane". None may be in `folder`.
+std::vector<std::string> without_repeats(std::vector<std::string> classes,
+                                         const std::filesystem::path& folder);
+
+/// Whether its classes lie in DATA itself.
+bool is_unsplit(const data::ImageFolder& pictures);
 
 struct HeldOut {
   data::ImageFolder train;

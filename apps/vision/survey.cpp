@@ -9,6 +9,8 @@
 #include "lockstep/internal/escape.h"
 #include "lockstep/internal/picture_folders.h"
 
+#include "vision/splits.h"
+
 namespace lockstep::vision {
 namespace {
 
@@ -16,16 +18,6 @@ using Names = std::vector<std::string>;
 
 int64_t count_in(const CountedSplit& split, size_t label) {
   return label < split.counts.size() ? split.counts[label] : 0;
-}
-
-/// The folders that every class has, if there are several and it has no others.
-Names common_subfolders(const std::filesystem::path& folder, const Names& classes) {
-  Names common = data::list_folder(folder / classes.front()).folders;
-  const auto has_the_same = [&](const std::string& name) {
-    return data::list_folder(folder / name).folders == common;
-  };
-  const bool is_common = classes.size() > 1 && common.size() > 1;
-  return is_common && std::ranges::all_of(classes, has_the_same) ? common : Names();
 }
 
 Names classes_only_in(const CountedSplit& split, const CountedSplit& other) {
@@ -86,12 +78,7 @@ Names warnings_on_layout(const data::ImageFolder& pictures) {
         fmt::format("{}: pictures left out for lying in no class's folder: {}, such as {}", folder,
                     top.pictures.size(), data::list_some({top.pictures.front().filename()})));
   }
-  if (const Names common = common_subfolders(pictures.folder(), top.folders); !common.empty()) {
-    warnings.push_back(fmt::format(
-        "{}: the classes are {}, but each has the folders {}; if those are the classes or the "
-        "splits, arrange the pictures as DATA/train/CLASS and DATA/val/CLASS",
-        folder, data::list_some(top.folders), data::list_some(common)));
-  }
+  if (const auto doubt = doubt_about_classes(pictures.folder())) warnings.push_back(*doubt);
   return warnings;
 }
 
@@ -106,6 +93,16 @@ Names warnings_on_classes(const CountedSplit& train, const CountedSplit& validat
     warnings.push_back("training has no pictures of " + data::list_some(names) +
                        ", which validation has");
   return warnings;
+}
+
+std::optional<std::string> note_on_unused_folders(const std::vector<CountedSplit>& splits) {
+  if (is_unsplit(splits.front().pictures)) return std::nullopt;
+  const std::filesystem::path root = splits.front().pictures.folder().parent_path();
+  Names unused = data::list_folder(root).folders;
+  for (const CountedSplit& split : splits)
+    std::erase(unused, split.pictures.folder().filename().string());
+  if (unused.empty()) return std::nullopt;
+  return "folders of DATA that are not read: " + data::list_some(unused);
 }
 
 }  // namespace lockstep::vision

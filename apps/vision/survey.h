@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,5 +29,7 @@ std::vector<std::string> warnings_on_layout(const data::ImageFolder& pictures);
 /// Of a single class, and of classes that only one of the two has pictures of.
 std::vector<std::string> warnings_on_classes(const CountedSplit& train,
                                              const CountedSplit& validation);
+
+std::optional<std::string> note_on_unused_folders(const std::vector<CountedSplit>& splits);
 
 }  // namespace lockstep::vision

@@ -88,6 +88,19 @@ TEST_F(FineTuning, AnEvaluationNeverGuessesLabelsSilently) {
   EXPECT_THAT(attempt("-e --init-from " + body).last_error_line(), HasSubstr("no last layer"));
 }
 
+TEST_F(FineTuning, AHeadOutsideTheBackboneIsWarnedOf) {
+  StateDict wrapped = {{"head.weight", Tensor::ones({2, 4})}};
+  for (const auto& [name, tensor] : weights) wrapped["backbone." + name] = tensor;
+  const std::string file = workspace / "wrapped.safetensors";
+  write_file(file, encode_safetensors({wrapped}));
+  const auto warns = ::testing::ContainsRegex("warning: .* 1 tensor: head.weight; if that is");
+  EXPECT_THAT(attempt("-e --init-from " + file).err, warns);
+  EXPECT_THAT(run({workspace.command("", "lockstep").front(), "predict", file,
+                   workspace / "data/red/0.ppm", "--image-size", "16"})
+                  .err,
+              warns);
+}
+
 TEST_F(FineTuning, TroubleIsNamedBeforeTheFirstStep) {
   const Finished late = attempt("-b 7 --epochs 3 --image-size 64:0,32:2");
   EXPECT_EQ(late.status, 2);

@@ -62,7 +62,7 @@ TEST_F(OwnFolders, TheNotesSayWhatWasFound) {
                                                  "    0           6           2  cat\n"
                                                  "    1           2           2  dog\n"
                                                  "total           8           4"),
-                                       HasSubstr("does not read: 'extra'"),
+                                       HasSubstr("not read: 'extra'"),
                                        HasSubstr("from 2 to 6 training pictures; --balanced")));
   EXPECT_THAT(setup.warnings, IsEmpty());
 }
@@ -87,6 +87,8 @@ TEST_F(OwnFolders, OneClassThatHoldsTheRealOnesIsRefused) {
   write_file(scratch / "one.txt", "all");
   open({"--classes", scratch / "one.txt"});
   EXPECT_THAT(setup.warnings, ElementsAre(HasSubstr("any model scores 100%")));
+  open({"-e"}, {"all"});
+  EXPECT_THAT(setup.warnings, ElementsAre(HasSubstr("any model scores 100%")));
 }
 
 TEST_F(OwnFolders, DataThatIsALevelOffNamesTheRightFolder) {
@@ -103,7 +105,15 @@ TEST_F(OwnFolders, DataThatIsALevelOffNamesTheRightFolder) {
 TEST_F(OwnFolders, SplitsAreNotTakenForClasses) {
   add({"cat/train", "cat/val", "dog/train", "dog/val"});
   open({"--val-fraction=0.5"});
-  EXPECT_THAT(setup.warnings, ElementsAre(HasSubstr("each has the folders 'train', 'val'")));
+  EXPECT_THAT(setup.warnings, ElementsAre(HasSubstr("dog has the folders 'train', 'val'")));
+  for (const Words& folders : {Words{"a/a/cat", "a/a/dog", "a/a/fox", "b/b/cat", "b/b/dog"},
+                               Words{"cat", "dog", "fox", "val/cat", "val/dog"}}) {
+    std::filesystem::remove_all(photos);
+    add(folders);
+    EXPECT_THROW(open(), InputError);
+    open({"--val-fraction=0.5"});
+    EXPECT_THAT(setup.warnings, ElementsAre(HasSubstr("'cat', 'dog', whose names recur")));
+  }
   std::filesystem::remove_all(photos);
   add({"train", "test"});
   EXPECT_REFUSED(open({"--val-fraction=0.5"}), "train has no class folders");
@@ -155,10 +165,11 @@ TEST_F(OwnFolders, AListGivesTheLabelsHoweverItWasSaved) {
     EXPECT_EQ(set.label(0), 2);
   }
   open({"-e", "--classes", list}, {"cat", "dog"});
-  EXPECT_THAT(setup.warnings, ElementsAre(HasSubstr("than the weights' own: 'cat', 'dog'")));
+  EXPECT_THAT(setup.warnings,
+              ElementsAre(HasSubstr("gives 'dog' the label 0, but the weights learned it as 1")));
 
   for (const auto& [text, message] : {std::pair("dog\n"s, "unknown class 'cat'"),
-                                      {"cat\ndog\ncat\n"s, "unknown class 'cat'"},
+                                      {"cat\ndog\ncat\n"s, "'cat' more than once"},
                                       {"\n \n"s, "names no class"},
                                       {"d\0o\0g\0"s, "is not text"}}) {
     write_file(list, text);
@@ -179,6 +190,21 @@ TEST_F(OwnFolders, PicturesInBothSplitsAreFoundByTheirBytes) {
   EXPECT_THAT(vision::warning_on(found),
               AllOf(HasSubstr("valid/cat/copy.png is the same as "), HasSubstr("train/dog/1.jpg")));
   EXPECT_FALSE(vision::find_duplicates(train, validation, 100).has_value());
+}
+
+TEST_F(OwnFolders, TheRecipeYieldsToFlagsButDropsNone) {
+  add({"train/cat", "val/cat"});
+  const auto with = [&](Words flags) {
+    flags.emplace_back("--recipe=finetune");
+    open(flags);
+    return setup.options;
+  };
+  EXPECT_TRUE(with({}).get<bool>("pretrained"));
+  EXPECT_FALSE(with({"--init-from=w.pth"}).get<bool>("pretrained"));
+  EXPECT_EQ(with({"--no-augment"}).get<double>("mixup-alpha"), 0);
+  EXPECT_FALSE(with({"-e"}).is_set("image-size"));
+  EXPECT_REFUSED(with({"--init-from=w.pth", "--pretrained"}), "not both");
+  EXPECT_REFUSED(with({"--no-augment", "--mixup-alpha=0.2"}), "not both");
 }
 
 TEST(BalancedDraw, ClassesAndTheirSamplesComeEquallyOften) {

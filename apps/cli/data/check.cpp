@@ -18,6 +18,7 @@
 
 #include "commands.h"
 #include "data/sheet.h"
+#include "vision/class_list.h"
 #include "vision/duplicates.h"
 #include "vision/splits.h"
 #include "vision/survey.h"
@@ -65,7 +66,7 @@ void warn(const std::string& warning) {
 data::ImageFolder open(const fs::path& folder, const DataOptions& options, const Names& classes) {
   data::ImageFolder pictures(folder, {.classes = classes, .pictures = options.pictures});
   if (const std::string list = data::list_extensions(pictures.ignored_files()); !list.empty()) {
-    const fs::path name = folder.has_filename() ? folder.filename() : folder;
+    const fs::path name = vision::is_unsplit(pictures) ? folder : folder.filename();
     fmt::print("{}: files ignored for their extension: {}\n\n", escape_controls(name.native()),
                list);
   }
@@ -76,9 +77,9 @@ data::ImageFolder open(const fs::path& folder, const DataOptions& options, const
 data::ImageFolder open_training(const DataOptions& options, Problems& problems) {
   const fs::path folder = vision::training_folder(options.root, true);
   const bool is_listed = !options.classes_file.empty();
-  const Names listed = is_listed ? vision::listed_classes(options.classes_file) : Names();
+  const Names listed = is_listed ? vision::read_class_list(options.classes_file) : Names();
   vision::require_classes_at_top(folder, options.root, listed);
-  if (is_listed) return open(folder, options, listed);
+  if (is_listed) return open(folder, options, vision::without_repeats(listed, folder));
   // With the classes given, an empty one does not end the check.
   const Names classes = data::class_folders(folder);
   const CountedSplit split(open(folder, options, classes));
@@ -95,7 +96,7 @@ std::optional<CountedSplit> open_validation(const DataOptions& options,
                                             const data::ImageFolder& train, Problems& problems) {
   fs::path folder;
   try {
-    if (!train.folder().has_filename()) internal::reject("DATA is not split into train and val");
+    if (vision::is_unsplit(train)) internal::reject("DATA is not split into train and val");
     folder = data::find_split(options.root, data::Split::test);
   } catch (const InputError& error) {
     fmt::print("Training will need --val-fraction or --no-validate: {}\n", error.what());
@@ -160,8 +161,7 @@ int64_t read_every_picture(const CountedSplit& split, int workers, Problems& pro
   return rotated;
 }
 
-void compare_splits(const CountedSplit& train, const CountedSplit& validation) {
-  std::ranges::for_each(vision::warnings_on_classes(train, validation), warn);
+void list_duplicates(const CountedSplit& train, const CountedSplit& validation) {
   const auto duplicates = vision::find_duplicates(train.pictures, validation.pictures);
   if (!duplicates || duplicates->empty()) return;
   fmt::print("\nIn both splits:\n");
@@ -176,6 +176,8 @@ train::Outcome check_data(const DataOptions& options) {
   Problems problems;
   const std::vector<CountedSplit> splits = open_splits(options, problems);
   fmt::print("{}\n\n", vision::table_of_counts(splits, std::numeric_limits<size_t>::max()));
+  if (const auto note = vision::note_on_unused_folders(splits)) fmt::print("note: {}\n\n", *note);
+  std::ranges::for_each(vision::warnings_on_classes(splits.front(), splits.back()), warn);
 
   // The sheet comes first, to be looked at while the rest runs.
   show_samples(splits.front().pictures, options.sheet, problems);
@@ -186,7 +188,7 @@ train::Outcome check_data(const DataOptions& options) {
   }
   if (rotated > 0 && !options.pictures.exif_orientation)
     fmt::print("To turn those upright, train with --exif-orientation or --recipe finetune.\n");
-  if (splits.size() > 1) compare_splits(splits.front(), splits.back());
+  if (splits.size() > 1) list_duplicates(splits.front(), splits.back());
   std::fflush(stdout);
   const auto& [count, first] = problems;
   if (count == 0) return {};

@@ -6,6 +6,7 @@
 #include "lockstep/internal/files.h"
 
 #include "logging/run_folder.h"
+#include "predict/warnings.h"
 #include "vision/architectures.h"
 #include "vision/class_list.h"
 #include "vision/flags.h"
@@ -75,6 +76,8 @@ bool has_other_best(const fs::path& best, const fs::path& last) {
 Classifier read_classifier(const PredictOptions& options) {
   train::Weights weights = train::read_weights(options.model);
   vision::unwrap_features(weights);
+  // At once, as they may explain a refusal below.
+  for (const std::string& warning : weights.warnings) tell_user("warning", warning);
   const std::string source = weights.source;
   const std::optional<vision::ModelCard> stored = vision::card_of(weights);
   const auto [arch, shape] = network_of(weights, stored);
@@ -88,8 +91,12 @@ Classifier read_classifier(const PredictOptions& options) {
   card.exif_orientation |= options.exif_orientation;
   while (std::ssize(card.classes) < shape.classes)
     card.classes.push_back(std::to_string(card.classes.size()));
-  if (!options.classes_file.empty())
+  if (!options.classes_file.empty()) {
     card.classes = read_class_names(options.classes_file, card.classes.size());
+    if (const auto warning =
+            stored ? vision::warning_on_order(card.classes, stored->classes) : std::nullopt)
+      tell_user("warning", *warning);
+  }
 
   if (options.image_size && shape.stem == nn::Stem::imagenet) {
     card.set_photo_size(

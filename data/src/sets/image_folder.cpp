@@ -157,9 +157,11 @@ ImageFolder::ImageFolder(const fs::path& folder, const ImageFolderOptions& optio
   }
   if (index->files.empty() || (options.classes.empty() && !empty.empty())) {
     const std::string others = list_extensions(index->other_files);
-    reject("{} has no pictures of the class{} {}; a picture's name ends in one of {}{}",
-           escape_controls(folder.native()), empty.size() == 1 ? "" : "es", list_some(empty),
-           picture_extensions, others.empty() ? "" : ", which leaves out " + others);
+    reject(
+        "{} has no pictures of the class{} {}; each folder is a class, and a picture's name ends "
+        "in one of {}{}",
+        escape_controls(folder.native()), empty.size() == 1 ? "" : "es", list_some(empty),
+        picture_extensions, others.empty() ? "" : ", which leaves out " + others);
   }
   index_ = index;
 }

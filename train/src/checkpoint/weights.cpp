@@ -130,12 +130,8 @@ void refuse_pytorch_format(const fs::path& path) {
 }
 
 void load_weights(nn::Module& model, Weights weights, const std::string& model_name) {
-  const StateDict own = model.state_dict();
-  std::vector<std::string> names;
-  names.reserve(own.size());
-  for (const auto& [name, tensor] : own) names.push_back(name);
-  internal::unwrap_weights(weights, names);
-  for (const auto& [name, tensor] : own) {
+  internal::unwrap_weights(weights, model);
+  for (const auto& [name, tensor] : model.state_dict()) {
     // PyTorch's first files are older than this counter.
     if (name.ends_with(".num_batches_tracked")) weights.tensors.emplace(name, tensor);
   }

@@ -131,11 +131,23 @@ bool lockstep::internal::unwrap_weights(train::Weights& weights,
            escape_controls(prefixes.front()));
   }
   if (!outside.empty()) {
-    weights.notes.push_back(
-        fmt::format("the weights are those behind the prefix \"{}\", which leaves out {}: {}",
-                    escape_controls(prefix), train::counted(std::ssize(outside), "tensor"),
-                    train::first_few(outside)));
+    const bool has_layer = std::ranges::any_of(
+        outside, [&](const std::string& name) { return weights.tensors.at(name).ndim() > 1; });
+    (has_layer ? weights.warnings : weights.notes)
+        .push_back(
+            fmt::format("the weights are those behind the prefix \"{}\", which leaves out {}: {}{}",
+                        escape_controls(prefix), train::counted(std::ssize(outside), "tensor"),
+                        train::first_few(outside),
+                        has_layer ? "; if that is the model's head, its answers are lost" : ""));
   }
   weights.tensors = std::move(inside);
   return true;
+}
+
+bool lockstep::internal::unwrap_weights(train::Weights& weights, const nn::Module& model) {
+  const StateDict own = model.state_dict();
+  std::vector<std::string> names;
+  names.reserve(own.size());
+  for (const auto& [name, tensor] : own) names.push_back(name);
+  return unwrap_weights(weights, names);
 }

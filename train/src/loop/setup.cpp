@@ -172,7 +172,6 @@ void make_plan(Plan& plan, const Options& options, int64_t dataset_size) {
 /// Remarks on options that are allowed, but unlikely to do what the user hopes.
 void add_notes(const Task& task, Setup& setup, nn::Module& model) {
   const Options& options = setup.options;
-  if (setup.weights) std::ranges::copy(setup.weights->notes, std::back_inserter(setup.notes));
   if (options.evaluate && !setup.weights)
     setup.notes.emplace_back("without --init-from or --resume, the weights are untrained");
   bool has_batch_norm = false;
@@ -220,8 +219,13 @@ void make_data_and_model(const Task& task, Prepared& run, const dist::Membership
   run.model = task.model(rng, setup);
   internal::require(run.model != nullptr, "Task: its model is null");
   add_notes(task, setup, *run.model);
-  if (std::optional<Weights> weights = std::exchange(setup.weights, std::nullopt))
+  if (std::optional<Weights> weights = std::exchange(setup.weights, std::nullopt)) {
+    // Loading would do this too, but keep its remarks to itself.
+    internal::unwrap_weights(*weights, *run.model);
+    std::ranges::copy(weights->notes, std::back_inserter(setup.notes));
+    std::ranges::copy(weights->warnings, std::back_inserter(setup.warnings));
     load_weights(*run.model, *std::move(weights), setup.model_name);
+  }
   run.model->to(self.device);
 }
 

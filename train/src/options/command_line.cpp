@@ -192,6 +192,24 @@ void reconcile(Options& options, const GivenFlags& given, const Options& default
   }
 }
 
+void yield_recipe(Options& options, const GivenFlags& given, const Task& task,
+                  const std::vector<Flag>& flags) {
+  if (!given.contains("recipe")) return;
+  const auto recipe = std::ranges::find(task.recipes, given.at("recipe").text, &Recipe::name);
+  if (recipe == task.recipes.end()) return;
+  const auto row = [&](const std::string& name) -> const Flag& {
+    const auto found = std::ranges::find(flags, name, name_of);
+    internal::require(found != flags.end(), "Task: the recipe {} names --{}, which it lacks",
+                      recipe->name, name);
+    return *found;
+  };
+  for (const auto& [name, other] : recipe->yields_to) {
+    if (!given.contains(name) &&
+        value_of(row(other), options) != value_of(row(other), recipe->defaults))
+      set_value(row(name), options, value_of(row(name), task.defaults));
+  }
+}
+
 /// Makes one argument of the numbers after the list's flag, so that DATA may follow them.
 std::vector<std::string> with_list_joined(const std::vector<std::string>& arguments) {
   const std::string flag = fmt::format("--{}", list_flag);
@@ -274,6 +292,7 @@ std::optional<Options> parse_options(const Task& task, const std::vector<std::st
       reject("{}: {}", found->second.source, error.what());
     }
   }
+  yield_recipe(options, *given, task, flags);
   reconcile(options, *given, defaults);
   complete_options(task, options);
   return options;

@@ -30,8 +30,9 @@ struct CallbackState {
 struct Weights {
   std::string source{};  ///< The file, for messages.
   StateDict tensors{};
-  std::string model_card{};          ///< See Data::model_card. Empty if the file has none.
-  std::vector<std::string> notes{};  ///< What else the file holds, and was passed over.
+  std::string model_card{};             ///< See Data::model_card. Empty if the file has none.
+  std::vector<std::string> notes{};     ///< What else the file holds, and was passed over.
+  std::vector<std::string> warnings{};  ///< The same, where it may change the answers.
 };
 
 /// From a safetensors file, a checkpoint, the folder of a run, or a file that torch.save wrote.
@@ -50,6 +51,7 @@ namespace lockstep::internal {
 /// Takes off the wrappers that stand between these names and the weights' own. False, with nothing
 /// changed, unless the weights have more than half of the names behind one prefix.
 bool unwrap_weights(train::Weights& weights, const std::vector<std::string>& names);
+bool unwrap_weights(train::Weights& weights, const nn::Module& model);
 
 /// The file that "FILE:KEY" names. Any other path comes back as it is.
 std::filesystem::path file_of_weights(const std::filesystem::path& path);

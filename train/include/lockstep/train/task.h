@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lockstep/data/loader.h"
@@ -70,6 +71,8 @@ struct Metric {
 struct Recipe {
   std::string name;
   Options defaults{};
+  /// The recipe's default of the first flag lapses if the second is changed, as when they conflict.
+  std::vector<std::pair<std::string, std::string>> yields_to{};
 };
 
 /// All that is particular to one training program. Only the name, the data, the model and the loss
