@@ -34,7 +34,11 @@ data::Transform with_auto_augment(data::Transform base, const train::Options& op
 }
 
 Variable augmented_loss(nn::Module& model, const data::Batch& batch, Rng& rng,
-                        const train::Options& options) {
+                        const train::Options& options, const Tensor& logit_offsets) {
+  const auto logits_of = [&](const Tensor& pictures) {
+    const Variable logits = model(pictures);
+    return logit_offsets.defined() ? logits.to(DType::float32) + Variable(logit_offsets) : logits;
+  };
   const nn::CrossEntropyOptions each{options.get<double>("label-smoothing"), nn::Reduction::none};
   const data::MixOptions mix{options.get<double>("mixup-alpha"),
                              options.get<double>("cutmix-alpha")};
@@ -42,11 +46,11 @@ Variable augmented_loss(nn::Module& model, const data::Batch& batch, Rng& rng,
   if (const auto probability = options.get<double>("random-erase"); probability > 0)
     images = data::random_erasing(images, rng, {probability});
   if (mix.mixup_alpha == 0 && mix.cutmix_alpha == 0)
-    return nn::cross_entropy(model(images), batch.labels, each);
+    return nn::cross_entropy(logits_of(images), batch.labels, each);
 
   const data::MixedBatch mixed = data::mix_batch(images, batch.labels, rng, mix);
   // In 16 bits, each loss's gradient would be rounded before they are added.
-  const Variable logits = model(mixed.images).to(DType::float32);
+  const Variable logits = logits_of(mixed.images).to(DType::float32);
   return nn::cross_entropy(logits, mixed.labels, each) * mixed.lambda +
          nn::cross_entropy(logits, mixed.partner_labels, each) * (1 - mixed.lambda);
 }

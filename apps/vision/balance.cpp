@@ -1,6 +1,9 @@
 #include "vision/balance.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "lockstep/internal/elementary.h"
 
 namespace lockstep::vision {
 
@@ -24,6 +27,20 @@ std::vector<int64_t> balanced_draw(std::vector<std::vector<int64_t>> samples_by_
     drawn[i] = samples[turn / classes % std::ssize(samples)];
   }
   return drawn;
+}
+
+Tensor logit_offsets(const std::vector<std::vector<int64_t>>& samples_by_class, double tau) {
+  size_t largest = 1;
+  for (const auto& samples : samples_by_class) largest = std::max(largest, samples.size());
+  std::vector<float> offsets;
+  offsets.reserve(samples_by_class.size());
+  for (const auto& samples : samples_by_class) {
+    // A class with no pictures is not to be favoured.
+    const double share =
+        samples.empty() ? 1 : static_cast<double>(samples.size()) / static_cast<double>(largest);
+    offsets.push_back(static_cast<float>(tau * internal::elementary::log(share)));
+  }
+  return Tensor::from(offsets);
 }
 
 }  // namespace lockstep::vision

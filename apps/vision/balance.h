@@ -13,4 +13,8 @@ namespace lockstep::vision {
 std::vector<int64_t> balanced_draw(std::vector<std::vector<int64_t>> samples_by_class,
                                    int64_t epoch, Rng rng);
 
+/// What training adds to the logits for --logit-adjustment: `tau` times the logarithm of each
+/// class's size over the largest's. A small class must then win by a margin (Menon et al., 2021).
+Tensor logit_offsets(const std::vector<std::vector<int64_t>>& samples_by_class, double tau);
+
 }  // namespace lockstep::vision

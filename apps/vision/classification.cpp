@@ -44,7 +44,7 @@ void require_enough_for_batch_norm(const Options& options, const train::Plan& pl
   }
 }
 
-/// Follows --image-size and --balanced, and deals with bad pictures.
+/// Follows --image-size, evens out the classes, and deals with bad pictures.
 class ClassifierCallback final : public train::Callback {
  public:
   void on_setup(Context& run) override {
@@ -56,8 +56,12 @@ class ClassifierCallback final : public train::Callback {
   }
 
   void on_start(Context& run) override {
-    if (const std::optional<Folders>& folders = pictures->folders())
-      warn_of_duplicates(run, *folders);
+    const std::optional<Folders>& folders = pictures->folders();
+    if (!folders) return;
+    warn_of_duplicates(run, *folders);
+    const auto tau = run.options().get<double>("logit-adjustment");
+    if (const std::optional<data::ImageFolder>& all = folders->train; all && tau > 0)
+      offsets = logit_offsets(samples_by_class(*all), tau).to(run.group().device());
   }
 
   void on_epoch_start(Context& run) override {
@@ -91,6 +95,7 @@ class ClassifierCallback final : public train::Callback {
   }
 
   std::unique_ptr<Pictures> pictures;  ///< Made by the task's data function.
+  Tensor offsets;                      ///< Undefined without --logit-adjustment.
 };
 
 }  // namespace
@@ -107,7 +112,11 @@ train::Task classification(const std::string& dataset, const std::string& arch) 
                           [callback](Rng& rng, train::Setup& setup) {
                             return make_network(rng, setup, *callback->pictures);
                           },
-                      .loss = augmented_loss,
+                      .loss =
+                          [callback](nn::Module& model, const data::Batch& batch, Rng& rng,
+                                     const Options& options) {
+                            return augmented_loss(model, batch, rng, options, callback->offsets);
+                          },
                       .capturable = true,
                       .flags = classifier_flags(usual, arch),
                       .configure = [&usual](Options& options) { check_flags(usual, options); },

@@ -19,18 +19,19 @@ train::Options finetune_defaults() {
           .lr = 1e-3,
           .weight_decay = 0.01,
           .warmup_epochs = 1,
-          .epochs = 8,
+          .epochs = 12,
           .batch_size = 16,
           .val_batch_size = 32,
           .print_freq = 10,
           .extra = {{"pretrained", true},
                     {"image-size", "128"},
-                    {"min-crop-area", 0.5},
+                    {"min-crop-area", 0.3},
                     {"auto-augment", "ta_wide"},
                     {"mixup-alpha", 0.2},
                     {"label-smoothing", 0.1},
                     {"exif-orientation", true},
-                    {"balanced", true}}};
+                    {"balanced", true},
+                    {"logit-adjustment", 0.3}}};
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ std::vector<train::Flag> classifier_flags(const DatasetInfo& dataset, const std:
     {folders, {"pretrained", false, "Start a ResNet or vit_tiny from timm's ImageNet weights", {}, {Rules::Ranks::rank_zero, Rules::Resume::inherit}, "Model"}},
     {true, {"freeze-backbone", false, "Train only the last layer, and keep batch norm's statistics", {}, {}, "Model"}},
     {true, {"label-smoothing", 0.0, "Share of the target spread over all classes", {0, 1}, {}, "Optimiser"}},
+    {folders, {"logit-adjustment", 0.0, "How much the loss favours classes with few pictures", {0, 10, {}, "TAU"}, {}, "Optimiser"}},
   };
   // clang-format on
   std::vector<train::Flag> flags;

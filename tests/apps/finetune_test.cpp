@@ -56,8 +56,12 @@ TEST_F(FineTuning, TheRecipeGivesTheSameBitsOnAnyRanksAndAfterAResume) {
   EXPECT_EQ(whole.summary()["validation"]["samples"], 4);
   EXPECT_EQ(whole.summary()["config"]["balanced"], true);
   const Results begun = train(2, flags + "--max-steps 3");
-  EXPECT_EQ(train(1, flags + "--resume " + begun.checkpoint()).outcome(), whole.outcome());
-  EXPECT_NE(train(1, flags + "--balanced=false").model(), whole.model());
+  // The best weights may differ, as the stop adds a validation.
+  const nlohmann::json resumed = train(1, flags + "--resume " + begun.checkpoint()).summary();
+  for (const char* key : {"weights_sha256", "validation"})
+    EXPECT_EQ(resumed[key], whole.summary()[key]);
+  for (const char* off : {"--balanced=false", "--logit-adjustment=0"})
+    EXPECT_NE(train(1, flags + off).summary()["weights_sha256"], whole.summary()["weights_sha256"]);
   const Finished again =
       run({workspace.command("", "lockstep").front(), "reproduce", whole.folder});
   EXPECT_EQ(again.status, 0) << again.err;

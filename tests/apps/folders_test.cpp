@@ -1,14 +1,18 @@
 #include "vision/folders.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <set>
 
 #include <gmock/gmock.h>
 
+#include "lockstep/nn/layers.h"
 #include "lockstep/train/trainer.h"
 
 #include "support/errors.h"
 #include "support/temp_folder.h"
+#include "vision/augmentation.h"
 #include "vision/balance.h"
 #include "vision/classification.h"
 #include "vision/duplicates.h"
@@ -205,6 +209,23 @@ TEST_F(OwnFolders, TheRecipeYieldsToFlagsButDropsNone) {
   EXPECT_FALSE(with({"-e"}).is_set("image-size"));
   EXPECT_REFUSED(with({"--init-from=w.pth", "--pretrained"}), "not both");
   EXPECT_REFUSED(with({"--no-augment", "--mixup-alpha=0.2"}), "not both");
+}
+
+TEST(LogitAdjustment, TheLossOfASmallClassIsThatOfALowerLogit) {
+  const Tensor offsets = vision::logit_offsets({{0, 1, 2, 3}, {4}, {}}, 0.5);
+  EXPECT_THAT(offsets.to_vector(),
+              ElementsAre(0, ::testing::FloatEq(-std::numbers::ln2_v<float>), 0));
+  train::Options options;
+  for (const char* flag : {"label-smoothing", "mixup-alpha", "cutmix-alpha", "random-erase"})
+    options.extra[flag] = 0.0;
+  data::Batch batch;
+  batch.images = Tensor::zeros({2, 3});
+  batch.labels = Tensor::arange(2);
+  nn::Sequential identity;
+  Rng rng;
+  // The odds are 1 : 1/2 : 1.
+  EXPECT_THAT(vision::augmented_loss(identity, batch, rng, options, offsets).value().to_vector(),
+              ElementsAre(::testing::FloatEq(std::log(2.5F)), ::testing::FloatEq(std::log(5.0F))));
 }
 
 TEST(BalancedDraw, ClassesAndTheirSamplesComeEquallyOften) {

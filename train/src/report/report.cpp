@@ -49,10 +49,10 @@ std::string page_of_runs(const Runs& runs, const std::string& study) {
                     compared_commands(runs));
   }
   const Run& run = runs.front();
-  return page(run.name.shortened().escaped(),
-              overview(run) + curves(run) + timeline(run) + time_split(run) + link_use(run) +
-                  buckets(run) + sharding(run) + class_scores(run) + confusion(run) +
-                  confident_mistakes(run) + reproduction(run));
+  return page(run.name.shortened().escaped(), overview(run) + curves(run) + class_scores(run) +
+                                                  confusion(run) + confident_mistakes(run) +
+                                                  timeline(run) + time_split(run) + link_use(run) +
+                                                  buckets(run) + sharding(run) + reproduction(run));
 }
 
 void write_page(const fs::path& output, const std::string& html) {

@@ -81,9 +81,13 @@ std::string sharding(const Run& run) {
       fmt::format("Of {}, each {} reads {}, in batches of {}. {}",
                   counted(plan.samples, "sample", Digits::grouped), rank_word,
                   grouped(plan.samples_per_rank), grouped(plan.batch_size), leftovers(plan));
-  return section(
-      "Which rank reads which sample", caption,
-      map_of_samples(plan) + paragraph(shares) + reading_order(plan, run.virtual_ranks, rank_word));
+  const std::string draw =
+      run.setting("balanced") == Text("true")
+          ? " With <code>--balanced</code> these are the epoch's draws, in which pictures repeat."
+          : "";
+  return section("Which rank reads which sample", caption,
+                 map_of_samples(plan) + paragraph(shares + draw) +
+                     reading_order(plan, run.virtual_ranks, rank_word));
 }
 
 }  // namespace lockstep::train::report
