@@ -135,7 +135,7 @@ Outcome run_program(Task task, int argc, char** argv, std::optional<BackgroundOu
     if (options->local_rank)
       identity += "; they count machines, and --multiprocessing-distributed gives each GPU a rank";
   }
-  task.callbacks.push_back(identity_log(std::move(identity)));
+  task.callbacks.emplace_back(identity_log(std::move(identity)));
   output.emplace(options->dist_timeout);
   return run_rank(std::move(task), *options, has_chosen_workers);
 }
