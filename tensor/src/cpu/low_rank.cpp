@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 #include <numeric>
 
 #include "cpu/cpu_backend.h"
@@ -15,16 +17,23 @@ namespace {
 constexpr int64_t dot_totals = 16;
 constexpr int64_t columns_in_cache = 1024;
 
+using Quad = float __attribute__((vector_size(4 * sizeof(float))));
+
+/// A row may start anywhere, so it cannot be read through a pointer to a vector.
+Quad load_quad(const float* first) {
+  Quad quad;
+  std::memcpy(&quad, first, sizeof quad);
+  return quad;
+}
+
 float dot_product(const float* a, const float* b, int64_t count) {
-  using Quad = float __attribute__((vector_size(4 * sizeof(float)), aligned(4), may_alias));
-  std::array<float, dot_totals> totals{};
+  std::array<Quad, dot_totals / 4> quads{};
   int64_t i = 0;
   for (; i + dot_totals <= count; i += dot_totals) {
-    for (int64_t lane = 0; lane < dot_totals; lane += 4) {
-      *reinterpret_cast<Quad*>(&totals[lane]) += *reinterpret_cast<const Quad*>(a + i + lane) *
-                                                 *reinterpret_cast<const Quad*>(b + i + lane);
-    }
+    for (int64_t lane = 0; lane < dot_totals; lane += 4)
+      quads[lane / 4] += load_quad(a + i + lane) * load_quad(b + i + lane);
   }
+  const auto totals = std::bit_cast<std::array<float, dot_totals>>(quads);
   float total = std::accumulate(totals.begin(), totals.end(), 0.0F);
   for (; i < count; ++i) total += a[i] * b[i];
   return total;
