@@ -50,8 +50,9 @@ class Subprocess {
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     for (const auto& [fd, name] : {std::pair(STDOUT_FILENO, "out"), {STDERR_FILENO, "err"}}) {
-      posix_spawn_file_actions_addopen(&files, fd, (folder_ / name).c_str(),
-                                       O_WRONLY | O_CREAT | O_APPEND, 0600);
+      write_file(folder_ / name, "");  // Under qemu, spawning returns before the child opens it.
+      posix_spawn_file_actions_addopen(&files, fd, (folder_ / name).c_str(), O_WRONLY | O_APPEND,
+                                       0);
     }
     // A shell starts background jobs with SIGINT ignored, and children would inherit that.
     posix_spawnattr_t attributes;
