@@ -81,17 +81,16 @@ std::map<int64_t, int64_t> image_sizes(const std::string& sizes, const std::stri
   constexpr int64_t largest = 4096;
   const int64_t smallest = architecture(arch).smallest_photo;
   std::map<int64_t, int64_t> found;
-  int64_t last_start = -1;
   std::istringstream parts(sizes + ",");
   for (std::string part; std::getline(parts, part, ',');) {
-    const bool is_first = last_start < 0;
+    const bool is_first = found.empty();
     std::istringstream words(is_first && part.find(':') == std::string::npos ? part + ":0" : part);
     int64_t size = 0;
     char colon = 0;
     int64_t start = 0;
     const bool is_well_formed =
         words >> size >> colon >> start && colon == ':' && (words >> std::ws).eof();
-    if (!is_well_formed || (is_first ? start != 0 : start <= last_start)) {
+    if (!is_well_formed || (is_first ? start != 0 : start <= found.rbegin()->first)) {
       reject(
           "--image-size: expected SIZE, or SIZE:EPOCH pairs whose epochs rise from 0, such as "
           "128:0,224:15, but got \"{}\"",
@@ -100,7 +99,6 @@ std::map<int64_t, int64_t> image_sizes(const std::string& sizes, const std::stri
     if (size < smallest || size > largest)
       reject("--image-size: {} takes sizes from {} to {}, not {}", arch, smallest, largest, size);
     found[start] = size;
-    last_start = start;
   }
   return found;
 }

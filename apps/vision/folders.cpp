@@ -58,17 +58,14 @@ class FolderOpener {
  private:
   /// The first folder settles the classes, if they are not known.
   data::ImageFolder open(const fs::path& folder) {
+    if (folder == root_ / "") require_run_outside(root_, setup_.options.save_dir);
     require_classes_at_top(folder, root_, classes_);
     data::ImageFolder pictures(
         folder, {without_repeats(classes_, folder),
                  {.exif_orientation = setup_.options.get<bool>("exif-orientation")}});
     classes_ = pictures.class_names();
-    if (const std::string list = data::list_extensions(pictures.ignored_files()); !list.empty()) {
-      setup_.warnings.push_back(fmt::format(
-          "{}: files left out for their extension: {}; convert any that are pictures to "
-          "JPEG or PNG",
-          folder.string(), list));
-    }
+    if (const data::ExtensionCounts& others = pictures.ignored_files(); !others.empty())
+      setup_.warnings.push_back(folder.string() + ": " + data::warning_on_extensions(others));
     std::ranges::move(warnings_on_layout(pictures), std::back_inserter(setup_.warnings));
     return pictures;
   }

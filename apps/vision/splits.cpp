@@ -64,7 +64,7 @@ std::optional<fs::path> nearby_root(const fs::path& root, const std::vector<std:
   reject(
       "{} is not split into train and val, and has the folders {}; if those are the classes, add "
       "--val-fraction 0.2 to validate on a fifth of each",
-      shown(root), data::list_some(contents.folders));
+      shown(root), data::list_quoted(contents.folders));
 }
 
 }  // namespace
@@ -114,8 +114,18 @@ void require_classes_at_top(const fs::path& folder, const fs::path& root,
   reject(
       "{} has the single class {}, but {} has the folders {}; {}, or keep the one class with "
       "--classes",
-      shown(folder), data::list_some(classes), shown(below), data::list_some(folders),
+      shown(folder), data::list_quoted(classes), shown(below), data::list_quoted(folders),
       folder == root / "" ? "give that folder as DATA" : "if those are the classes, move them up");
+}
+
+void require_run_outside(const fs::path& root, const std::string& save_dir) {
+  std::error_code unknown;
+  const fs::path way = fs::relative(fs::absolute(save_dir.empty() ? "." : save_dir), root, unknown);
+  if (way.empty() || *way.begin() == "..") return;
+  reject(
+      "the run would be saved inside {}, where each folder counts as a class; give a --save-dir "
+      "outside it",
+      shown(root));
 }
 
 std::optional<std::string> doubt_about_classes(const fs::path& folder) {
@@ -129,7 +139,7 @@ std::optional<std::string> doubt_about_classes(const fs::path& folder) {
       return fmt::format(
           "{} has the folders {}, whose names recur in {}; if those are the classes or the "
           "splits, arrange the pictures as DATA/train/CLASS and DATA/val/CLASS",
-          shown(below), data::list_some(folders), shown(folder));
+          shown(below), data::list_quoted(folders), shown(folder));
     }
     seen.insert(folders.begin(), folders.end());
   }
@@ -142,7 +152,7 @@ std::vector<std::string> without_repeats(std::vector<std::string> classes, const
   for (const std::string& name : data::class_folders(folder)) {
     if (times[name] > 1)
       reject("--classes lists the folder {} more than once, so its label is unknown",
-             data::list_some({name}));
+             data::list_quoted({name}));
   }
   for (size_t label = 0; label < classes.size(); ++label) {
     if (times[classes[label]] > 1) classes[label] += fmt::format(" (label {})", label);

@@ -23,6 +23,10 @@ std::filesystem::path validation_folder(const std::filesystem::path& root);
 void require_classes_at_top(const std::filesystem::path& folder, const std::filesystem::path& root,
                             const std::vector<std::string>& known);
 
+/// Refuses to save a run among the classes of an unsplit DATA, where the next start would take its
+/// folder for one. An empty `save_dir` stands for the default, which is below the working folder.
+void require_run_outside(const std::filesystem::path& root, const std::string& save_dir);
+
 /// Says so if the folders inside the classes recur, as classes do inside splits of other names.
 std::optional<std::string> doubt_about_classes(const std::filesystem::path& folder);
 

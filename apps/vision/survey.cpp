@@ -76,7 +76,7 @@ Names warnings_on_layout(const data::ImageFolder& pictures) {
   if (!top.pictures.empty()) {
     warnings.push_back(
         fmt::format("{}: pictures left out for lying in no class's folder: {}, such as {}", folder,
-                    top.pictures.size(), data::list_some({top.pictures.front().filename()})));
+                    top.pictures.size(), data::list_quoted({top.pictures.front().filename()})));
   }
   if (const auto doubt = doubt_about_classes(pictures.folder())) warnings.push_back(*doubt);
   return warnings;
@@ -85,12 +85,12 @@ Names warnings_on_layout(const data::ImageFolder& pictures) {
 Names warnings_on_classes(const CountedSplit& train, const CountedSplit& validation) {
   Names warnings;
   if (const Names all = validation.pictures.class_names(); all.size() == 1)
-    warnings.push_back(data::list_some(all) + " is the only class, so any model scores 100%");
+    warnings.push_back(data::list_quoted(all) + " is the only class, so any model scores 100%");
   if (const Names names = classes_only_in(train, validation); !names.empty())
-    warnings.push_back("the scores say nothing of " + data::list_some(names) +
+    warnings.push_back("the scores say nothing of " + data::list_quoted(names) +
                        ", which validation has no pictures of");
   if (const Names names = classes_only_in(validation, train); !names.empty())
-    warnings.push_back("training has no pictures of " + data::list_some(names) +
+    warnings.push_back("training has no pictures of " + data::list_quoted(names) +
                        ", which validation has");
   return warnings;
 }
@@ -102,7 +102,7 @@ std::optional<std::string> note_on_unused_folders(const std::vector<CountedSplit
   for (const CountedSplit& split : splits)
     std::erase(unused, split.pictures.folder().filename().string());
   if (unused.empty()) return std::nullopt;
-  return "folders of DATA that are not read: " + data::list_some(unused);
+  return "folders of DATA that are not read: " + data::list_quoted(unused);
 }
 
 }  // namespace lockstep::vision

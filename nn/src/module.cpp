@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/listing.h"
 
 namespace lockstep::nn {
 namespace {
@@ -13,13 +14,11 @@ std::string child_path(const std::string& path, const std::string& name) {
   return path.empty() ? name : path + "." + name;
 }
 
-/// Adds "; LABEL a, b, c and 5 more" to `report`.
-void list_some(std::string& report, std::string_view label, const std::vector<std::string>& items) {
-  constexpr size_t most_listed = 8;
-  if (items.empty()) return;
-  report += fmt::format("{}{} {}", report.empty() ? "" : "; ", label, items.front());
-  for (size_t i = 1; i < std::min(items.size(), most_listed); ++i) report += ", " + items[i];
-  if (items.size() > most_listed) report += fmt::format(" and {} more", items.size() - most_listed);
+void add_finding(std::string& report, std::string_view label,
+                 const std::vector<std::string>& keys) {
+  if (keys.empty()) return;
+  report +=
+      fmt::format("{}{} {}", report.empty() ? "" : "; ", label, internal::list_first(8, keys));
 }
 
 IncompatibleKeys compare_keys(const StateDict& expected, const StateDict& given) {
@@ -45,9 +44,9 @@ void reject_incompatible(const IncompatibleKeys& keys, const StateDict& expected
     name += fmt::format(" is {} instead of {}", given.at(name).shape(), expected.at(name).shape());
   }
   std::string report;
-  list_some(report, "wrong shape:", misshapen);
-  list_some(report, "missing:", keys.missing_keys);
-  list_some(report, "unexpected:", keys.unexpected_keys);
+  add_finding(report, "wrong shape:", misshapen);
+  add_finding(report, "missing:", keys.missing_keys);
+  add_finding(report, "unexpected:", keys.unexpected_keys);
   if (!report.empty()) internal::reject("the weights do not fit the model ({})", report);
 }
 

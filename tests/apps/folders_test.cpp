@@ -106,6 +106,23 @@ TEST_F(OwnFolders, DataThatIsALevelOffNamesTheRightFolder) {
   EXPECT_REFUSED(open({"--val-fraction=0.5"}), "has pictures but no folders");
 }
 
+TEST_F(OwnFolders, ARunIsNotSavedAmongTheClasses) {
+  add({"cat", "dog"});
+  std::filesystem::create_directory_symlink(photos, scratch / "link");
+  for (const std::filesystem::path& folder : {photos, photos / "runs/a", scratch / "link/a"})
+    EXPECT_REFUSED(open({"--val-fraction=0.5", "--save-dir", folder}), "--save-dir outside");
+  EXPECT_NO_THROW(open({"--val-fraction=0.5", "--save-dir", scratch / "photos-run"}));
+
+  const std::filesystem::path before = std::filesystem::current_path();
+  current_path(photos);
+  EXPECT_REFUSED(open({"--val-fraction=0.5"}), "--save-dir outside");
+  EXPECT_REFUSED(open({"--val-fraction=0.5", "--save-dir=runs/a"}), "--save-dir outside");
+  EXPECT_NO_THROW(open({"--val-fraction=0.5", "--save-dir=../runs/a"}));
+  add({"train/cat", "train/dog"});
+  EXPECT_NO_THROW(open({"--val-fraction=0.5"}));
+  current_path(before);
+}
+
 TEST_F(OwnFolders, SplitsAreNotTakenForClasses) {
   add({"cat/train", "cat/val", "dog/train", "dog/val"});
   open({"--val-fraction=0.5"});

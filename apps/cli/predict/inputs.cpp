@@ -44,11 +44,7 @@ PictureList list_pictures(const std::vector<std::string>& paths) {
     list.files.insert(list.files.end(), contents.pictures.begin(), contents.pictures.end());
     for (const auto& [extension, count] : contents.other_files) left_out[extension] += count;
   }
-  if (!left_out.empty()) {
-    list.warnings.push_back("files are left out for their extension, as in training: " +
-                            data::list_extensions(left_out) +
-                            "; convert any pictures among them to JPEG or PNG");
-  }
+  if (!left_out.empty()) list.warnings.push_back(data::warning_on_extensions(left_out));
   return list;
 }
 

@@ -136,8 +136,8 @@ void add_initial_weights(std::vector<std::string>& words, const RecordedRun& run
     words.push_back(path_flag("init-from", absolute(find_initial_weights(run))));
   } else if (run.has_switch("pretrained")) {
     words.emplace_back("--pretrained");
-  } else if (run.setting("recipe") == "finetune") {
-    words.emplace_back("--pretrained=false");
+  } else if (run.setting("pretrained") == "false" && !run.setting("recipe").empty()) {
+    words.emplace_back("--pretrained=false");  // The recipe may switch it on.
   }
 }
 

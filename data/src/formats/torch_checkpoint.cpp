@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "lockstep/internal/check.h"
+#include "lockstep/internal/listing.h"
 
 #include "formats/input.h"
 #include "formats/torch_tensor.h"
@@ -118,14 +119,10 @@ std::vector<Place> conventional_among(std::vector<Place> places, bool skip_share
   return places;
 }
 
-std::string list_keys(const std::vector<Place>& places, const PickleValue* except = nullptr) {
-  std::vector<std::string> keys;
-  for (const Place& place : places) {
-    if (place.value == except || place.keys.empty()) continue;
-    keys.push_back(keys.size() < 8 ? place.key() : "...");
-    if (keys.size() > 8) break;
-  }
-  return fmt::format("{}", fmt::join(keys, ", "));
+std::string list_keys(std::vector<Place> places, const PickleValue* except = nullptr) {
+  std::erase_if(places,
+                [&](const Place& place) { return place.value == except || place.keys.empty(); });
+  return internal::list_first(8, places, &Place::key);
 }
 
 }  // namespace

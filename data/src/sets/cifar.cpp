@@ -126,7 +126,7 @@ std::vector<Records> read_cifar(DatasetName name, const fs::path& root, Split sp
   if (!files.empty()) return files;
 
   for (const fs::path& folder : search.folders()) {
-    for (const fs::path& path : list_folder(folder, is_tar_file)) {
+    for (const fs::path& path : entries_of(folder, is_tar_file)) {
       if (is_archive_of(name, path)) return read_archive(name, path, split);
     }
   }

@@ -61,8 +61,8 @@ std::vector<int64_t> match_classes(const fs::path& root, const std::vector<std::
   }
   if (!unknown.empty()) {
     reject("{} has the unknown class{} {}; the {} known classes are {}",
-           escape_controls(root.native()), unknown.size() == 1 ? "" : "es", list_some(unknown),
-           classes.size(), list_some(classes));
+           escape_controls(root.native()), unknown.size() == 1 ? "" : "es", list_quoted(unknown),
+           classes.size(), list_quoted(classes));
   }
   return labels;
 }
@@ -160,7 +160,7 @@ ImageFolder::ImageFolder(const fs::path& folder, const ImageFolderOptions& optio
     reject(
         "{} has no pictures of the class{} {}; each folder is a class, and a picture's name ends "
         "in one of {}{}",
-        escape_controls(folder.native()), empty.size() == 1 ? "" : "es", list_some(empty),
+        escape_controls(folder.native()), empty.size() == 1 ? "" : "es", list_quoted(empty),
         picture_extensions, others.empty() ? "" : ", which leaves out " + others);
   }
   index_ = index;

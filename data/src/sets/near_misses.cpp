@@ -10,7 +10,7 @@
 
 #include <fmt/format.h>
 
-#include "lockstep/internal/escape.h"
+#include "lockstep/internal/listing.h"
 
 #include "sets/catalog.h"
 #include "sets/folder_walk.h"
@@ -134,7 +134,7 @@ std::string describe_near_misses(DatasetName wanted, const fs::path& root,
   if (is_file(root)) files.push_back(root);
   size_t looked_in = 0;
   for (; looked_in < folders.size() && files.size() < enough_files; ++looked_in) {
-    const std::vector<fs::path> more = list_folder(folders[looked_in], is_visible_file);
+    const std::vector<fs::path> more = entries_of(folders[looked_in], is_visible_file);
     files.insert(files.end(), more.begin(), more.end());
   }
 
@@ -149,24 +149,20 @@ std::string describe_near_misses(DatasetName wanted, const fs::path& root,
   for (const auto& [verdict, found] : by_verdict) {
     const bool is_count_whole = looked_in == folders.size();
     text += fmt::format("{}found {}, but {}", text.empty() ? "" : "; ",
-                        is_count_whole ? list_briefly(found, 2) : list_briefly({found.front()}),
+                        is_count_whole ? list_paths(found, 2) : list_paths({found.front()}),
                         verdict.second);
   }
   if (!text.empty()) return text;
 
-  std::vector<fs::path> names = list_folder(root, is_visible);
+  std::vector<fs::path> names = entries_of(root, is_visible);
   for (fs::path& name : names) name = name.filename();
   std::error_code ignored;
   if (names.empty()) return fs::is_empty(root, ignored) ? "it is empty" : "";
-  return fmt::format("{} holds {}", list_briefly({root}), list_briefly(names));
+  return fmt::format("{} holds {}", list_paths({root}), list_paths(names));
 }
 
-std::string list_briefly(const std::vector<fs::path>& paths, size_t shown) {
-  std::string text;
-  for (size_t i = 0; i < std::min(paths.size(), shown); ++i) {
-    text += (i == 0 ? "" : ", ") + internal::escape_controls(paths[i].native());
-  }
-  return paths.size() > shown ? fmt::format("{} and {} more", text, paths.size() - shown) : text;
+std::string list_paths(const std::vector<fs::path>& paths, size_t most) {
+  return internal::list_first(most, paths, [](const fs::path& path) { return path.string(); });
 }
 
 }  // namespace lockstep::data

@@ -18,6 +18,6 @@ std::string describe_near_misses(DatasetName wanted, const std::filesystem::path
                                  const std::vector<std::filesystem::path>& folders);
 
 /// The first few, safe to print, and how many more there are.
-std::string list_briefly(const std::vector<std::filesystem::path>& paths, size_t shown = 5);
+std::string list_paths(const std::vector<std::filesystem::path>& paths, size_t most = 5);
 
 }  // namespace lockstep::data

@@ -1,39 +1,34 @@
 #include "lockstep/internal/picture_folders.h"
 
 #include <algorithm>
-#include <span>
 
 #include <fmt/format.h>
 
-#include "lockstep/internal/escape.h"
+#include "lockstep/internal/listing.h"
 
 #include "sets/folder_walk.h"
 
 namespace lockstep::data {
 
 namespace fs = std::filesystem;
-using internal::escape_controls;
 
 std::string list_extensions(const ExtensionCounts& counts) {
-  constexpr size_t most = 10;
   std::vector<std::pair<std::string, int64_t>> kinds(counts.begin(), counts.end());
   std::ranges::sort(kinds, {},
                     [](const auto& kind) { return std::pair(-kind.second, kind.first); });
-  std::string text;
-  for (const auto& [extension, count] : std::span(kinds).first(std::min(most, kinds.size()))) {
-    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count,
-                        extension.empty() ? "with no extension" : escape_controls(extension));
-  }
-  return kinds.size() > most ? text + ", and others" : text;
+  return internal::list_first(10, kinds, [](const auto& kind) {
+    return fmt::format("{} {}", kind.second, kind.first.empty() ? "with no extension" : kind.first);
+  });
 }
 
-std::string list_some(const std::vector<std::string>& names) {
-  constexpr size_t most = 5;
-  std::string text;
-  for (size_t i = 0; i < std::min(names.size(), most); ++i) {
-    text += fmt::format("{}'{}'", i == 0 ? "" : ", ", escape_controls(names[i]));
-  }
-  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
+std::string warning_on_extensions(const ExtensionCounts& counts) {
+  return fmt::format(
+      "files left out for their extension: {}; convert any that are pictures to JPEG or PNG",
+      list_extensions(counts));
+}
+
+std::string list_quoted(const std::vector<std::string>& names) {
+  return internal::list_first(5, names, [](const std::string& name) { return "'" + name + "'"; });
 }
 
 FolderContents list_folder(const fs::path& folder) {

@@ -33,7 +33,7 @@ std::vector<Folder> walk(DatasetName dataset, const fs::path& root) {
   std::vector<Folder> folders{{root, 0, NamedFor::nothing}};
   for (size_t i = 0; i < folders.size() && folders[i].depth < max_depth; ++i) {
     const Folder parent = folders[i];
-    for (const fs::path& path : list_folder(parent.path, is_folder)) {
+    for (const fs::path& path : entries_of(parent.path, is_folder)) {
       const NamedFor own = named_for(dataset, path.filename().string());
       folders.push_back(
           {path, parent.depth + 1, own == NamedFor::nothing ? parent.named_for : own});
@@ -71,7 +71,7 @@ std::vector<fs::path> Search::find_together(const std::vector<std::string>& name
     if (lacking.empty()) return files;
     if (!files.empty() && near_miss_.empty()) {
       near_miss_ =
-          fmt::format("found {} but no {} beside it", list_briefly({files.front()}), lacking);
+          fmt::format("found {} but no {} beside it", list_paths({files.front()}), lacking);
     }
   }
   return {};
@@ -80,14 +80,14 @@ std::vector<fs::path> Search::find_together(const std::vector<std::string>& name
 void Search::reject_as_missing(std::string_view wanted) const {
   const CatalogEntry& entry = catalog(dataset_);
   std::string message =
-      fmt::format("{} not found: looked for {} in {}", entry.title, wanted, list_briefly(folders_));
+      fmt::format("{} not found: looked for {} in {}", entry.title, wanted, list_paths(folders_));
   std::error_code error;
   const fs::directory_iterator listing(root_, error);
   if (error && !is_file(root_)) message += fmt::format(" ({})", error.message());
   if (!near_miss_.empty()) message += "; " + near_miss_;
   if (!passed_over_.empty()) {
     message +=
-        fmt::format("; passed over {}, named for another data set", list_briefly(passed_over_));
+        fmt::format("; passed over {}, named for another data set", list_paths(passed_over_));
   }
   if (near_miss_.empty()) {
     std::vector<fs::path> all = folders_;
@@ -109,8 +109,8 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-std::vector<fs::path> list_folder(const fs::path& folder,
-                                  const std::function<bool(const fs::directory_entry&)>& keep) {
+std::vector<fs::path> entries_of(const fs::path& folder,
+                                 const std::function<bool(const fs::directory_entry&)>& keep) {
   const internal::FileWait wait("reading", folder);
   std::vector<fs::path> paths;
   std::error_code error;

@@ -43,7 +43,7 @@ bool is_file(const std::filesystem::path& path);
 
 /// The entries of a folder that `keep` accepts, sorted so that all ranks choose alike.
 /// Empty if it cannot be read.
-std::vector<std::filesystem::path> list_folder(
+std::vector<std::filesystem::path> entries_of(
     const std::filesystem::path& folder,
     const std::function<bool(const std::filesystem::directory_entry&)>& keep);
 

@@ -129,9 +129,13 @@ void refuse_pytorch_format(const fs::path& path) {
       path.string());
 }
 
-void load_weights(nn::Module& model, Weights weights, const std::string& model_name) {
-  internal::unwrap_weights(weights, model);
-  for (const auto& [name, tensor] : model.state_dict()) {
+Weights load_weights(nn::Module& model, Weights weights, const std::string& model_name) {
+  const StateDict own = model.state_dict();
+  std::vector<std::string> names;
+  names.reserve(own.size());
+  for (const auto& [name, tensor] : own) names.push_back(name);
+  internal::unwrap_weights(weights, names);
+  for (const auto& [name, tensor] : own) {
     // PyTorch's first files are older than this counter.
     if (name.ends_with(".num_batches_tracked")) weights.tensors.emplace(name, tensor);
   }
@@ -141,6 +145,7 @@ void load_weights(nn::Module& model, Weights weights, const std::string& model_n
     reject("cannot start {} from {}: {}", model_name, weights.source,
            internal::escape_controls(error.what()));
   }
+  return weights;
 }
 
 }  // namespace lockstep::train

@@ -7,6 +7,7 @@
 
 #include "lockstep/internal/check.h"
 #include "lockstep/internal/escape.h"
+#include "lockstep/internal/listing.h"
 
 #include "text/format.h"
 
@@ -74,12 +75,6 @@ StateDict behind_prefix(const StateDict& tensors, const std::string& prefix,
   return inside;
 }
 
-std::string first_few(const std::vector<std::string>& names) {
-  const auto end = names.begin() + std::min<int64_t>(std::ssize(names), 4);
-  return escape_controls(
-      fmt::format("{}{}", fmt::join(names.begin(), end, ", "), end == names.end() ? "" : ", ..."));
-}
-
 }  // namespace
 
 void drop_shared_wrappers(StateDict& tensors) {
@@ -104,7 +99,7 @@ void keep_submodule(Weights& weights, const std::string& name) {
   weights.tensors = behind_prefix(weights.tensors, prefix, {}, outside);
   if (weights.tensors.empty()) {
     internal::reject("cannot load {}: it has no state dict or prefix {}; its tensors are {}",
-                     weights.source, escape_controls(name), first_few(outside));
+                     weights.source, escape_controls(name), internal::list_first(4, outside));
   }
   weights.source += ":" + name;
 }
@@ -126,8 +121,7 @@ bool lockstep::internal::unwrap_weights(train::Weights& weights,
   if (!prefix.empty() && (prefixes.size() > 1 || outside.size() >= inside.size())) {
     for (std::string& each : prefixes) each.pop_back();
     reject("cannot load {0}: it holds more than one model; choose {1} as in {0}:{2}",
-           weights.source,
-           prefixes.size() > 1 ? "one of " + train::first_few(prefixes) : "the part",
+           weights.source, prefixes.size() > 1 ? "one of " + list_first(4, prefixes) : "the part",
            escape_controls(prefixes.front()));
   }
   if (!outside.empty()) {
@@ -137,17 +131,9 @@ bool lockstep::internal::unwrap_weights(train::Weights& weights,
         .push_back(
             fmt::format("the weights are those behind the prefix \"{}\", which leaves out {}: {}{}",
                         escape_controls(prefix), train::counted(std::ssize(outside), "tensor"),
-                        train::first_few(outside),
+                        list_first(4, outside),
                         has_layer ? "; if that is the model's head, its answers are lost" : ""));
   }
   weights.tensors = std::move(inside);
   return true;
-}
-
-bool lockstep::internal::unwrap_weights(train::Weights& weights, const nn::Module& model) {
-  const StateDict own = model.state_dict();
-  std::vector<std::string> names;
-  names.reserve(own.size());
-  for (const auto& [name, tensor] : own) names.push_back(name);
-  return unwrap_weights(weights, names);
 }

@@ -220,11 +220,9 @@ void make_data_and_model(const Task& task, Prepared& run, const dist::Membership
   internal::require(run.model != nullptr, "Task: its model is null");
   add_notes(task, setup, *run.model);
   if (std::optional<Weights> weights = std::exchange(setup.weights, std::nullopt)) {
-    // Loading would do this too, but keep its remarks to itself.
-    internal::unwrap_weights(*weights, *run.model);
-    std::ranges::copy(weights->notes, std::back_inserter(setup.notes));
-    std::ranges::copy(weights->warnings, std::back_inserter(setup.warnings));
-    load_weights(*run.model, *std::move(weights), setup.model_name);
+    const Weights loaded = load_weights(*run.model, *std::move(weights), setup.model_name);
+    std::ranges::copy(loaded.notes, std::back_inserter(setup.notes));
+    std::ranges::copy(loaded.warnings, std::back_inserter(setup.warnings));
   }
   run.model->to(self.device);
 }

@@ -15,8 +15,11 @@ using ExtensionCounts = std::map<std::string, int64_t>;
 /// "2 .HEIC, 1 .jfif", the commonest first and at most ten. Empty for none.
 std::string list_extensions(const ExtensionCounts& counts);
 
+/// Says that these files were left out, and what to do about it.
+std::string warning_on_extensions(const ExtensionCounts& counts);
+
 /// "'a', 'b', 'c', 'd', 'e' and 3 more"
-std::string list_some(const std::vector<std::string>& names);
+std::string list_quoted(const std::vector<std::string>& names);
 
 struct FolderContents {
   std::vector<std::string> folders{};             ///< Sorted.

@@ -41,8 +41,10 @@ struct Weights {
 Weights read_weights(const std::filesystem::path& file_or_run);
 
 /// Drops a wrapper's prefix that the model's own names lack, with the few tensors outside it.
-/// Throws an InputError that names the file and the tensors that do not fit.
-void load_weights(nn::Module& model, Weights weights, const std::string& model_name = "the model");
+/// Returns what was loaded, with notes and warnings on the rest. Throws an InputError that names
+/// the file and the tensors that do not fit.
+Weights load_weights(nn::Module& model, Weights weights,
+                     const std::string& model_name = "the model");
 
 }  // namespace lockstep::train
 
@@ -51,7 +53,6 @@ namespace lockstep::internal {
 /// Takes off the wrappers that stand between these names and the weights' own. False, with nothing
 /// changed, unless the weights have more than half of the names behind one prefix.
 bool unwrap_weights(train::Weights& weights, const std::vector<std::string>& names);
-bool unwrap_weights(train::Weights& weights, const nn::Module& model);
 
 /// The file that "FILE:KEY" names. Any other path comes back as it is.
 std::filesystem::path file_of_weights(const std::filesystem::path& path);
