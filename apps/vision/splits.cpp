@@ -119,13 +119,15 @@ void require_classes_at_top(const fs::path& folder, const fs::path& root,
 }
 
 void require_run_outside(const fs::path& root, const std::string& save_dir) {
+  const fs::path folder = save_dir.empty() ? "runs" : save_dir;
   std::error_code unknown;
-  const fs::path way = fs::relative(fs::absolute(save_dir.empty() ? "." : save_dir), root, unknown);
-  if (way.empty() || *way.begin() == "..") return;
+  const std::string way = fs::relative(fs::absolute(folder), root, unknown);
+  const bool is_above_or_hidden = way.starts_with('.') && way != ".";
+  if (way.empty() || is_above_or_hidden) return;
   reject(
-      "the run would be saved inside {}, where each folder counts as a class; give a --save-dir "
-      "outside it",
-      shown(root));
+      "the run would be saved in {}, but each folder in DATA ({}) counts as a class; give a "
+      "--save-dir outside it",
+      shown(folder), shown(fs::canonical(root, unknown)));
 }
 
 std::optional<std::string> doubt_about_classes(const fs::path& folder) {

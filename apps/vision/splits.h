@@ -24,7 +24,7 @@ void require_classes_at_top(const std::filesystem::path& folder, const std::file
                             const std::vector<std::string>& known);
 
 /// Refuses to save a run among the classes of an unsplit DATA, where the next start would take its
-/// folder for one. An empty `save_dir` stands for the default, which is below the working folder.
+/// folder for one. An empty `save_dir` stands for the default.
 void require_run_outside(const std::filesystem::path& root, const std::string& save_dir);
 
 /// Says so if the folders inside the classes recur, as classes do inside splits of other names.

@@ -112,10 +112,11 @@ TEST_F(OwnFolders, ARunIsNotSavedAmongTheClasses) {
   for (const std::filesystem::path& folder : {photos, photos / "runs/a", scratch / "link/a"})
     EXPECT_REFUSED(open({"--val-fraction=0.5", "--save-dir", folder}), "--save-dir outside");
   EXPECT_NO_THROW(open({"--val-fraction=0.5", "--save-dir", scratch / "photos-run"}));
+  EXPECT_NO_THROW(open({"--val-fraction=0.5", "--save-dir", photos / ".runs/a"}));
 
   const std::filesystem::path before = std::filesystem::current_path();
   current_path(photos);
-  EXPECT_REFUSED(open({"--val-fraction=0.5"}), "--save-dir outside");
+  EXPECT_REFUSED(open({"--val-fraction=0.5"}), "saved in runs", "--save-dir outside");
   EXPECT_REFUSED(open({"--val-fraction=0.5", "--save-dir=runs/a"}), "--save-dir outside");
   EXPECT_NO_THROW(open({"--val-fraction=0.5", "--save-dir=../runs/a"}));
   add({"train/cat", "train/dog"});

@@ -96,7 +96,7 @@ TEST_F(ForeignWeights, AreChosenByTheKeyAfterTheFile) {
   EXPECT_THAT(train::read_weights(file).notes,
               ElementsAre(AllOf(HasSubstr("under model in"), HasSubstr("also holds model_ema"))));
   EXPECT_TRUE(loads(second, ":model_ema"));
-  EXPECT_REFUSED(loads(second, ":ema"), "no state dict or prefix ema");
+  EXPECT_REFUSED(loads(second, ":ema"), "no state dict or prefix ema", "also holds model_ema");
 
   save({{"model", first}, {"pair", prefixed("module.q.", first, prefixed("module.k.", second))}});
   EXPECT_REFUSED(loads(first, ":pair"), "one of k, q", file + ":pair:k");

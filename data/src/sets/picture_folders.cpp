@@ -13,12 +13,15 @@ namespace lockstep::data {
 namespace fs = std::filesystem;
 
 std::string list_extensions(const ExtensionCounts& counts) {
+  constexpr size_t most = 10;
   std::vector<std::pair<std::string, int64_t>> kinds(counts.begin(), counts.end());
   std::ranges::sort(kinds, {},
                     [](const auto& kind) { return std::pair(-kind.second, kind.first); });
-  return internal::list_first(10, kinds, [](const auto& kind) {
+  kinds.resize(std::min(most, kinds.size()));  // "and 3 more" would read as a number of files.
+  const std::string text = internal::list_first(most, kinds, [](const auto& kind) {
     return fmt::format("{} {}", kind.second, kind.first.empty() ? "with no extension" : kind.first);
   });
+  return counts.size() > most ? text + ", and others" : text;
 }
 
 std::string warning_on_extensions(const ExtensionCounts& counts) {

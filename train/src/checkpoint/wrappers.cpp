@@ -98,8 +98,9 @@ void keep_submodule(Weights& weights, const std::string& name) {
   const std::string prefix = without_torch_wrappers(name.ends_with('.') ? name : name + ".");
   weights.tensors = behind_prefix(weights.tensors, prefix, {}, outside);
   if (weights.tensors.empty()) {
-    internal::reject("cannot load {}: it has no state dict or prefix {}; its tensors are {}",
-                     weights.source, escape_controls(name), internal::list_first(4, outside));
+    internal::reject("cannot load {}: it has no state dict or prefix {}; its tensors are {}{}",
+                     weights.source, escape_controls(name), internal::list_first(4, outside),
+                     weights.notes.empty() ? "" : "; " + weights.notes.front());
   }
   weights.source += ":" + name;
 }
